@@ -1,0 +1,48 @@
+# A short front for CMake. BUILD is the build folder, and CMAKE_FLAGS are passed on.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+PYTEST_FLAGS ?=
+VENV = build/venv
+BUILD_TARGET = cmake --build $(BUILD) -j $(JOBS) --target
+MAKEFLAGS += --no-print-directory
+export GPUSET_BUILD = $(abspath $(BUILD))
+
+.PHONY: all test-programs setup demo test test-gpu lint format install clean
+
+all:
+	@command -v cmake >/dev/null || { echo "cmake is missing; run 'make setup'" >&2; exit 1; }
+	@cmake -S . -B $(BUILD) -DCMAKE_INSTALL_PREFIX=$(PREFIX) -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@$(BUILD_TARGET) all
+
+test-programs: all
+	@$(BUILD_TARGET) test-programs
+
+setup:
+	@scripts/setup build
+
+demo: setup
+	@$(MAKE) all >/dev/null
+	@scripts/demo $(BUILD)
+
+test:
+	@scripts/setup build test
+	@$(MAKE) test-programs
+	$(VENV)/bin/python -m pytest -n $$(($(JOBS) < 4 ? 4 : 8)) tests --ignore tests/gpu $(PYTEST_FLAGS)
+
+# Needs an idle GPU, and pytest and PyTorch in python3.
+test-gpu: all
+	@$(BUILD_TARGET) nvml_floor
+	python3 -m pytest tests/gpu $(PYTEST_FLAGS)
+
+lint: test-programs
+	scripts/lint $(BUILD)
+
+format:
+	git ls-files -co --exclude-standard '*.c' '*.h' '*.cu' | xargs clang-format -i
+
+install: all
+	cmake --install $(BUILD)
+
+clean:
+	rm -rf build build-*

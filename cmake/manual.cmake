@@ -1,0 +1,18 @@
+find_program(SCDOC scdoc)
+if(NOT SCDOC)
+  message(STATUS "scdoc is missing, so the man pages are not built")
+  return()
+endif()
+
+file(GLOB manual_sources CONFIGURE_DEPENDS man/*.scd)
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/man")
+foreach(source ${manual_sources})
+  get_filename_component(page "${source}" NAME_WLE)
+  string(REGEX MATCH "[0-9]$" section ${page})
+  set(built "${PROJECT_BINARY_DIR}/man/${page}")
+  add_custom_command(OUTPUT "${built}" DEPENDS "${source}"
+                     COMMAND "${SCDOC}" < "${source}" > "${built}")
+  list(APPEND manual_pages "${built}")
+  install(FILES "${built}" DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+add_custom_target(manual ALL DEPENDS ${manual_pages})

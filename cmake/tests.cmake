@@ -1,0 +1,16 @@
+# Programs that the tests and benchmarks run. `make` leaves them out.
+add_custom_target(test-programs)
+
+function(gpuset_test_programs folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  foreach(source ${sources})
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} EXCLUDE_FROM_ALL "${source}")
+    target_link_libraries(${name} PRIVATE gpuset_core ${ARGN})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+    add_dependencies(test-programs ${name})
+  endforeach()
+endfunction()
+
+gpuset_test_programs(tests/unit cmocka)
+gpuset_test_programs(bench)

@@ -1,0 +1,113 @@
+#include "folder.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static char folder[PATH_MAX];
+
+static bool make_folder(const char *name, mode_t mode)
+{
+    char path[PATH_MAX];
+    sim_path(path, sizeof path, "%s", name);
+    return (mkdir(path, mode) == 0 || errno == EEXIST) && chmod(path, mode) == 0;
+}
+
+/* With the folders above it. Returns its descriptor, or -1. */
+static int make_file(const char *name, mode_t mode)
+{
+    char path[PATH_MAX];
+    for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+        text_copy(path, (size_t)(slash - name) + 1, name);
+        if (!make_folder(path, 0755))
+            return -1;
+    }
+    sim_path(path, sizeof path, "%s", name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    if (fd >= 0 && fchmod(fd, mode) < 0)
+        close_fd(&fd);
+    return fd;
+}
+
+static bool put(const char *name, mode_t mode, const char *line)
+{
+    int fd = make_file(name, mode);
+    bool written = fd >= 0 && dprintf(fd, "%s\n", line) > 0;
+    close_fd(&fd);
+    return written;
+}
+
+static bool copy_machine(const char *machine_file)
+{
+    int from = open(machine_file, O_RDONLY | O_CLOEXEC), to = make_file("machine.ini", 0644);
+    bool copied = from >= 0 && to >= 0 && sendfile(to, from, NULL, INT32_MAX) >= 0;
+    close_fd(&from);
+    close_fd(&to);
+    return copied;
+}
+
+/* The real CPUs are dealt out among the simulated NUMA nodes, so that binding can be tried. */
+static bool describe_card(const SimMachine *machine, const SimCard *card)
+{
+    char name[128], value[64];
+    int nodes = 1, cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
+    for (int i = 0; i < machine->card_count; i++)
+        nodes = (int)larger(nodes, machine->cards[i].numa_node + 1);
+    snprintf(name, sizeof name, "root/dev/nvidia%d", card->minor);
+    bool written = put(name, 0666, "");
+    snprintf(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0/numa_node", card->bus);
+    snprintf(value, sizeof value, "%d", card->numa_node);
+    written = written && put(name, 0644, value);
+    int first = card->numa_node * cpus / nodes;
+    snprintf(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0/local_cpulist", card->bus);
+    snprintf(value, sizeof value, "%d-%d", first,
+             (int)larger(first, (card->numa_node + 1) * cpus / nodes - 1));
+    return written && put(name, 0644, value);
+}
+
+static bool describe_system(const SimMachine *machine)
+{
+    if (machine->wsl)
+        return put("root/dev/dxg", 0666, "");
+    bool written = put("root/dev/nvidiactl", 0666, "") && put("root/dev/nvidia-uvm", 0666, "") &&
+                   put("root/sys/module/nvidia_uvm/initstate", 0644, "live") &&
+                   put("root/sys/module/nvidia/version", 0644,
+                       machine->module[0] ? machine->module : machine->driver);
+    for (int i = 0; written && i < machine->card_count; i++)
+        written = describe_card(machine, &machine->cards[i]);
+    return written;
+}
+
+bool sim_folder_make(const char *machine_file, const SimMachine *machine, Error *error)
+{
+    const char *temporary = getenv("TMPDIR");
+    snprintf(folder, sizeof folder, "%s/gpuset-sim.XXXXXX",
+             temporary && *temporary == '/' ? temporary : "/tmp");
+    if (mkdtemp(folder) && chmod(folder, 0755) == 0 && setenv("GPUSET_SIM", folder, 1) == 0 &&
+        make_folder("contexts", 0777) && make_folder("state", 01777) &&
+        copy_machine(machine_file) && describe_system(machine))
+        return true;
+    error_set(error, ERROR_SYSTEM, "cannot make %s: %s; point TMPDIR at a folder with room", folder,
+              strerror(errno));
+    sim_folder_remove();
+    return false;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void sim_folder_remove(void)
+{
+    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

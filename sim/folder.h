@@ -1,0 +1,8 @@
+/* The folder of one running simulation: its machine, contexts, leases, and /dev and /sys. */
+#pragma once
+
+#include "machine.h"
+
+/* Makes it, and points GPUSET_SIM at it. */
+bool sim_folder_make(const char *machine_file, const SimMachine *machine, Error *error);
+void sim_folder_remove(void);

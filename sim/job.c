@@ -1,0 +1,148 @@
+/* gpuset-sim-job: a small CUDA program that says which card it really got. It uses only the
+ * driver API, so it runs on real cards too. */
+#include "driver/cuda_abi.h"
+#include "driver/symbols.h"
+#include "model/units.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define JOB_FUNCTIONS(X)                                                                           \
+    CUDA_FUNCTIONS(X)                                                                              \
+    X(cuDeviceGetName, (char *, int, int))                                                         \
+    X(cuDeviceGetPCIBusId, (char *, int, int))                                                     \
+    X(cuMemAlloc_v2, (unsigned long long *, size_t))
+
+typedef struct {
+    JOB_FUNCTIONS(SYMBOL_FIELD)
+} Api;
+
+typedef struct {
+    int device, workers;
+    int64_t memory, hold;
+    bool list, wait;
+} Options;
+
+static const char usage[] =
+    "Usage: gpuset-sim-job [OPTIONS]\n\n"
+    "Makes a CUDA context, and prints the UUID, PCI address and name of its card.\n\n"
+    "  --device N    use CUDA's device N, not 0\n"
+    "  --list        print every visible device instead, and make no context\n"
+    "  --mem SIZE    allocate this much first\n"
+    "  --hold TIME   then keep the card this long\n"
+    "  --wait        then keep it until standard input ends\n"
+    "  --workers N   fork N children that keep it too, as a data loader does\n";
+
+static void check(const char *call, int status)
+{
+    if (status == CU_SUCCESS)
+        return;
+    fprintf(stderr, "gpuset-sim-job: %s failed with error %d%s\n", call, status,
+            status == 2    ? " (out of memory)"
+            : status == 46 ? " (all CUDA-capable devices are busy or unavailable)"
+                           : "");
+    exit(EXIT_FAILURE);
+}
+
+static bool parse_option(int letter, Options *options, Error *error)
+{
+    options->list |= letter == 'l';
+    options->wait |= letter == 'w';
+    switch (letter) {
+    case 'd':
+        return parse_count("--device", optarg, 0, 1000, &options->device, error);
+    case 'f':
+        return parse_count("--workers", optarg, 0, 64, &options->workers, error);
+    case 'm':
+        return parse_size("--mem", optarg, &options->memory, error);
+    case 't':
+        return parse_time("--hold", optarg, &options->hold, error);
+    case 'h':
+        fputs(usage, stdout);
+        exit(EXIT_SUCCESS);
+    default:
+        return letter != '?' || fail(error, ERROR_USAGE, "see --help");
+    }
+}
+
+static Options parse_options(int argc, char **argv)
+{
+    static const struct option longs[] = {{"device", 1, NULL, 'd'},  {"list", 0, NULL, 'l'},
+                                          {"mem", 1, NULL, 'm'},     {"hold", 1, NULL, 't'},
+                                          {"workers", 1, NULL, 'f'}, {"wait", 0, NULL, 'w'},
+                                          {"help", 0, NULL, 'h'},    {0}};
+    Options options = {0};
+    Error error;
+    for (int letter; (letter = getopt_long(argc, argv, "h", longs, NULL)) != -1;)
+        if (!parse_option(letter, &options, &error)) {
+            fprintf(stderr, "gpuset-sim-job: %s\n", error.message);
+            exit(2);
+        }
+    return options;
+}
+
+static void load(Api *table)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (!library) {
+        fprintf(stderr, "gpuset-sim-job: %s; run it under gpuset-sim\n", dlerror());
+        exit(EXIT_FAILURE);
+    }
+    JOB_FUNCTIONS(SYMBOL_LOAD)
+}
+
+static void print_device(const Api *api, int device)
+{
+    CudaUuid uuid;
+    char name[96], address[32];
+    check("cuDeviceGetUuid", (api->cuDeviceGetUuid_v2 ? api->cuDeviceGetUuid_v2
+                                                      : api->cuDeviceGetUuid)(&uuid, device));
+    check("cuDeviceGetName", api->cuDeviceGetName(name, sizeof name, device));
+    check("cuDeviceGetPCIBusId", api->cuDeviceGetPCIBusId(address, sizeof address, device));
+    printf("%s", strstr(name, " MIG ") ? "MIG" : "GPU");
+    for (size_t i = 0; i < sizeof uuid.bytes; i++)
+        printf("%s%02x", i % 2 == 0 && i != 2 && i <= 10 ? "-" : "", uuid.bytes[i]);
+    printf(" %s %s\n", address, name);
+}
+
+static void stay(const Options *options)
+{
+    clock_sleep(options->hold);
+    for (char byte; options->wait && read(STDIN_FILENO, &byte, 1) > 0;)
+        ;
+}
+
+int main(int argc, char **argv)
+{
+    Options options = parse_options(argc, argv);
+    Api api;
+    load(&api);
+    int count, device;
+    check("cuInit", api.cuInit(0));
+    check("cuDeviceGetCount", api.cuDeviceGetCount(&count));
+    for (int i = 0; options.list && i < count; i++) {
+        check("cuDeviceGet", api.cuDeviceGet(&device, i));
+        print_device(&api, device);
+    }
+    if (!options.list) {
+        void *context;
+        unsigned long long address;
+        check("cuDeviceGet", api.cuDeviceGet(&device, options.device));
+        check("cuDevicePrimaryCtxRetain", api.cuDevicePrimaryCtxRetain(&context, device));
+        check("cuCtxSetCurrent", api.cuCtxSetCurrent(context));
+        check("cuCtxGetDevice", api.cuCtxGetDevice(&device));
+        if (options.memory)
+            check("cuMemAlloc", api.cuMemAlloc_v2(&address, (size_t)options.memory));
+        for (int i = 0; i < options.workers; i++)
+            if (fork() == 0) {
+                stay(&options);
+                _exit(EXIT_SUCCESS);
+            }
+        print_device(&api, device);
+    }
+    fflush(stdout);
+    stay(&options);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,75 @@
+/* A simulated machine, as its machine file describes it: see docs/simulator.md. */
+#pragma once
+
+#include "model/error.h"
+#include "model/units.h"
+
+#include <sys/types.h>
+
+enum { SIM_CARDS = 64, SIM_INSTANCES = 7, SIM_RESIDENTS = 4, WHOLE_CARD = -1 };
+
+typedef enum { KIND_COMPUTE, KIND_GRAPHICS, KIND_MPS_CLIENT } ContextKind;
+
+typedef enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY } CardFault;
+
+/* A process that gpuset-sim starts, or with a `pid` a phantom that the driver merely lists. */
+typedef struct {
+    ContextKind kind;
+    char name[32];
+    int pid;
+    int64_t bytes;
+} Resident;
+
+typedef struct {
+    char name[96], uuid[48];
+    int bus, minor;
+    int64_t memory, reserved, used;
+    int capability, multiprocessors, cores, clock, memory_clock, bus_width;
+    int64_t l2_cache;
+    int mode, fault;
+    int display, persistence, lists_processes, reports_memory;
+    int numa_node, pcie_switch;
+    int nvlinks[SIM_CARDS];
+    int slices[SIM_INSTANCES]; /* the size of each MIG instance, in sevenths */
+    int instance_count;
+    Resident residents[SIM_RESIDENTS];
+    int resident_count;
+} SimCard;
+
+typedef struct {
+    char description[128], driver[32], module[32];
+    int cuda, library, wsl, timed, nvswitch, nvml_error, cuda_error;
+    int64_t delay, linger;
+    int card_count;
+    SimCard cards[SIM_CARDS];
+} SimMachine;
+
+/* A card, or one of its MIG instances. */
+typedef struct {
+    int card, instance;
+} Unit;
+
+extern const char *const sim_libraries[];
+
+bool sim_machine_read(const char *path, SimMachine *machine, Error *error);
+
+/* The running simulation's machine, read again whenever its file changes. NULL outside one. */
+const SimMachine *sim_machine(void);
+
+/* A path inside the running simulation's folder. */
+void sim_path(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+bool sim_driver_at_least(const SimMachine *machine, int major, int minor);
+void sim_uuid(const SimMachine *machine, Unit unit, char *buffer, size_t size);
+void sim_name(const SimMachine *machine, Unit unit, char *buffer, size_t size);
+int64_t sim_capacity(const SimMachine *machine, Unit unit);
+
+/* Opens a card's node as the driver would. -1 if it is forbidden or covered. */
+int sim_open_node(const SimMachine *machine, int card);
+
+/* Takes as long as the real call does, on a machine with call times. */
+void sim_spend(const SimMachine *machine, int microseconds);
+
+/* Takes the machine's `delay`, or hangs. */
+void sim_start_up(const SimMachine *machine);
+_Noreturn void sim_hang(void);

@@ -1,0 +1,29 @@
+/* What the files of the simulated libnvidia-ml share. Its functions are declared by NVIDIA's
+ * header, which callers have and we do not. */
+#pragma once
+
+#include "driver/nvml_abi.h"
+#include "machine.h"
+
+enum { NV_ERROR_UNINITIALIZED = 1, NV_ERROR_INVALID_ARGUMENT = 2, NV_ERROR_UNKNOWN = 999 };
+
+struct NvmlDeviceOpaque {
+    Unit unit;
+};
+
+/* The machine and the card of a call, or why it fails. */
+typedef struct {
+    int status;
+    const SimMachine *machine;
+    const SimCard *card;
+} Call;
+
+Call nvml_enter(NvmlDevice device, int microseconds);
+
+/* Opens each call on a device, with the time that the real one takes. */
+#define ENTER(device, microseconds)                                                                \
+    Call call = nvml_enter(device, microseconds);                                                  \
+    if (call.status != NV_SUCCESS)                                                                 \
+    return call.status
+
+void nvml_describe_pci(const SimCard *card, NvmlPci *pci);

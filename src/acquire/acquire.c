@@ -1,0 +1,202 @@
+#include "acquire/acquire.h"
+#include "acquire/explain.h"
+#include "acquire/occupants.h"
+#include "lease/bell.h"
+#include "model/files.h"
+
+#include <unistd.h>
+
+enum { CLAIMS_IN_A_ROW = 6 };
+
+/* How long past its deadline a request looks on, for a dead job's memory or a rival's claim. */
+#define MEMORY_ALLOWANCE (600 * MILLISECOND)
+#define CLAIM_ALLOWANCE (5 * SECOND)
+
+static bool name_holder(Acquirer *acquirer, Error *error)
+{
+    Lease *self = &acquirer->record.lease;
+    pid_t pid = acquirer->request.pid;
+    process_read(getpid(), &acquirer->waiter);
+    Process holder = acquirer->waiter;
+    if (pid > 0 && process_read(pid, &holder) != PROCESS_FOUND)
+        return fail(error, ERROR_IMPOSSIBLE, "there is no process %d; see 'gpuset ls'", (int)pid);
+    if (pid > 0 && holder.uid != self->uid && self->uid != 0)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "process %d is another user's; only its owner or root can lease GPUs for it",
+                    (int)pid);
+    if (pid > 0)
+        self->uid = holder.uid;
+    if (pid != UNKNOWN) {
+        self->pid = holder.pid;
+        self->start = holder.start;
+    }
+    lease_id_make(self->id, holder.pid);
+    return true;
+}
+
+bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
+                   const Observer *observer, Error *error)
+{
+    int64_t now = clock_now();
+    *acquirer = (Acquirer){.machine = machine,
+                           .request = *request,
+                           .observer = observer ? *observer : (Observer){0},
+                           .ticket = NOTHING_HELD,
+                           .presence = -1,
+                           .bell = -1};
+    acquirer->record = (Record){.boot = machine->identity.boot,
+                                .pid_namespace = machine->identity.pid_namespace,
+                                .lease = {.kind = request->kind,
+                                          .waiting = true,
+                                          .uid = machine->identity.uid,
+                                          .since = now,
+                                          .uuids = acquirer->uuids,
+                                          .labels = acquirer->labels,
+                                          .share = request->share,
+                                          .memory = request->memory,
+                                          .per_gpu = request->per_gpu,
+                                          .named = request->devices != NULL,
+                                          .adopts = request->adopts,
+                                          .parents = acquirer->parents,
+                                          .command = request->command,
+                                          .note = request->note}};
+    if (!name_holder(acquirer, error))
+        return false;
+    if (!machine->inventory) {
+        if (!machine_read_driver(machine, EVERY_GPU, 0, error))
+            return false;
+        acquirer->readings_current = true;
+    }
+    /* From here, so that a slow driver does not use up the wait. */
+    now = clock_now();
+    int64_t wait = request->dry_run ? 0 : request->wait;
+    acquirer->deadline = wait == FOREVER ? FOREVER : now + wait;
+    acquirer->alert_until = now + MEMORY_ALLOWANCE;
+    return true;
+}
+
+static void add_reason(Text *text, Acquirer *acquirer)
+{
+    occupants_identify(acquirer->machine, LOOK_CLOSELY);
+    World world = acquirer_world(acquirer);
+    explain_wait(text, &world, &acquirer->decision, acquirer->record.lease.uid);
+    text_add_hidden(text, &world, &acquirer->pool);
+}
+
+static Progress give_up(Acquirer *acquirer, Error *error)
+{
+    const Request *request = &acquirer->request;
+    int count = acquirer->record.lease.count;
+    Text text = TEXT(error->message);
+    error->kind = ERROR_BUSY;
+    text_add(&text, "cannot have %d GPU%s ", count, plural(count));
+    if (request->wait > 0 && !request->dry_run) {
+        text_add(&text, "within ");
+        text_add_time(&text, request->wait);
+    } else {
+        text_add(&text, "now");
+    }
+    text_add(&text, ": ");
+    add_reason(&text, acquirer);
+    text_add(&text, "; %s (see 'gpuset queue')",
+             request->dry_run ? "a real run would wait" : "wait longer, or try again later");
+    return ACQUIRE_FAILED;
+}
+
+static void report(Acquirer *acquirer)
+{
+    int64_t now = clock_now();
+    bool fleeting = acquirer->unsettled || acquirer->decision.verdict == VERDICT_BEHIND;
+    if (!acquirer->observer.on_wait || !acquirer->decided || now < acquirer->explain_at ||
+        (fleeting && now < acquirer->alert_until))
+        return;
+    char buffer[MESSAGE_SIZE];
+    Text text = TEXT(buffer);
+    int count = acquirer->record.lease.count;
+    text_add(&text, "waiting for %d GPU%s, ", count, plural(count));
+    text_add_ordinal(&text, acquirer->decision.place);
+    text_add(&text, " in line: ");
+    add_reason(&text, acquirer);
+    /* Finding orphans reads all of /proc, so keep that to a hundredth of the time. */
+    acquirer->explain_at = now + smaller(100 * (clock_now() - now), 10 * SECOND);
+    if (!same(buffer, acquirer->reason)) {
+        COPY(acquirer->reason, buffer);
+        acquirer->observer.on_wait(acquirer->observer.context, buffer);
+    }
+}
+
+static Progress keep_waiting(Acquirer *acquirer, Error *error)
+{
+    int64_t overdue = clock_now() - acquirer->deadline;
+    int64_t allowance = acquirer->contested   ? CLAIM_ALLOWANCE
+                        : acquirer->unsettled ? MEMORY_ALLOWANCE
+                                              : 0;
+    if (acquirer->decided && overdue >= allowance)
+        return give_up(acquirer, error);
+    if (overdue >= 0)
+        return ACQUIRE_WAITING; /* only looking on, which needs no place in the queue */
+    if (!ticket_update(acquirer, error))
+        return ACQUIRE_FAILED;
+    report(acquirer);
+    return ACQUIRE_WAITING;
+}
+
+static void listen_for_bell(Acquirer *acquirer)
+{
+    close_fd(&acquirer->bell);
+    acquirer->bell = bell_listen(acquirer->machine->config.state_dir);
+}
+
+static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
+{
+    for (int lost = 0;; lost++) {
+        if (!assess(acquirer, error))
+            return ACQUIRE_FAILED;
+        if (acquirer->decision.verdict != VERDICT_START)
+            return keep_waiting(acquirer, error);
+        if (acquirer->request.dry_run)
+            return describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
+        ClaimOutcome outcome = claim(acquirer, grant, error);
+        if (outcome != CLAIM_LOST)
+            return outcome == CLAIM_WON ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
+        /* Rivals that saw each other both withdraw, and chance lets one go first. */
+        uint64_t spread = (uint64_t)MILLISECOND << smaller(lost, CLAIMS_IN_A_ROW);
+        clock_sleep((int64_t)(random_bits() % spread));
+    }
+}
+
+Progress acquire_step(Acquirer *acquirer, Grant *grant, Error *error)
+{
+    bool queued = acquirer->ticket.fd >= 0;
+    if (queued)
+        listen_for_bell(acquirer);
+    Progress progress = try_once(acquirer, grant, error);
+    if (progress != ACQUIRE_WAITING || queued || acquirer->ticket.fd < 0)
+        return progress;
+    /* Newly queued: whatever happened before it listened for the bell must not be missed. */
+    listen_for_bell(acquirer);
+    return try_once(acquirer, grant, error);
+}
+
+void acquire_end(Acquirer *acquirer)
+{
+    ticket_withdraw(acquirer);
+}
+
+bool acquire_finish(Acquirer *acquirer, Grant *grant, Error *error)
+{
+    Progress progress;
+    while ((progress = acquire_step(acquirer, grant, error)) == ACQUIRE_WAITING)
+        acquire_sleep(acquirer, -1, FOREVER);
+    return progress == ACQUIRE_GRANTED;
+}
+
+bool acquire(Machine *machine, const Request *request, const Observer *observer, Grant *grant,
+             Error *error)
+{
+    Acquirer acquirer;
+    bool granted = acquire_begin(&acquirer, machine, request, observer, error) &&
+                   acquire_finish(&acquirer, grant, error);
+    acquire_end(&acquirer);
+    return granted;
+}

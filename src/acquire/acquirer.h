@@ -1,0 +1,71 @@
+/* The state of one request while it is being met, shared by the files of the loop. */
+#pragma once
+
+#include "acquire/grant.h"
+#include "host/process.h"
+#include "plan/candidates.h"
+#include "plan/queue.h"
+
+enum { MOST_STALLED = 8, PARENTS_SIZE = 2048 };
+
+typedef struct {
+    /* Called with a whole sentence when the reason for the wait changes. May be NULL. */
+    void (*on_wait)(void *context, const char *reason);
+    void *context;
+    bool watched; /* a person is looking, so keep the reason current however deep in the queue */
+} Observer;
+
+/* A waiter that the plan keeps starting and that never does: frozen where we cannot see it. */
+typedef struct {
+    char suspect[LEASE_ID_SIZE];
+    int64_t since;
+    char passed_over[MOST_STALLED][LEASE_ID_SIZE];
+    unsigned count;
+} Stalls;
+
+/* It points into itself, so it must stay where it was begun. */
+typedef struct {
+    Machine *machine;
+    Request request;
+    Observer observer;
+    int64_t deadline;
+
+    /* The request against the machine as last seen. */
+    Pool pool;
+    Candidates candidates;
+    Record record;
+    char uuids[GPU_LIST_SIZE], labels[MAX_GPUS * 8], parents[PARENTS_SIZE];
+    Decision decision;
+    bool decided;   /* `decision` rests on current readings, and is not a guess from the records */
+    bool unsettled; /* something in the way is just coming or going */
+    bool contested; /* that is somebody's claim */
+
+    /* Its place in the queue. */
+    Process waiter; /* the calling process */
+    Held ticket;
+    uint64_t ticket_shape;
+    int presence, bell;
+    Stalls stalls;
+    char reason[MESSAGE_SIZE];
+
+    bool readings_current;
+    bool warming_failed;
+    int64_t alert_until; /* something has just happened, so more is likely to */
+    int64_t ask_at; /* when to ask the driver even if the records do not admit it; 0 if unset */
+    int64_t explain_at;
+} Acquirer;
+
+typedef enum { CLAIM_WON, CLAIM_LOST, CLAIM_FAILED } ClaimOutcome;
+
+/* assess.c: observe and plan. */
+bool assess(Acquirer *acquirer, Error *error);
+GpuSet gpus_to_ask_about(const Acquirer *acquirer);
+World acquirer_world(const Acquirer *acquirer);
+
+/* claim.c: claim and confirm the GPUs of the decision. */
+ClaimOutcome claim(Acquirer *acquirer, Grant *grant, Error *error);
+bool describe_choice(Acquirer *acquirer, Grant *grant, Error *error);
+
+/* ticket.c: the waiter's record. */
+bool ticket_update(Acquirer *acquirer, Error *error);
+void ticket_withdraw(Acquirer *acquirer);

@@ -1,0 +1,190 @@
+/* One look at the machine, ending in a decision. */
+#include "acquire/acquirer.h"
+#include "acquire/occupants.h"
+#include "plan/names.h"
+
+#define STALL_LIMIT (5 * SECOND)
+#define HANDOVER_ALLOWANCE (250 * MILLISECOND)
+
+World acquirer_world(const Acquirer *acquirer)
+{
+    /* A lease that is being replaced is as good as gone: it goes last, and is left out. */
+    Store *store = &acquirer->machine->store;
+    World world = machine_world(acquirer->machine);
+    for (size_t i = 0; acquirer->request.replaces && i < world.lease_count; i++) {
+        Lease *lease = store->live[i];
+        if (lease->uid == acquirer->record.lease.uid &&
+            same(lease->id, acquirer->request.replaces)) {
+            store->live[i] = store->live[--world.lease_count];
+            store->live[world.lease_count] = lease;
+        }
+    }
+    return world;
+}
+
+/* Matches the request against the machine. Its pool and its candidates can change while it waits.
+ */
+static bool resolve(Acquirer *acquirer, Error *error)
+{
+    Machine *machine = acquirer->machine;
+    const Request *request = &acquirer->request;
+    Lease *self = &acquirer->record.lease;
+    World world = acquirer_world(acquirer);
+    MaskReading reading = {0};
+    bool by_cuda = names_need_cuda(request->devices) || names_need_cuda(request->exclude);
+    if (machine->snapshot->gpu_count == 0)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
+    if (((by_cuda || !request->ignore_mask) &&
+         !machine_read_mask(machine, by_cuda, &reading, error)) ||
+        !pool_find(&world, &machine->surroundings, &reading, self->uid, request->ignore_mask,
+                   &acquirer->pool, error) ||
+        !candidates_find(&world, &acquirer->pool, request, &acquirer->candidates, error))
+        return false;
+    self->gpus = list_to_set(&acquirer->candidates.gpus);
+    self->count = acquirer->candidates.count;
+    const Lease *parent = acquirer->pool.lease;
+    Text parents = TEXT(acquirer->parents);
+    if (parent)
+        text_add(&parents, "%s%s%s", parent->id, parent->parents[0] ? "," : "", parent->parents);
+    self->inside_shared = parent && (parent->share || parent->inside_shared);
+    if (parents.length + 1 >= parents.size)
+        return fail(error, ERROR_IMPOSSIBLE, "leases are nested too deeply; nest fewer");
+    return grant_check_style(machine, self->gpus, request->ids, error);
+}
+
+GpuSet gpus_to_ask_about(const Acquirer *acquirer)
+{
+    const Lease *self = &acquirer->record.lease;
+    World world = acquirer_world(acquirer);
+    world.assume_idle = true;
+    Card cards[MAX_GPUS];
+    cards_assess(&world, self, cards);
+    GpuSet unleased = 0;
+    for (int gpu = 0; gpu < world.snapshot->gpu_count; gpu++) {
+        const Card *card = &cards[gpu];
+        if (card->reservation && card->reservation->uid != self->uid)
+            continue;
+        if (self->share ? !card->holder || card->holder->uid == self->uid
+                        : !card->holder && !card->sharers)
+            unleased |= gpu_bit(gpu);
+    }
+    return unleased;
+}
+
+static bool decide(Acquirer *acquirer, bool assume_idle, Error *error)
+{
+    Store *store = &acquirer->machine->store;
+    const Stalls *stalls = &acquirer->stalls;
+    for (size_t i = 0; stalls->count && i < store->live_count; i++)
+        for (size_t j = 0; j < MOST_STALLED && store->live[i]->waiting; j++)
+            store->live[i]->stopped |= same(store->live[i]->id, stalls->passed_over[j]);
+    World world = acquirer_world(acquirer);
+    world.assume_idle = assume_idle;
+    return queue_decide(&world, &acquirer->record.lease, &acquirer->decision) ||
+           fail_no_memory(error);
+}
+
+static void watch_for_stall(Acquirer *acquirer)
+{
+    Stalls *stalls = &acquirer->stalls;
+    const Decision *decision = &acquirer->decision;
+    const char *suspect =
+        decision->verdict == VERDICT_BEHIND && decision->blocker ? decision->blocker->id : "";
+    if (!*suspect || !same(suspect, stalls->suspect)) {
+        COPY(stalls->suspect, suspect);
+        stalls->since = clock_now();
+    } else if (clock_now() - stalls->since > STALL_LIMIT) {
+        COPY(stalls->passed_over[stalls->count % MOST_STALLED], suspect);
+        stalls->count++;
+    }
+}
+
+static void find_unsettled(Acquirer *acquirer)
+{
+    const Lease *self = &acquirer->record.lease;
+    World world = acquirer_world(acquirer);
+    Card cards[MAX_GPUS];
+    cards_assess(&world, self, cards);
+    for (size_t i = 0; i < world.lease_count; i++) {
+        const Lease *lease = world.leases[i];
+        if (!lease->waiting && lease->gpus & self->gpus) {
+            acquirer->contested |= !lease->confirmed && !lease->stopped;
+            acquirer->unsettled |= lease->ending;
+        }
+    }
+    for (int i = 0; i < world.snapshot->process_count; i++) {
+        const GpuProcess *process = &world.snapshot->processes[i];
+        acquirer->unsettled |= gpus_have(self->gpus, process->gpu) && !cards[process->gpu].holder &&
+                               process->role == ROLE_WORK && process->presence != PRESENCE_LIVE;
+    }
+    FOR_EACH_GPU (gpu, self->gpus)
+        acquirer->unsettled |= !cards[gpu].holder && cards[gpu].unexplained;
+    acquirer->unsettled |= acquirer->contested;
+}
+
+/* Whether the driver's word is worth having now. When a card that comes free is for somebody
+ * ahead, it is theirs to ask; the others do so only if it stays unleased. */
+static bool should_ask(Acquirer *acquirer)
+{
+    int64_t now = clock_now();
+    if (acquirer->decision.verdict == VERDICT_START || now >= acquirer->deadline)
+        return true;
+    if (!acquirer->ask_at)
+        acquirer->ask_at = now + HANDOVER_ALLOWANCE;
+    return now >= acquirer->ask_at;
+}
+
+/* The links cost many driver calls, and matter only if there is a choice among three or more. */
+static bool needs_links(const Acquirer *acquirer)
+{
+    const Snapshot *snapshot = acquirer->machine->snapshot;
+    const Lease *self = &acquirer->record.lease;
+    return acquirer->decision.verdict == VERDICT_START && !snapshot->has_links && !self->share &&
+           gpus_count(acquirer->decision.open) > (self->count > 1 ? self->count : 2);
+}
+
+static bool decide_on_readings(Acquirer *acquirer, Error *error)
+{
+    occupants_identify(acquirer->machine, LOOK_QUICKLY);
+    if (!decide(acquirer, false, error))
+        return false;
+    if (needs_links(acquirer)) {
+        if (!machine_read_driver(acquirer->machine, 0, READ_LINKS, error))
+            return false;
+        occupants_identify(acquirer->machine, LOOK_QUICKLY);
+        if (!resolve(acquirer, error) || !decide(acquirer, false, error))
+            return false;
+    }
+    acquirer->decided = true;
+    watch_for_stall(acquirer);
+    if (acquirer->decision.verdict != VERDICT_START)
+        find_unsettled(acquirer);
+    return true;
+}
+
+bool assess(Acquirer *acquirer, Error *error)
+{
+    Machine *machine = acquirer->machine;
+    bool current = acquirer->readings_current;
+    acquirer->readings_current = acquirer->decided = false;
+    acquirer->unsettled = acquirer->contested = false;
+    if (!machine_read_leases(machine, SCAN_FRONT, error))
+        return false;
+    occupants_identify(machine, LOOK_QUICKLY);
+    if (!resolve(acquirer, error))
+        return false;
+    GpuSet unleased = gpus_to_ask_about(acquirer);
+    if (!(unleased & acquirer->record.lease.gpus)) {
+        acquirer->ask_at = 0;
+    } else if (!current) {
+        if (!decide(acquirer, true, error))
+            return false;
+        if (!should_ask(acquirer))
+            return true;
+        if (!machine_read_driver(machine, unleased, 0, error) || !resolve(acquirer, error))
+            return false;
+        acquirer->ask_at = clock_now() + SECOND;
+    }
+    return decide_on_readings(acquirer, error);
+}

@@ -1,0 +1,144 @@
+#include "acquire/occupants.h"
+#include "host/orphans.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_ANCESTORS = 64 };
+
+#define DISPLAY_SERVERS                                                                            \
+    "Xorg X Xwayland Xorg.bin gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland"
+
+/* The kernel keeps 15 bytes of a program's name. */
+static bool is_listed(const char *names, const char *name)
+{
+    const char *found = strlen(name) == 15 ? strstr(names, name) : NULL;
+    return text_has_word(names, name) || (found && (found == names || strchr(", ", found[-1])));
+}
+
+static Role role_of(const Machine *machine, const GpuProcess *process, const char *name)
+{
+    if (same(name, "nvidia-cuda-mps"))
+        return ROLE_MPS_SERVER;
+    bool draws = process->graphics && (machine->snapshot->gpus[process->gpu].drives_display ||
+                                       text_has_word(DISPLAY_SERVERS, name));
+    return draws || (*name && is_listed(machine->config.desktop, name)) ? ROLE_DESKTOP : ROLE_WORK;
+}
+
+/* Several leases can be bound to one process, which exec'd from one `run` into the next. */
+static const Lease *lease_bound_to(const Store *store, const Process *holder, const Process *member,
+                                   int gpu)
+{
+    const Lease *found = NULL;
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        /* What a shell started before it took its lease is not under it. */
+        bool older =
+            lease->kind == LEASE_SHELL && member->pid != holder->pid &&
+            process_started_at(member) + process_started_at(&(Process){.start = 1}) < lease->since;
+        if (!lease->waiting && lease->pid == holder->pid && lease->keeper == KEPT_BY_PROCESS &&
+            !older && (!found || gpus_have(lease->gpus, gpu) || !gpus_have(found->gpus, gpu)))
+            found = lease;
+    }
+    return found;
+}
+
+static const Lease *lease_above(const Store *store, const Process *member, int gpu)
+{
+    Process process = *member;
+    for (int steps = 0; store->live_count > 0 && steps < MOST_ANCESTORS; steps++) {
+        const Lease *lease = lease_bound_to(store, &process, member, gpu);
+        if (lease || process_read(process.parent, &process) != PROCESS_FOUND)
+            return lease;
+    }
+    return NULL;
+}
+
+/* A job that outlived its parents is known by the variable that it inherited. */
+static const Lease *lease_named_by(const Store *store, const Process *process)
+{
+    char id[LEASE_ID_SIZE];
+    if (store->live_count == 0 || !process_variable(process, "GPUSET_LEASE", id, sizeof id))
+        return NULL;
+    for (size_t i = 0; i < store->live_count; i++)
+        if (!store->live[i]->waiting && store->live[i]->uid == process->uid &&
+            same(store->live[i]->id, id))
+            return store->live[i];
+    return NULL;
+}
+
+static bool is_callers_ancestor(pid_t pid)
+{
+    Process process = {.parent = getppid()};
+    for (int steps = 0; steps < MOST_ANCESTORS && process.parent != pid; steps++)
+        if (process_read(process.parent, &process) != PROCESS_FOUND)
+            return false;
+    return process.parent == pid;
+}
+
+static Presence presence_of(const Machine *machine, const GpuProcess *listed, Scrutiny scrutiny,
+                            Process *process)
+{
+    /* Older drivers give a container the host's PIDs, which may match anybody here. */
+    bool foreign = identity_in_container(&machine->identity) &&
+                   !snapshot_driver_at_least(machine->snapshot, 535, 113);
+    Lookup found = process_read(listed->pid, process);
+    if (found != PROCESS_FOUND)
+        return found == PROCESS_GONE && !foreign && listed->pid ? PRESENCE_DEAD : PRESENCE_UNKNOWN;
+    if (process->ending)
+        return foreign ? PRESENCE_UNKNOWN : PRESENCE_ENDING;
+    if (!foreign && (scrutiny == LOOK_QUICKLY || listed->graphics))
+        return PRESENCE_LIVE;
+    int maps = process_maps_gpu(process, UNKNOWN);
+    return maps == 1 || (maps == UNKNOWN && !foreign) ? PRESENCE_LIVE : PRESENCE_UNKNOWN;
+}
+
+static void identify(const Machine *machine, GpuProcess *listed, Scrutiny scrutiny)
+{
+    Process process;
+    listed->presence = presence_of(machine, listed, scrutiny, &process);
+    bool known = listed->presence == PRESENCE_LIVE || listed->presence == PRESENCE_ENDING;
+    listed->uid = known ? process.uid : NO_USER;
+    listed->role = role_of(machine, listed, known ? process.name : "");
+    listed->is_caller = known && listed->pid == getpid();
+    listed->is_callers_ancestor =
+        known && machine->surroundings.lease && is_callers_ancestor(listed->pid);
+    listed->lease = known ? lease_above(&machine->store, &process, listed->gpu) : NULL;
+    if (known && !listed->lease && scrutiny == LOOK_CLOSELY)
+        listed->lease = lease_named_by(&machine->store, &process);
+}
+
+void occupants_identify(Machine *machine, Scrutiny scrutiny)
+{
+    for (int i = 0; i < machine->snapshot->process_count; i++)
+        identify(machine, &machine->snapshot->processes[i], scrutiny);
+}
+
+bool occupant_strays(const GpuProcess *process)
+{
+    return process->role == ROLE_WORK && process->lease &&
+           !gpus_have(process->lease->gpus, process->gpu);
+}
+
+bool occupant_left(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,
+                   const Process *candidate)
+{
+    for (int i = 0; i < snapshot->process_count; i++)
+        if (snapshot->processes[i].pid == candidate->pid)
+            return false;
+    return owner->presence == PRESENCE_DEAD &&
+           orphan_of(all, candidate, owner->pid, snapshot->gpus[owner->gpu].minor);
+}
+
+uid_t occupant_heir(const Snapshot *snapshot, const GpuProcess *owner)
+{
+    ProcessList all;
+    uid_t heir = NO_USER;
+    if (owner->presence != PRESENCE_DEAD || !process_list(&all))
+        return NO_USER;
+    for (size_t i = 0; i < all.count && heir == NO_USER; i++)
+        if (occupant_left(snapshot, owner, &all, &all.at[i]))
+            heir = all.at[i].uid;
+    free(all.at);
+    return heir;
+}

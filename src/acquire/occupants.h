@@ -1,0 +1,23 @@
+/* Who the processes that the driver lists are, and under which lease each runs. */
+#pragma once
+
+#include "acquire/machine.h"
+#include "host/process.h"
+
+typedef enum {
+    LOOK_QUICKLY, /* enough to place a job */
+    LOOK_CLOSELY, /* enough to name a process to people: reads its maps and environment too */
+} Scrutiny;
+
+/* Fills the second half of each GpuProcess. Needed after each read of the driver or the leases. */
+void occupants_identify(Machine *machine, Scrutiny scrutiny);
+
+/* Whether a process runs under a lease, on a GPU that the lease does not hold. */
+bool occupant_strays(const GpuProcess *process);
+
+/* Whether `candidate` holds the memory that the driver lists under the dead `owner`. */
+bool occupant_left(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,
+                   const Process *candidate);
+
+/* The user whose orphans hold a dead process's memory, or NO_USER if none can be found. */
+uid_t occupant_heir(const Snapshot *snapshot, const GpuProcess *owner);

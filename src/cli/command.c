@@ -1,0 +1,141 @@
+#include "cli/command.h"
+#include "cli/request_options.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+
+enum { FIRST_LONG = 256 };
+
+static const Option help_options[] = {{"help", 'h', NULL, "show this help"}, {0}};
+
+static void add_options(Arguments *arguments, const Option *options)
+{
+    for (; options && options->name; options++) {
+        if (arguments->option_count == MOST_OPTIONS)
+            abort();
+        arguments->options[arguments->option_count++].option = options;
+    }
+}
+
+static void prepare_getopt(const Arguments *arguments, struct option *longs, Text *letters)
+{
+    text_add(letters, "%s:", arguments->command->words == WORDS_COMMAND ? "+" : "");
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const Option *option = arguments->options[i].option;
+        longs[i] =
+            (struct option){option->name, option->argument != NULL, NULL, FIRST_LONG + (int)i};
+        if (option->letter)
+            text_add(letters, "%c%s", option->letter, option->argument ? ":" : "");
+    }
+}
+
+static size_t position_of(const Arguments *arguments, int found)
+{
+    size_t at = 0;
+    while (at < arguments->option_count && found != FIRST_LONG + (int)at &&
+           (!found || found != arguments->options[at].option->letter))
+        at++;
+    return at;
+}
+
+static bool refuse_option(const Arguments *arguments, int found, const char *word, Error *error)
+{
+    const char *command = arguments->command->name;
+    size_t at = position_of(arguments, optopt);
+    if (at < arguments->option_count) {
+        const Option *option = arguments->options[at].option;
+        return fail(error, ERROR_USAGE, "--%s %s%s; see 'gpuset %s --help'", option->name,
+                    found == ':' ? "needs a value, " : "takes no value",
+                    found == ':' ? option->argument : "", command);
+    }
+    if (optopt)
+        return fail(error, ERROR_USAGE, "unknown option -%c; see 'gpuset %s --help'", optopt,
+                    command);
+    return fail(error, ERROR_USAGE, "unknown option '%.80s'; see 'gpuset %s --help'", word,
+                command);
+}
+
+bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
+                     Error *error)
+{
+    *arguments = (Arguments){.command = command};
+    add_options(arguments, command->options);
+    add_options(arguments, command->takes_request ? request_options : NULL);
+    add_options(arguments, help_options);
+    struct option longs[MOST_OPTIONS + 1] = {{0}};
+    char buffer[2 * MOST_OPTIONS + 3];
+    Text letters = TEXT(buffer);
+    prepare_getopt(arguments, longs, &letters);
+    optind = 0;
+    for (int found; (optopt = 0, found = getopt_long(argc, argv, buffer, longs, NULL)) != -1;) {
+        size_t at = position_of(arguments, found);
+        const char *word = argv[optind - 1 - (optarg == argv[optind - 1])];
+        /* No abbreviations: a later option would make them ambiguous, and break scripts. */
+        if (at == arguments->option_count ||
+            (found >= FIRST_LONG && strcspn(word + 2, "=") != strlen(longs[at].name)))
+            return refuse_option(arguments, found, word, error);
+        arguments->options[at].value = optarg ? optarg : "";
+    }
+    arguments->words = argv + optind;
+    arguments->word_count = argc - optind;
+    if (command->words == WORDS_NONE && optind < argc)
+        return fail(error, ERROR_USAGE, "unexpected '%.80s'; see 'gpuset %s --help'", argv[optind],
+                    command->name);
+    return true;
+}
+
+const char *argument(const Arguments *arguments, const char *name)
+{
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (same(arguments->options[i].option->name, name))
+            return arguments->options[i].value;
+    return NULL;
+}
+
+bool arguments_exclude(const Arguments *arguments, const char *a, const char *b, Error *error)
+{
+    return !argument(arguments, a) || !argument(arguments, b) ||
+           fail(error, ERROR_USAGE, "--%s and --%s do not go together; give one of them", a, b);
+}
+
+static void print_options(const Option *options)
+{
+    for (; options && options->name; options++) {
+        char buffer[64];
+        Text names = TEXT(buffer);
+        if (options->letter)
+            text_add(&names, "-%c, ", options->letter);
+        text_add(&names, "%s--%s %s", options->letter ? "" : "    ", options->name,
+                 options->argument ? options->argument : "");
+        if (options->help)
+            printf("  %-24s %s\n", buffer, options->help);
+    }
+}
+
+void command_print_help(const Command *command)
+{
+    printf("Usage: gpuset %s %s\n\n%s\n\nOptions:\n", command->name, command->usage,
+           command->description);
+    print_options(command->options);
+    print_options(help_options);
+    if (command->takes_request) {
+        printf("\nREQUEST (by default, one free GPU):\n");
+        print_options(request_options);
+    }
+    if (command->columns)
+        table_print_help(command->columns);
+    printf("\nExamples:\n");
+    for (const char *line = command->examples; *line; line += *line == '\n') {
+        int length = (int)strcspn(line, "\n");
+        printf("  %.*s\n", length, line);
+        line += length;
+    }
+}
+
+int command_fail(const Arguments *arguments, const Error *error)
+{
+    say("%s", error->message);
+    if (arguments->command->launches)
+        return error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;
+    return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,75 @@
+/* A subcommand. One declaration of its options drives parsing, --help and completion. */
+#pragma once
+
+#include "acquire/machine.h"
+#include "cli/table.h"
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_BUSY = 75,
+    EXIT_TIME_LIMIT = 124,
+    EXIT_LAUNCHER_FAILED = 125,
+};
+
+typedef struct {
+    const char *name; /* NULL ends the array */
+    char letter;
+    const char *argument; /* its name in the help, or NULL if it takes none */
+    const char *help;     /* NULL keeps it out of the help */
+} Option;
+
+enum { MOST_OPTIONS = 48 };
+
+/* A parsed command line. */
+typedef struct {
+    const struct Command *command;
+    struct {
+        const Option *option;
+        const char *value; /* "" for a flag that was given, NULL for any option that was not */
+    } options[MOST_OPTIONS];
+    size_t option_count;
+    char **words; /* what follows the options, ending in NULL */
+    int word_count;
+} Arguments;
+
+typedef enum {
+    WORDS_NONE,
+    WORDS_ANYWHERE, /* among the options */
+    WORDS_COMMAND,  /* the first ends the options */
+} Words;
+
+typedef struct Command {
+    const char *name;
+    const char *summary;
+    const char *usage; /* after "gpuset NAME" */
+    const char *description;
+    const char *examples; /* one a line */
+    const Option *options;
+    bool takes_request;
+    const Column *columns;
+    Words words;
+    bool launches; /* its exit statuses are a launcher's: 75 and 125, not 1 and 2 */
+    int (*run)(const Arguments *arguments, Machine *machine);
+} Command;
+
+#define OPTION_JSON                                                                                \
+    {                                                                                              \
+        "json", 0, NULL, "print JSON"                                                              \
+    }
+
+bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
+                     Error *error);
+
+/* By long name. The last one given counts. */
+const char *argument(const Arguments *arguments, const char *name);
+
+/* Refuses two options that were both given. */
+bool arguments_exclude(const Arguments *arguments, const char *a, const char *b, Error *error);
+
+void command_print_help(const Command *command);
+
+/* Says the error, and returns the command's exit status for it. */
+int command_fail(const Arguments *arguments, const Error *error);
+
+/* Every command, in the order of the help; NULL ends it. */
+extern const Command *const commands[];

@@ -1,0 +1,282 @@
+#include "cli/gpu_columns.h"
+#include "acquire/explain.h"
+#include "acquire/occupants.h"
+#include "model/units.h"
+
+static const Gpu *gpu_of(const void *row)
+{
+    const GpuRow *line = row;
+    return &line->world->snapshot->gpus[line->gpu];
+}
+
+#define NUMBER_COLUMN(field, unit)                                                                 \
+    static void fill_##field(const void *row, Cell *cell)                                          \
+    {                                                                                              \
+        cell_number(cell, gpu_of(row)->field, unit);                                               \
+    }
+#define BYTES_COLUMN(field)                                                                        \
+    static void fill_##field(const void *row, Cell *cell)                                          \
+    {                                                                                              \
+        cell_bytes(cell, gpu_of(row)->field);                                                      \
+    }
+#define TEXT_COLUMN(field)                                                                         \
+    static void fill_##field(const void *row, Cell *cell)                                          \
+    {                                                                                              \
+        text_add(&cell->text, "%s", gpu_of(row)->field);                                           \
+    }
+
+NUMBER_COLUMN(index, "")
+NUMBER_COLUMN(instance, "")
+NUMBER_COLUMN(minor, "")
+NUMBER_COLUMN(utilization, "%")
+NUMBER_COLUMN(temperature, "C")
+NUMBER_COLUMN(power, "W")
+BYTES_COLUMN(memory_total)
+BYTES_COLUMN(memory_used)
+BYTES_COLUMN(memory_free)
+TEXT_COLUMN(label)
+TEXT_COLUMN(uuid)
+TEXT_COLUMN(pci_bus_id)
+TEXT_COLUMN(name)
+
+static void fill_cuda_index(const void *row, Cell *cell)
+{
+    cell_number(cell, ((const GpuRow *)row)->cuda_index, "");
+}
+
+static void fill_model(const void *row, Cell *cell)
+{
+    const char *name = gpu_short_name(gpu_of(row)), *profile = strstr(name, "MIG ");
+    text_add(&cell->text, "%s", profile ? profile : name);
+}
+
+static void fill_capability(const void *row, Cell *cell)
+{
+    int capability = gpu_of(row)->capability;
+    if (capability != UNKNOWN)
+        text_add(&cell->text, "%d.%d", capability / 10, capability % 10);
+}
+
+static void fill_memory(const void *row, Cell *cell)
+{
+    const Gpu *gpu = gpu_of(row);
+    if (gpu->memory_total != UNKNOWN)
+        text_add(&cell->text, "%4.1f / %4.1f GiB", (double)gpu->memory_used / (double)GIB,
+                 (double)gpu->memory_total / (double)GIB);
+}
+
+static void fill_compute_mode(const void *row, Cell *cell)
+{
+    const char *mode = compute_mode_name(gpu_of(row)->mode);
+    text_add(&cell->text, "%s", mode ? mode : "");
+}
+
+static void fill_state(const void *row, Cell *cell)
+{
+    static const Colour colours[] = {[STATE_FREE] = COLOUR_GREEN,
+                                     [STATE_LEASED] = COLOUR_YELLOW,
+                                     [STATE_SHARED] = COLOUR_CYAN,
+                                     [STATE_BUSY] = COLOUR_RED,
+                                     [STATE_UNAVAILABLE] = COLOUR_RED};
+    CardState state = card_state(((const GpuRow *)row)->card);
+    text_add(&cell->text, "%s", card_state_name(state));
+    cell->colour = colours[state];
+}
+
+static void fill_reason(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    explain_card(&cell->text, line->world, line->card, line->gpu, NO_USER);
+    if (same(cell->text.data, "free"))
+        cell->text = text_over(cell->text.data, cell->text.size);
+}
+
+static bool add_command(Text *text, const GpuProcess *listed)
+{
+    Process process;
+    if (listed->uid == NO_USER || process_read(listed->pid, &process) != PROCESS_FOUND)
+        return false;
+    process_add_command(text, &process);
+    return true;
+}
+
+/* The program's folder would crowd out its arguments. */
+static void add_briefly(Text *text, const char *command)
+{
+    const char *slash = memrchr(command, '/', strcspn(command, " "));
+    text_add(text, "  %s", slash && command[0] == '/' ? slash + 1 : command);
+}
+
+static void add_lease(Text *text, const Lease *lease, int64_t now)
+{
+    text_add_user(text, lease->uid);
+    text_add(text, lease->kind == LEASE_RESERVATION ? "  reserved for " : "  ");
+    int64_t span = lease->kind == LEASE_RESERVATION ? lease->until - now : now - lease->since;
+    text_add_time(text, span / SECOND * SECOND);
+    if (lease->keeper == KEPT_BY_LEFTOVERS)
+        text_add(text, "  leftovers of");
+    if (lease->note[0])
+        text_add(text, "  %s", lease->note);
+    else if (lease->command[0])
+        add_briefly(text, lease->command);
+}
+
+static void add_stranger(Text *text, const World *world, const GpuProcess *listed)
+{
+    uid_t user = listed->uid != NO_USER ? listed->uid : occupant_heir(world->snapshot, listed);
+    if (user == NO_USER) {
+        text_add(text, listed->presence == PRESENCE_DEAD ? "dead process %d" : "(owner unknown)",
+                 (int)listed->pid);
+        return;
+    }
+    text_add_user(text, user);
+    Process process;
+    char buffer[1024];
+    Text command = TEXT(buffer);
+    if (listed->presence == PRESENCE_DEAD) {
+        text_add(text, "  orphans of %d", (int)listed->pid);
+    } else if (occupant_strays(listed)) {
+        text_add(text, "  outside its lease: %d", (int)listed->pid);
+    } else if (process_read(listed->pid, &process) == PROCESS_FOUND) {
+        text_add(text, "  ");
+        text_add_time(text, (world->now - process_started_at(&process)) / SECOND * SECOND);
+        process_add_command(&command, &process);
+        add_briefly(text, buffer);
+    }
+}
+
+static void add_sharers(Text *text, const GpuRow *line)
+{
+    char buffer[512];
+    Text users = TEXT(buffer);
+    for (size_t i = 0; i < line->world->lease_count; i++) {
+        const Lease *lease = line->world->leases[i];
+        char name[256];
+        Text user = TEXT(name);
+        if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
+            continue;
+        text_add_user(&user, lease->uid);
+        if (!text_has_word(buffer, name)) {
+            text_separate(&users, ",");
+            text_add(&users, "%s", name);
+        }
+    }
+    text_add(text, "%s  %d jobs", buffer, line->card->sharers);
+}
+
+static void fill_who(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    const Card *card = line->card;
+    Text *text = &cell->text;
+    const Lease *lease = card->holder        ? card->holder
+                         : card->reservation ? card->reservation
+                                             : card->sharer;
+    const GpuProcess *stranger = card->stranger;
+    /* An intruder comes first, where a narrow terminal cannot cut it off. */
+    if (stranger && !(lease && (stranger->uid == lease->uid || stranger->uid == NO_USER) &&
+                      !occupant_strays(stranger))) {
+        add_stranger(text, line->world, stranger);
+        if (card->strangers > 1)
+            text_add(text, " (+%d)", card->strangers - 1);
+    }
+    if (lease)
+        text_separate(text, "; ");
+    if (lease && lease == card->sharer && card->sharers > 1)
+        add_sharers(text, line);
+    else if (lease)
+        add_lease(text, lease, line->world->now);
+    if (text->length == 0)
+        text_add(text, "%s",
+                 card->fault         ? card->fault
+                 : card->unexplained ? "(owner unknown)"
+                 : card->desktop     ? "(desktop)"
+                                     : "");
+}
+
+static void fill_processes(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    const Snapshot *snapshot = line->world->snapshot;
+    cell->json = json_array();
+    for (int i = 0; i < snapshot->process_count; i++) {
+        const GpuProcess *process = &snapshot->processes[i];
+        char buffer[1024];
+        Text command = TEXT(buffer);
+        if (process->gpu != line->gpu)
+            continue;
+        bool named = add_command(&command, process);
+        text_separate(&cell->text, ",");
+        text_add(&cell->text, "%d", (int)process->pid);
+        json_array_append_new(cell->json,
+                              json_pack("{si,so,so,so,so,sb}", "pid", (int)process->pid, "user",
+                                        json_user(process->uid), "command",
+                                        json_text(named ? buffer : NULL), "memory_used",
+                                        json_known(process->memory), "lease",
+                                        json_text(process->lease ? process->lease->id : NULL),
+                                        "outside_lease", occupant_strays(process)));
+    }
+    if (!gpu_of(row)->lists_processes && json_array_size(cell->json) == 0) {
+        json_decref(cell->json);
+        cell->json = json_null();
+    }
+}
+
+static void fill_leases(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    cell->json = json_array();
+    for (size_t i = 0; i < line->world->lease_count; i++) {
+        const Lease *lease = line->world->leases[i];
+        if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
+            continue;
+        text_separate(&cell->text, ",");
+        text_add(&cell->text, "%s", lease->id);
+        json_array_append_new(cell->json,
+                              json_pack("{ss,so,so,so,so}", "id", lease->id, "user",
+                                        json_user(lease->uid), "pid",
+                                        json_known(lease->pid ? lease->pid : UNKNOWN), "command",
+                                        json_text(lease->command[0] ? lease->command : NULL),
+                                        "note", json_text(lease->note[0] ? lease->note : NULL)));
+    }
+}
+
+const Column gpu_columns[] = {
+    {"index", "INDEX", COLUMN_RIGHT, fill_index, "nvidia-smi's number of the card"},
+    {"mig_index", "MIG", COLUMN_RIGHT, fill_instance, "its number of the MIG instance"},
+    {"label", "GPU", COLUMN_RIGHT, fill_label, "both, as -g takes them: 1, or 1:0"},
+    {"cuda_index", "CUDA", COLUMN_RIGHT, fill_cuda_index, "CUDA's number in your environment"},
+    {"minor", "MINOR", COLUMN_RIGHT, fill_minor, "the N of /dev/nvidiaN"},
+    {"uuid", "UUID", 0, fill_uuid, "its lasting identity"},
+    {"pci_bus_id", "PCI", 0, fill_pci_bus_id, "its PCI address"},
+    {"name", "FULL_NAME", COLUMN_SHRINKS, fill_name, "the driver's name for it"},
+    {"model", "NAME", COLUMN_SHRINKS | COLUMN_TEXT_ONLY, fill_model, "the name without the brand"},
+    {"compute_capability", "CC", 0, fill_capability, "such as 8.9"},
+    {"state", "STATE", 0, fill_state, "free, leased, shared, busy or unavailable"},
+    {"reason", "REASON", COLUMN_SHRINKS, fill_reason, "why it is in that state"},
+    {"compute_mode", "MODE", 0, fill_compute_mode, "default, exclusive_process or prohibited"},
+    {"memory", "MEMORY", COLUMN_TEXT_ONLY, fill_memory, "used / total"},
+    {"memory_total", "TOTAL", COLUMN_RIGHT, fill_memory_total, "bytes in JSON, as are all sizes"},
+    {"memory_used", "USED", COLUMN_RIGHT, fill_memory_used, "memory in use"},
+    {"memory_free", "FREE", COLUMN_RIGHT, fill_memory_free, "memory that can be allocated"},
+    {"utilization", "UTIL", COLUMN_RIGHT, fill_utilization, "percent of the last second at work"},
+    {"temperature", "TEMP", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_temperature, "degrees Celsius"},
+    {"power", "POWER", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_power, "watts drawn"},
+    {"who", "WHO", COLUMN_SHRINKS | COLUMN_TEXT_ONLY | COLUMN_MAY_BE_BLANK, fill_who,
+     "user, age, and note or command"},
+    {"processes", "PIDS", COLUMN_SHRINKS, fill_processes, "the processes on it"},
+    {"leases", "LEASES", COLUMN_SHRINKS, fill_leases, "the leases on it"},
+    {0},
+};
+
+unsigned gpu_columns_need(const Table *table, bool json)
+{
+    unsigned extras = json && !table->chosen ? READ_UTILIZATION : 0;
+    for (size_t i = 0; i < table->shown_count; i++) {
+        if (table->shown[i]->fill == fill_utilization)
+            extras |= READ_UTILIZATION;
+        if (table->shown[i]->fill == fill_temperature || table->shown[i]->fill == fill_power)
+            extras |= READ_SENSORS;
+    }
+    return extras;
+}

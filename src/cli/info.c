@@ -1,0 +1,294 @@
+#include "acquire/explain.h"
+#include "cli/command.h"
+#include "model/gpu_name.h"
+#include "model/units.h"
+#include "plan/names.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef enum { AS_NUMBER, AS_BYTES, AS_MEGAHERTZ, AS_BITS, AS_FLAG } Format;
+
+/* A fact of `count` properties in a row, such as the three dimensions of a block. */
+static const struct {
+    const char *key, *label;
+    Property first;
+    int count;
+    Format format;
+} facts[] = {
+    {"clock_mhz", "GPU clock, at most", PROPERTY_CLOCK_KHZ, 1, AS_MEGAHERTZ},
+    {"memory_clock_mhz", "Memory clock", PROPERTY_MEMORY_CLOCK_KHZ, 1, AS_MEGAHERTZ},
+    {"memory_bus_width", "Memory bus width", PROPERTY_MEMORY_BUS_BITS, 1, AS_BITS},
+    {"l2_cache", "L2 cache", PROPERTY_L2_CACHE, 1, AS_BYTES},
+    {"constant_memory", "Constant memory", PROPERTY_CONSTANT_MEMORY, 1, AS_BYTES},
+    {"shared_memory_per_block", "Shared memory per block", PROPERTY_SHARED_PER_BLOCK, 1, AS_BYTES},
+    {"shared_memory_per_block_optin", "  if opted in", PROPERTY_SHARED_PER_BLOCK_OPTIN, 1,
+     AS_BYTES},
+    {"shared_memory_per_multiprocessor", "Shared memory per multiprocessor",
+     PROPERTY_SHARED_PER_MULTIPROCESSOR, 1, AS_BYTES},
+    {"registers_per_block", "Registers per block", PROPERTY_REGISTERS_PER_BLOCK, 1, AS_NUMBER},
+    {"registers_per_multiprocessor", "Registers per multiprocessor",
+     PROPERTY_REGISTERS_PER_MULTIPROCESSOR, 1, AS_NUMBER},
+    {"warp_size", "Warp size", PROPERTY_WARP_SIZE, 1, AS_NUMBER},
+    {"max_threads_per_multiprocessor", "Threads per multiprocessor",
+     PROPERTY_THREADS_PER_MULTIPROCESSOR, 1, AS_NUMBER},
+    {"max_threads_per_block", "Threads per block", PROPERTY_THREADS_PER_BLOCK, 1, AS_NUMBER},
+    {"max_block_size", "Largest block", PROPERTY_BLOCK_X, 3, AS_NUMBER},
+    {"max_grid_size", "Largest grid", PROPERTY_GRID_X, 3, AS_NUMBER},
+    {"max_texture_1d", "Largest 1D texture", PROPERTY_TEXTURE_1D, 1, AS_NUMBER},
+    {"max_texture_2d", "Largest 2D texture", PROPERTY_TEXTURE_2D_X, 2, AS_NUMBER},
+    {"max_texture_3d", "Largest 3D texture", PROPERTY_TEXTURE_3D_X, 3, AS_NUMBER},
+    {"max_texture_1d_layered", "Layered 1D texture, with layers", PROPERTY_LAYERED_1D_X, 2,
+     AS_NUMBER},
+    {"max_texture_2d_layered", "Layered 2D texture, with layers", PROPERTY_LAYERED_2D_X, 3,
+     AS_NUMBER},
+    {"max_pitch", "Largest memory pitch", PROPERTY_PITCH, 1, AS_BYTES},
+    {"texture_alignment", "Texture alignment", PROPERTY_TEXTURE_ALIGNMENT, 1, AS_BYTES},
+    {"surface_alignment", "Surface alignment", PROPERTY_SURFACE_ALIGNMENT, 1, AS_BYTES},
+    {"copy_engines", "Copy engines", PROPERTY_COPY_ENGINES, 1, AS_NUMBER},
+    {"concurrent_kernels", "Concurrent kernels", PROPERTY_CONCURRENT_KERNELS, 1, AS_FLAG},
+    {"kernel_time_limit", "Time limit on kernels", PROPERTY_KERNEL_TIME_LIMIT, 1, AS_FLAG},
+    {"integrated", "Integrated with host memory", PROPERTY_INTEGRATED, 1, AS_FLAG},
+    {"maps_host_memory", "Maps page-locked host memory", PROPERTY_MAPS_HOST_MEMORY, 1, AS_FLAG},
+    {"ecc", "ECC", PROPERTY_ECC, 1, AS_FLAG},
+    {"unified_addressing", "Unified addressing", PROPERTY_UNIFIED_ADDRESSING, 1, AS_FLAG},
+    {"managed_memory", "Managed memory", PROPERTY_MANAGED_MEMORY, 1, AS_FLAG},
+    {"compute_preemption", "Compute preemption", PROPERTY_PREEMPTION, 1, AS_FLAG},
+    {"cooperative_launch", "Cooperative launch", PROPERTY_COOPERATIVE_LAUNCH, 1, AS_FLAG},
+    {"cooperative_multi_device_launch", "  across devices", PROPERTY_COOPERATIVE_MULTI_DEVICE, 1,
+     AS_FLAG},
+};
+
+/* Each fact goes to the terminal, or into `object` for --json. */
+typedef struct {
+    json_t *object;
+    char buffer[1024];
+    Cell cell;
+} Sheet;
+
+static Cell *next_cell(Sheet *sheet)
+{
+    sheet->cell = (Cell){.text = TEXT(sheet->buffer)};
+    return &sheet->cell;
+}
+
+static void emit(Sheet *sheet, const char *key, const char *label)
+{
+    json_t *value = sheet->cell.json;
+    if (sheet->object) {
+        json_object_set_new(sheet->object, key,
+                            value ? value : json_text(sheet->buffer[0] ? sheet->buffer : NULL));
+        return;
+    }
+    json_decref(value);
+    if (label) {
+        printf("  %-34s ", label);
+        print_text(sheet->buffer[0] ? sheet->buffer : "-");
+        putchar('\n');
+    }
+}
+
+static void put_text(Sheet *sheet, const char *key, const char *label, const char *text)
+{
+    text_add(&next_cell(sheet)->text, "%s", text ? text : "");
+    emit(sheet, key, label);
+}
+
+static void put(Sheet *sheet, const char *key, const char *label, int64_t value, Format format)
+{
+    Cell *cell = next_cell(sheet);
+    if (format == AS_BYTES)
+        cell_bytes(cell, value);
+    else if (format == AS_MEGAHERTZ)
+        cell_number(cell, value == UNKNOWN ? UNKNOWN : value / 1000, " MHz");
+    else if (format != AS_FLAG)
+        cell_number(cell, value, format == AS_BITS ? " bits" : "");
+    else if (value != UNKNOWN)
+        cell_flag(cell, value);
+    emit(sheet, key, label);
+}
+
+static void put_dimensions(Sheet *sheet, const char *key, const char *label, const int64_t *values,
+                           int count)
+{
+    Cell *cell = next_cell(sheet);
+    cell->json = values[0] == UNKNOWN ? NULL : json_array();
+    for (int i = 0; cell->json && i < count; i++) {
+        json_array_append_new(cell->json, json_known(values[i]));
+        text_add(&cell->text, "%s%" PRId64, i ? " x " : "", values[i]);
+    }
+    emit(sheet, key, label);
+}
+
+static void put_driver_view(Sheet *sheet, const World *world, const Card *card, int at, int cuda)
+{
+    const Gpu *gpu = &world->snapshot->gpus[at];
+    put(sheet, "index", NULL, gpu->index, AS_NUMBER);
+    put(sheet, "mig_index", NULL, gpu->instance, AS_NUMBER);
+    put_text(sheet, "label", NULL, gpu->label);
+    put_text(sheet, "name", NULL, gpu->name);
+    put(sheet, "cuda_index", "CUDA's number here", cuda, AS_NUMBER);
+    put_text(sheet, "uuid", "UUID", gpu->uuid);
+    put_text(sheet, "pci_bus_id", "PCI address", gpu->pci_bus_id);
+    put(sheet, "minor", "Minor number (/dev/nvidiaN)", gpu->minor, AS_NUMBER);
+    put_text(sheet, "state", "State", card_state_name(card_state(card)));
+    Cell *reason = next_cell(sheet);
+    if (card_state(card) != STATE_FREE)
+        explain_card(&reason->text, world, card, at, NO_USER);
+    emit(sheet, "reason", reason->text.length ? "" : NULL);
+    put_text(sheet, "compute_mode", "Compute mode", compute_mode_name(gpu->mode));
+    put(sheet, "persistence_mode", "Persistence mode", gpu->persistent, AS_FLAG);
+    cell_number(next_cell(sheet), gpu->temperature, " C");
+    emit(sheet, "temperature", "Temperature");
+    put(sheet, "memory_total", "Memory, as nvidia-smi counts it", gpu->memory_total, AS_BYTES);
+    put(sheet, "memory_used", "  in use", gpu->memory_used, AS_BYTES);
+}
+
+static void put_peers(Sheet *sheet, const Snapshot *snapshot, const CudaDevices *all,
+                      const CudaDevice *device)
+{
+    Cell *cell = next_cell(sheet);
+    cell->json = device->uuid[0] ? json_array() : NULL;
+    FOR_EACH_GPU (number, device->peers) {
+        int peer = cuda_device_gpu(&all->devices[number], snapshot);
+        if (peer == UNKNOWN)
+            continue;
+        json_array_append_new(cell->json, json_integer(snapshot->gpus[peer].index));
+        text_separate(&cell->text, ",");
+        text_add(&cell->text, "%s", snapshot->gpus[peer].label);
+    }
+    if (cell->json && !cell->text.length)
+        text_add(&cell->text, "none");
+    emit(sheet, "peers", "Peer access to GPUs");
+}
+
+static void put_cuda_view(Sheet *sheet, const Gpu *gpu, const CudaDevice *device)
+{
+    const int64_t *values = device->values;
+    int capability =
+        values[PROPERTY_CAPABILITY_MAJOR] == UNKNOWN
+            ? gpu->capability
+            : (int)(values[PROPERTY_CAPABILITY_MAJOR] * 10 + values[PROPERTY_CAPABILITY_MINOR]);
+    int64_t cores = cores_per_multiprocessor(capability), units = values[PROPERTY_MULTIPROCESSORS];
+    put(sheet, "cuda_memory_total", "Memory, as CUDA counts it", device->memory, AS_BYTES);
+    Cell *cell = next_cell(sheet);
+    if (capability != UNKNOWN)
+        text_add(&cell->text, "%d.%d", capability / 10, capability % 10);
+    emit(sheet, "compute_capability", "Compute capability");
+    put(sheet, "multiprocessors", "Multiprocessors", units, AS_NUMBER);
+    put(sheet, "cores_per_multiprocessor", "CUDA cores per multiprocessor", cores, AS_NUMBER);
+    put(sheet, "cores", "CUDA cores",
+        cores == UNKNOWN || units == UNKNOWN ? UNKNOWN : cores * units, AS_NUMBER);
+    for (size_t i = 0; i < LENGTH(facts); i++) {
+        const int64_t *first = &values[facts[i].first];
+        if (facts[i].count == 1)
+            put(sheet, facts[i].key, facts[i].label, *first, facts[i].format);
+        else
+            put_dimensions(sheet, facts[i].key, facts[i].label, first, facts[i].count);
+    }
+}
+
+static bool find_device(const CudaDevices *all, const Snapshot *snapshot, int gpu,
+                        CudaDevice *found)
+{
+    for (int i = 0; i < all->count; i++)
+        if (cuda_device_gpu(&all->devices[i], snapshot) == gpu) {
+            *found = all->devices[i];
+            return true;
+        }
+    return false;
+}
+
+/* With no mask CUDA shows few MIG instances, so each of the others needs a question of its own. */
+static CudaDevice describe(Machine *machine, const CudaDevices *all, int at)
+{
+    const Gpu *gpu = &machine->snapshot->gpus[at];
+    CudaDevice device = {.memory = UNKNOWN};
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        device.values[i] = UNKNOWN;
+    if (find_device(all, machine->snapshot, at, &device) || gpu->instance == UNKNOWN || !all->count)
+        return device;
+    CudaDevices *alone = allocate(1, sizeof *alone);
+    Error error;
+    if (driver_ask_cuda(&machine->driver.deadline, &(CudaQuestion){gpu->uuid, NULL, true}, alone,
+                        &error))
+        find_device(alone, machine->snapshot, at, &device);
+    else
+        say("GPU %s: %s", gpu->label, error.message);
+    free(alone);
+    return device;
+}
+
+static json_t *begin_output(const Snapshot *snapshot, bool json)
+{
+    char cuda[32] = "";
+    if (snapshot->cuda_version != UNKNOWN)
+        snprintf(cuda, sizeof cuda, "%d.%d", snapshot->cuda_version / 1000,
+                 snapshot->cuda_version % 1000 / 10);
+    const char *driver = snapshot->driver_version;
+    if (json)
+        return json_pack("{si,so,so,s[]}", "schema", 1, "driver_version",
+                         json_text(*driver ? driver : NULL), "cuda_version",
+                         json_text(*cuda ? cuda : NULL), "gpus");
+    printf("Driver ");
+    print_text(*driver ? driver : "-");
+    printf(", for CUDA up to %s\n", *cuda ? cuda : "-");
+    return NULL;
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    const char *devices = argument(arguments, "devices");
+    GpuList named;
+    Error error;
+    if (!gpu_names_check("-g", devices, &error) || !machine_survey(machine, READ_SENSORS, &error) ||
+        !machine_find_gpus(machine, "-g", devices, &named, &error))
+        return command_fail(arguments, &error);
+    CudaDevices *all = allocate(1, sizeof *all);
+    MaskReading view = {0};
+    bool whole = driver_ask_cuda(&machine->driver.deadline, &(CudaQuestion){.properties = true},
+                                 all, &error) &&
+                 machine_read_mask(machine, true, &view, &error);
+
+    World world = machine_world(machine);
+    Card cards[MAX_GPUS];
+    cards_assess(&world, NULL, cards);
+    json_t *document = begin_output(world.snapshot, argument(arguments, "json"));
+    for (int i = 0; i < named.count; i++) {
+        int at = named.at[i];
+        const Gpu *gpu = &world.snapshot->gpus[at];
+        Sheet sheet = {.object = document ? json_object() : NULL};
+        if (document) {
+            json_array_append_new(json_object_get(document, "gpus"), sheet.object);
+        } else {
+            printf("\nGPU %s: ", gpu->label);
+            print_text(gpu->name[0] ? gpu->name : "-");
+            putchar('\n');
+        }
+        put_driver_view(&sheet, &world, &cards[at], at, list_find(&view.gpus, at));
+        CudaDevice device = describe(machine, all, at);
+        if (document || device.uuid[0]) {
+            put_cuda_view(&sheet, gpu, &device);
+            put_peers(&sheet, world.snapshot, all, &device);
+        }
+    }
+    if (document)
+        print_json(document);
+    free(all);
+    fflush(stdout);
+    return whole ? EXIT_SUCCESS : command_fail(arguments, &error);
+}
+
+static const Option options[] = {{"devices", 'g', "LIST", "only these GPUs"}, OPTION_JSON, {0}};
+
+const Command command_info = {
+    .name = "info",
+    .summary = "show each GPU's properties, as CUDA's deviceQuery does",
+    .usage = "[OPTIONS]",
+    .description = "Shows what the driver and CUDA tell of each GPU, whatever your mask. It needs "
+                   "no\ntoolkit, and makes no context, so it disturbs nobody's job.",
+    .examples = "gpuset info -g 1\n"
+                "gpuset info --json",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,105 @@
+#include "cli/command.h"
+#include "cli/gpu_columns.h"
+#include "model/gpu_name.h"
+#include "plan/names.h"
+
+#include <stdlib.h>
+
+/* What CUDA would number in the caller's environment. The list is still worth having without it. */
+static GpuList read_cuda_view(Machine *machine)
+{
+    MaskReading reading = {0};
+    Error error;
+    if (machine->snapshot->gpu_count > 0 && !machine_read_mask(machine, true, &reading, &error)) {
+        say("%s", error.message);
+    } else if (reading.fault != MASK_WHOLE && reading.fault != MASK_EMPTY) {
+        char buffer[256];
+        Text fault = TEXT(buffer);
+        text_add_mask_fault(&fault, &reading);
+        say("%s%s; mend or unset it",
+            reading.fault == MASK_BAD_ORDER ? "" : "in CUDA_VISIBLE_DEVICES, ", buffer);
+    }
+    return reading.gpus;
+}
+
+static bool shows_cuda_index(const Table *table)
+{
+    for (size_t i = 0; i < table->shown_count; i++)
+        if (same(table->shown[i]->key, "cuda_index"))
+            return true;
+    return false;
+}
+
+static void print_document(const Snapshot *snapshot, json_t *gpus)
+{
+    char buffer[256];
+    Text host = TEXT(buffer);
+    text_add_host(&host);
+    json_t *document = json_document();
+    json_object_set_new(document, "host", json_text(buffer));
+    json_object_set_new(document, "driver_version",
+                        json_text(snapshot->driver_version[0] ? snapshot->driver_version : NULL));
+    json_object_set_new(document, "gpus", gpus);
+    print_json(document);
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    const char *devices = argument(arguments, "devices");
+    bool json = argument(arguments, "json");
+    Table table;
+    GpuList named;
+    Error error;
+    if (!table_choose(&table, gpu_columns, GPU_DEFAULT_COLUMNS, argument(arguments, "output"),
+                      &error) ||
+        !gpu_names_check("-g", devices, &error) ||
+        !machine_survey(machine, gpu_columns_need(&table, json), &error) ||
+        !machine_find_gpus(machine, "-g", devices, &named, &error))
+        return command_fail(arguments, &error);
+    table.no_header = argument(arguments, "no-header");
+
+    GpuList cuda_view = shows_cuda_index(&table) ? read_cuda_view(machine) : (GpuList){0};
+    World world = machine_world(machine);
+    Card cards[MAX_GPUS];
+    cards_assess(&world, NULL, cards);
+    GpuRow rows[MAX_GPUS];
+    size_t count = 0;
+    GpuSet listed = 0;
+    for (int i = 0; i < named.count; i++) {
+        GpuSet gpus = with_instances(world.snapshot, gpu_bit(named.at[i]));
+        if (gpus_count(gpus) > 1) /* a card is listed as its MIG instances */
+            gpus &= ~gpu_bit(named.at[i]);
+        FOR_EACH_GPU (gpu, gpus & ~listed)
+            rows[count++] = (GpuRow){&world, &cards[gpu], gpu, list_find(&cuda_view, gpu)};
+        listed |= gpus;
+    }
+    if (json)
+        print_document(world.snapshot, table_json(&table, rows, sizeof rows[0], count));
+    else
+        table_print(&table, rows, sizeof rows[0], count);
+    if (count == 0)
+        say("the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
+    return EXIT_SUCCESS;
+}
+
+static const Option options[] = {
+    {"devices", 'g', "LIST", "only these GPUs"},
+    {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
+    {"no-header", 0, NULL, "leave out the headings"},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_ls = {
+    .name = "ls",
+    .summary = "list the GPUs and who is on them (the default)",
+    .usage = "[OPTIONS]",
+    .description = "Lists the GPUs with both numberings: GPU is nvidia-smi's number, and CUDA is "
+                   "what\na program started from this shell would call it. '-' means unknown.",
+    .examples = "gpuset\n"
+                "gpuset ls -o +temperature,power\n"
+                "gpuset ls -g cuda:0 -o index,uuid --no-header",
+    .options = options,
+    .columns = gpu_columns,
+    .run = run,
+};

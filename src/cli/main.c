@@ -1,0 +1,98 @@
+#include "cli/command.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+extern const Command command_ls, command_info, command_run;
+
+const Command *const commands[] = {&command_ls, &command_info, &command_run, NULL};
+
+static void print_overview(void)
+{
+    printf("Usage: gpuset [COMMAND] [OPTIONS]\n\n"
+           "Puts a job on the right GPU of a shared machine, and shows who is on which.\n"
+           "GPU numbers are always nvidia-smi's.\n\nCommands:\n");
+    for (const Command *const *command = commands; *command; command++)
+        printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+    printf("\nExamples:\n"
+           "  gpuset                            who is on which GPU\n"
+           "  gpuset run -- python train.py     take a free GPU, or wait for one\n"
+           "  gpuset run -g 1 -- ./solver       run on nvidia-smi's GPU 1\n\n"
+           "See 'gpuset COMMAND --help' and gpuset(1). 'gpuset --version' shows the version.\n");
+}
+
+static const Command *find_command(const char *name)
+{
+    for (const Command *const *command = commands; *command; command++)
+        if (same((*command)->name, name))
+            return *command;
+    say("there is no command '%.80s'; to run a program write 'gpuset run -- %.80s', or see 'gpuset "
+        "--help'",
+        name, name);
+    return NULL;
+}
+
+/* So that no file of ours takes the number of a closed stream, and gets its messages. */
+static void guard_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+static void note_slow_driver(void)
+{
+    say("the NVIDIA driver is slow to answer (as it is without persistence mode); still waiting");
+}
+
+static int run_command(const Command *command, int argc, char **argv)
+{
+    Arguments arguments;
+    Error error;
+    if (!arguments_parse(command, argc, argv, &arguments, &error))
+        return command_fail(&arguments, &error);
+    if (argument(&arguments, "help")) {
+        command_print_help(command);
+        return EXIT_SUCCESS;
+    }
+    Machine machine;
+    int status =
+        machine_open(&machine, argument(&arguments, "quiet") ? NULL : note_slow_driver, &error)
+            ? command->run(&arguments, &machine)
+            : command_fail(&arguments, &error);
+    fflush(stdout); /* the reader need not wait while the driver closes */
+    machine_close(&machine);
+    return status;
+}
+
+static int dispatch(int argc, char **argv, const Command **command)
+{
+    const char *first = argc > 1 ? argv[1] : "-";
+    if (same(first, "--version") || same(first, "-V")) {
+        printf("gpuset %s\n", GPUSET_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (same(first, "--help") || same(first, "-h") || (same(first, "help") && argc == 2)) {
+        print_overview();
+        return EXIT_SUCCESS;
+    }
+    bool named = first[0] != '-';
+    *command = find_command(same(first, "help") ? argv[2] : named ? first : "ls");
+    if (!*command)
+        return EXIT_USAGE;
+    if (!same(first, "help"))
+        return run_command(*command, argc - named, argv + named);
+    command_print_help(*command);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    guard_standard_streams();
+    const Command *command = NULL;
+    int status = dispatch(argc, argv, &command);
+    if (!output_finish() && status == EXIT_SUCCESS)
+        return command && command->launches ? EXIT_LAUNCHER_FAILED : EXIT_FAILURE;
+    return status;
+}

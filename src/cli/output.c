@@ -1,0 +1,130 @@
+#include "cli/output.h"
+#include "host/identity.h"
+#include "model/files.h"
+#include "model/snapshot.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+
+enum { ESCAPED_SIZE = 4 * 4096 };
+
+static bool live_line_shown;
+
+void say(const char *format, ...)
+{
+    char raw[2 * MESSAGE_SIZE], buffer[ESCAPED_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+    Text line = TEXT(buffer);
+    text_add(&line, "%sgpuset: ", live_line_shown ? ERASE_LINE : "");
+    text_add_printable(&line, raw);
+    text_add(&line, "\n");
+    live_line_shown = false;
+    write_all(STDERR_FILENO, buffer, line.length);
+}
+
+void live_line_show(const char *raw)
+{
+    char buffer[ESCAPED_SIZE];
+    Text line = TEXT(buffer);
+    text_add(&line, ERASE_LINE);
+    text_add_printable(&line, raw);
+    text_shorten(buffer + strlen(ERASE_LINE), terminal_width(STDERR_FILENO) - 1);
+    live_line_shown = write_all(STDERR_FILENO, buffer, strlen(buffer));
+}
+
+void live_line_clear(void)
+{
+    if (live_line_shown)
+        write_all(STDERR_FILENO, ERASE_LINE, strlen(ERASE_LINE));
+    live_line_shown = false;
+}
+
+bool is_terminal(int fd)
+{
+    const char *type = getenv("TERM");
+    return isatty(fd) && !(type && same(type, "dumb"));
+}
+
+bool wants_colour(int fd)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return is_terminal(fd) && !(refusal && *refusal);
+}
+
+int terminal_width(int fd)
+{
+    struct winsize size;
+    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void print_text(const char *raw)
+{
+    char buffer[ESCAPED_SIZE];
+    Text text = TEXT(buffer);
+    text_add_printable(&text, raw);
+    fputs(buffer, stdout);
+}
+
+json_t *json_text(const char *raw)
+{
+    if (!raw)
+        return json_null();
+    char buffer[ESCAPED_SIZE];
+    Text text = TEXT(buffer);
+    text_add_unicode(&text, raw);
+    return json_string(buffer);
+}
+
+json_t *json_known(int64_t number)
+{
+    return number == UNKNOWN ? json_null() : json_integer(number);
+}
+
+json_t *json_user(uid_t uid)
+{
+    char buffer[256];
+    Text name = TEXT(buffer);
+    if (uid == NO_USER)
+        return json_null();
+    text_add_user(&name, uid);
+    return json_text(buffer);
+}
+
+json_t *json_document(void)
+{
+    return json_pack("{si}", "schema", 1);
+}
+
+void print_json(json_t *document)
+{
+    /* ASCII, or C1 control characters would reach the terminal as they are. */
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    putchar('\n');
+    json_decref(document);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) {
+        say("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+bool output_finish(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    say("cannot write the output: %s", strerror(errno));
+    return false;
+}

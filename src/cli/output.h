@@ -1,0 +1,39 @@
+/* Messages, terminals and JSON values. Users' text is made harmless here. */
+#pragma once
+
+#include "model/error.h"
+#include "model/text.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* "gpuset: ..." on stderr, in one write. Takes away the live line first. */
+void say(const char *format, ...) PRINTF_LIKE(1);
+
+/* One line on stderr that each call overwrites. Only for a terminal. */
+void live_line_show(const char *raw);
+void live_line_clear(void);
+
+bool is_terminal(int fd); /* one that can move its cursor */
+bool wants_colour(int fd);
+int terminal_width(int fd); /* 80 if it does not tell */
+
+/* Prints raw text to stdout with its control characters escaped. */
+void print_text(const char *raw);
+
+/* null for NULL, and for UNKNOWN. */
+json_t *json_text(const char *raw);
+json_t *json_known(int64_t number);
+json_t *json_user(uid_t uid);
+
+/* {"schema": 1} */
+json_t *json_document(void);
+
+/* Prints a document and frees it. */
+void print_json(json_t *document);
+
+/* Zeroed memory, or the end of the program. */
+void *allocate(size_t count, size_t size);
+
+/* Flushes stdout. Says so and returns false if any output was lost. */
+bool output_finish(void);

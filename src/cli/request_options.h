@@ -1,0 +1,22 @@
+/* REQUEST on the command line, and telling the user how it fares. */
+#pragma once
+
+#include "acquire/acquire.h"
+#include "cli/command.h"
+
+extern const Option request_options[];
+
+bool request_from_arguments(const Arguments *arguments, Request *request, Error *error);
+
+/* Shows the wait on stderr: one live line on a terminal, and each new reason in a log. */
+Observer wait_observer(const Arguments *arguments);
+
+/* "GPU 0 (RTX 2080 Ti)", or "GPUs 1,2 (H100)". */
+void text_add_grant(Text *text, const Snapshot *snapshot, const Grant *grant);
+
+/* "GPU 0 (RTX 2080 Ti) is device 0 in job 6120", unless -q was given. */
+void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant,
+                    const char *where);
+
+/* What --dry-run prints: the choice on stderr, and the variables on stdout. */
+void print_dry_run(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant);

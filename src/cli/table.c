@@ -1,0 +1,209 @@
+#include "cli/table.h"
+#include "host/identity.h"
+#include "model/snapshot.h"
+#include "model/units.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum { CELL_SIZE = 2048, GAP = 2, NARROWEST = 12, PIPE_WIDTH = 80 };
+
+typedef struct {
+    char *text; /* printable */
+    Colour colour;
+} Shown;
+
+static bool add_column(Table *table, const char *name, size_t length, Error *error)
+{
+    char buffer[600];
+    Text keys = TEXT(buffer);
+    for (const Column *column = table->columns; column->key; column++) {
+        const char *names[] = {column->key, column->heading};
+        for (size_t i = 0; i < LENGTH(names); i++) {
+            if (strlen(names[i]) != length || strncasecmp(names[i], name, length) != 0)
+                continue;
+            if (table->shown_count == MOST_COLUMNS)
+                return fail(error, ERROR_USAGE, "-o: name at most %d columns", MOST_COLUMNS);
+            table->shown[table->shown_count++] = column;
+            return true;
+        }
+        text_separate(&keys, ", ");
+        text_add(&keys, "%s", column->key);
+    }
+    return fail(error, ERROR_USAGE, "-o: there is no column '%.*s'; choose from %s",
+                (int)smaller((int64_t)length, 80), name, buffer);
+}
+
+static bool add_columns(Table *table, const char *list, Error *error)
+{
+    for (;; list++) {
+        list += strspn(list, " ");
+        size_t length = strcspn(list, ",");
+        if (!add_column(table, list, length, error))
+            return false;
+        list += length;
+        if (!*list)
+            return true;
+    }
+}
+
+bool table_choose(Table *table, const Column *columns, const char *defaults, const char *list,
+                  Error *error)
+{
+    *table = (Table){.columns = columns, .chosen = list != NULL};
+    if ((!list || *list == '+') && !add_columns(table, defaults, error))
+        return false;
+    return !list || add_columns(table, list + (*list == '+'), error);
+}
+
+static Shown show(const char *raw, Colour colour)
+{
+    char buffer[CELL_SIZE];
+    Text text = TEXT(buffer);
+    text_add_printable(&text, raw);
+    return (Shown){memcpy(allocate(text.length + 1, 1), buffer, text.length), colour};
+}
+
+static Shown show_cell(const Column *column, const void *row)
+{
+    char buffer[CELL_SIZE];
+    Cell cell = {.text = TEXT(buffer)};
+    column->fill(row, &cell);
+    json_decref(cell.json);
+    return show(buffer[0] || column->flags & COLUMN_MAY_BE_BLANK ? buffer : "-", cell.colour);
+}
+
+/* Takes a column at a time from the widest that may shrink. The last counts as half as wide: it
+ * tells the most, so the others give way first. */
+static void fit(const Table *table, int *widths, int limit)
+{
+    int total = GAP * ((int)table->shown_count - 1);
+    for (size_t i = 0; i < table->shown_count; i++)
+        total += widths[i];
+    for (; total > limit; total--) {
+        int *widest = NULL, most = 0;
+        for (size_t i = 0; i < table->shown_count; i++) {
+            int weight = i + 1 == table->shown_count ? widths[i] : 2 * widths[i];
+            if (table->shown[i]->flags & COLUMN_SHRINKS && widths[i] > NARROWEST && weight > most) {
+                widest = &widths[i];
+                most = weight;
+            }
+        }
+        if (!widest)
+            return;
+        --*widest;
+    }
+}
+
+static void print_line(const Table *table, Shown *line, const int *widths, bool coloured)
+{
+    static const char *const codes[] = {"", "\033[31m", "\033[32m", "\033[33m", "\033[36m"};
+    int owed = 0; /* spaces are written late, so that no line ends in them */
+    for (size_t i = 0; i < table->shown_count; i++) {
+        text_shorten(line[i].text, widths[i]);
+        int padding = widths[i] - text_width(line[i].text);
+        bool right = table->shown[i]->flags & COLUMN_RIGHT && table->shown_count > 1;
+        bool painted = coloured && line[i].colour != COLOUR_NONE;
+        owed += right ? padding : 0;
+        if (line[i].text[0]) {
+            printf("%*s%s%s%s", owed, "", painted ? codes[line[i].colour] : "", line[i].text,
+                   painted ? "\033[0m" : "");
+            owed = 0;
+        }
+        owed += GAP + (right ? 0 : padding);
+    }
+    putchar('\n');
+}
+
+void table_print(const Table *table, const void *rows, size_t row_size, size_t count)
+{
+    size_t across = table->shown_count, first = table->no_header;
+    Shown *cells = allocate((count + 1) * across, sizeof *cells);
+    int widths[MOST_COLUMNS] = {0};
+    for (size_t line = first; line <= count; line++)
+        for (size_t i = 0; i < across; i++) {
+            Shown *cell = &cells[line * across + i];
+            *cell = line ? show_cell(table->shown[i], (const char *)rows + (line - 1) * row_size)
+                         : show(table->shown[i]->heading, COLOUR_NONE);
+            widths[i] = (int)larger(widths[i], text_width(cell->text));
+        }
+    /* Columns that a script names are never cut. */
+    if (isatty(STDOUT_FILENO))
+        fit(table, widths, terminal_width(STDOUT_FILENO));
+    else if (!table->chosen)
+        fit(table, widths, PIPE_WIDTH);
+    bool coloured = wants_colour(STDOUT_FILENO);
+    for (size_t line = first; line <= count; line++)
+        print_line(table, &cells[line * across], widths, coloured);
+    for (size_t i = 0; i < (count + 1) * across; i++)
+        free(cells[i].text);
+    free(cells);
+}
+
+static void add_value(json_t *object, const Column *column, const void *row)
+{
+    char buffer[CELL_SIZE];
+    Cell cell = {.text = TEXT(buffer)};
+    column->fill(row, &cell);
+    json_object_set_new(object, column->key,
+                        cell.json ? cell.json : json_text(buffer[0] ? buffer : NULL));
+}
+
+json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t line = 0; line < count; line++) {
+        const void *row = (const char *)rows + line * row_size;
+        json_t *object = json_object();
+        for (size_t i = 0; table->chosen && i < table->shown_count; i++)
+            add_value(object, table->shown[i], row);
+        for (const Column *column = table->columns; !table->chosen && column->key; column++)
+            if (!(column->flags & COLUMN_TEXT_ONLY))
+                add_value(object, column, row);
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
+void table_print_help(const Column *columns)
+{
+    printf("\nColumns (also the keys of --json):\n");
+    for (const Column *column = columns; column->key; column++)
+        printf("  %-20s %s\n", column->key, column->help);
+}
+
+void cell_number(Cell *cell, int64_t number, const char *unit)
+{
+    cell->json = json_known(number);
+    if (number != UNKNOWN)
+        text_add(&cell->text, "%" PRId64 "%s", number, unit);
+}
+
+void cell_bytes(Cell *cell, int64_t bytes)
+{
+    cell->json = json_known(bytes);
+    if (bytes != UNKNOWN)
+        text_add_size(&cell->text, bytes);
+}
+
+void cell_span(Cell *cell, int64_t span)
+{
+    if (span == UNKNOWN)
+        return;
+    cell->json = json_integer(larger(span, 0) / SECOND);
+    text_add_time(&cell->text, span / SECOND * SECOND);
+}
+
+void cell_flag(Cell *cell, bool flag)
+{
+    cell->json = json_boolean(flag);
+    text_add(&cell->text, flag ? "yes" : "no");
+}
+
+void cell_user(Cell *cell, uid_t uid)
+{
+    if (uid != NO_USER)
+        text_add_user(&cell->text, uid);
+}

@@ -1,0 +1,52 @@
+/* One declaration of columns drives the text, -o, --json and the help. */
+#pragma once
+
+#include "cli/output.h"
+
+typedef enum { COLOUR_NONE, COLOUR_RED, COLOUR_GREEN, COLOUR_YELLOW, COLOUR_CYAN } Colour;
+
+typedef struct {
+    Text text;    /* raw; left empty, it shows as "-" */
+    json_t *json; /* left NULL, it is the text, or null if that is empty */
+    Colour colour;
+} Cell;
+
+enum {
+    COLUMN_RIGHT = 1,
+    COLUMN_SHRINKS = 2,   /* may be cut to fit the terminal */
+    COLUMN_TEXT_ONLY = 4, /* in JSON only if -o names it */
+    COLUMN_MAY_BE_BLANK = 8,
+};
+
+typedef struct {
+    const char *key; /* in JSON and for -o; NULL ends the array */
+    const char *heading;
+    unsigned flags;
+    void (*fill)(const void *row, Cell *cell);
+    const char *help;
+} Column;
+
+enum { MOST_COLUMNS = 48 };
+
+typedef struct {
+    const Column *columns;
+    const Column *shown[MOST_COLUMNS];
+    size_t shown_count;
+    bool chosen; /* by -o */
+    bool no_header;
+} Table;
+
+/* `list` is the argument of -o, or NULL. One that starts with + adds to `defaults`. */
+bool table_choose(Table *table, const Column *columns, const char *defaults, const char *list,
+                  Error *error);
+
+void table_print(const Table *table, const void *rows, size_t row_size, size_t count);
+json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t count);
+void table_print_help(const Column *columns);
+
+/* Each leaves the cell empty for UNKNOWN. */
+void cell_number(Cell *cell, int64_t number, const char *unit);
+void cell_bytes(Cell *cell, int64_t bytes);
+void cell_span(Cell *cell, int64_t span); /* whole seconds in JSON */
+void cell_flag(Cell *cell, bool flag);
+void cell_user(Cell *cell, uid_t uid);

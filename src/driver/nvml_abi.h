@@ -1,0 +1,104 @@
+/* The part of NVML's binary interface that gpuset uses, so that building needs no toolkit.
+ * tests/abi holds each line of it against NVIDIA's header. */
+#pragma once
+
+typedef struct NvmlDeviceOpaque *NvmlDevice;
+
+enum {
+    NV_SUCCESS = 0,
+    NV_ERROR_NOT_SUPPORTED = 3,
+    NV_ERROR_NO_PERMISSION = 4,
+    NV_ERROR_NOT_FOUND = 6,
+    NV_ERROR_INSUFFICIENT_SIZE = 7,
+    NV_ERROR_DRIVER_NOT_LOADED = 9,
+    NV_ERROR_FUNCTION_NOT_FOUND = 13,
+    NV_ERROR_GPU_IS_LOST = 15,
+    NV_ERROR_RESET_REQUIRED = 16,
+    NV_ERROR_OPERATING_SYSTEM = 17,
+    NV_ERROR_LIB_RM_VERSION_MISMATCH = 18,
+
+    NV_COMPUTEMODE_DEFAULT = 0,
+    NV_COMPUTEMODE_PROHIBITED = 2,
+    NV_CLOCK_SM = 1,
+    NV_TEMPERATURE_GPU = 0,
+    NV_NVLINK_DEVICE_TYPE_SWITCH = 2,
+
+    NV_TOPOLOGY_INTERNAL = 0,
+    NV_TOPOLOGY_SINGLE = 10,
+    NV_TOPOLOGY_MULTIPLE = 20,
+    NV_TOPOLOGY_HOSTBRIDGE = 30,
+    NV_TOPOLOGY_NODE = 40,
+    NV_TOPOLOGY_SYSTEM = 50,
+};
+
+#define NV_MEMORY_V2 0x02000028U
+#define NV_NOT_AVAILABLE (~0ULL)
+
+typedef struct {
+    char busIdLegacy[16];
+    unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
+    char busId[32];
+} NvmlPci;
+
+typedef struct {
+    unsigned long long total, free, used;
+} NvmlMemoryV1;
+
+typedef struct {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+} NvmlMemoryV2;
+
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+} NvmlProcessV1;
+
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+    unsigned gpuInstanceId, computeInstanceId;
+} NvmlProcessV2;
+
+typedef struct {
+    unsigned gpu, memory;
+} NvmlUtilization;
+
+/* Every function returns an int status. The _v3 process calls are left out on purpose: drivers
+ * 535.43 to 535.86 write larger records from them, and _v2 tells as much. */
+#define NVML_FUNCTIONS(X)                                                                          \
+    X(nvmlInit_v2, (void))                                                                         \
+    X(nvmlSystemGetDriverVersion, (char *, unsigned))                                              \
+    X(nvmlSystemGetNVMLVersion, (char *, unsigned))                                                \
+    X(nvmlSystemGetCudaDriverVersion, (int *))                                                     \
+    X(nvmlDeviceGetCount_v2, (unsigned *))                                                         \
+    X(nvmlDeviceGetHandleByIndex_v2, (unsigned, NvmlDevice *))                                     \
+    X(nvmlDeviceGetUUID, (NvmlDevice, char *, unsigned))                                           \
+    X(nvmlDeviceGetName, (NvmlDevice, char *, unsigned))                                           \
+    X(nvmlDeviceGetPciInfo_v3, (NvmlDevice, NvmlPci *))                                            \
+    X(nvmlDeviceGetPciInfo_v2, (NvmlDevice, NvmlPci *))                                            \
+    X(nvmlDeviceGetMinorNumber, (NvmlDevice, unsigned *))                                          \
+    X(nvmlDeviceGetCudaComputeCapability, (NvmlDevice, int *, int *))                              \
+    X(nvmlDeviceGetNumGpuCores, (NvmlDevice, unsigned *))                                          \
+    X(nvmlDeviceGetMaxClockInfo, (NvmlDevice, unsigned, unsigned *))                               \
+    X(nvmlDeviceGetComputeMode, (NvmlDevice, unsigned *))                                          \
+    X(nvmlDeviceGetMemoryInfo, (NvmlDevice, NvmlMemoryV1 *))                                       \
+    X(nvmlDeviceGetMemoryInfo_v2, (NvmlDevice, NvmlMemoryV2 *))                                    \
+    X(nvmlDeviceGetComputeRunningProcesses, (NvmlDevice, unsigned *, NvmlProcessV1 *))             \
+    X(nvmlDeviceGetComputeRunningProcesses_v2, (NvmlDevice, unsigned *, NvmlProcessV2 *))          \
+    X(nvmlDeviceGetGraphicsRunningProcesses, (NvmlDevice, unsigned *, NvmlProcessV1 *))            \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v2, (NvmlDevice, unsigned *, NvmlProcessV2 *))         \
+    X(nvmlDeviceGetMPSComputeRunningProcesses_v2, (NvmlDevice, unsigned *, NvmlProcessV2 *))       \
+    X(nvmlDeviceGetDisplayActive, (NvmlDevice, unsigned *))                                        \
+    X(nvmlDeviceGetUtilizationRates, (NvmlDevice, NvmlUtilization *))                              \
+    X(nvmlDeviceGetTemperature, (NvmlDevice, unsigned, unsigned *))                                \
+    X(nvmlDeviceGetPowerUsage, (NvmlDevice, unsigned *))                                           \
+    X(nvmlDeviceGetPersistenceMode, (NvmlDevice, unsigned *))                                      \
+    X(nvmlDeviceGetMigMode, (NvmlDevice, unsigned *, unsigned *))                                  \
+    X(nvmlDeviceGetMaxMigDeviceCount, (NvmlDevice, unsigned *))                                    \
+    X(nvmlDeviceGetMigDeviceHandleByIndex, (NvmlDevice, unsigned, NvmlDevice *))                   \
+    X(nvmlDeviceGetGpuInstanceId, (NvmlDevice, unsigned *))                                        \
+    X(nvmlDeviceGetTopologyCommonAncestor, (NvmlDevice, NvmlDevice, unsigned *))                   \
+    X(nvmlDeviceGetNvLinkState, (NvmlDevice, unsigned, unsigned *))                                \
+    X(nvmlDeviceGetNvLinkRemotePciInfo_v2, (NvmlDevice, unsigned, NvmlPci *))                      \
+    X(nvmlDeviceGetNvLinkRemoteDeviceType, (NvmlDevice, unsigned, unsigned *))

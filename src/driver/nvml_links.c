@@ -1,0 +1,85 @@
+/* How the cards are joined: NVLink, NVSwitch and PCIe. */
+#include "driver/nvml.h"
+
+enum { MOST_NVLINKS = 36 };
+
+static PciPath read_path(const Nvml *nvml, int a, int b)
+{
+    unsigned level;
+    if (NVML_CALL(nvml, nvmlDeviceGetTopologyCommonAncestor, nvml->devices[a], nvml->devices[b],
+                  &level) != NV_SUCCESS)
+        return PATH_UNKNOWN;
+    switch (level) {
+    case NV_TOPOLOGY_INTERNAL:
+        return PATH_BOARD;
+    case NV_TOPOLOGY_SINGLE:
+        return PATH_SWITCH;
+    case NV_TOPOLOGY_MULTIPLE:
+        return PATH_SWITCHES;
+    case NV_TOPOLOGY_HOSTBRIDGE:
+        return PATH_HOST_BRIDGE;
+    case NV_TOPOLOGY_NODE:
+        return PATH_NUMA_NODE;
+    case NV_TOPOLOGY_SYSTEM:
+        return PATH_SYSTEM;
+    default:
+        return PATH_UNKNOWN;
+    }
+}
+
+static int card_at(const Snapshot *snapshot, GpuSet cards, const NvmlPci *pci)
+{
+    FOR_EACH_GPU (card, cards) {
+        const PciAddress *address = &snapshot->gpus[card].pci;
+        if (address->domain == pci->domain && address->bus == pci->bus &&
+            address->device == pci->device)
+            return card;
+    }
+    return UNKNOWN;
+}
+
+/* Counts a card's direct links into the snapshot, and returns how many lead to a switch. */
+static int read_nvlinks(const Nvml *nvml, Snapshot *snapshot, GpuSet cards, int card)
+{
+    NvmlDevice device = nvml->devices[card];
+    int switched = 0;
+    for (unsigned link = 0; link < MOST_NVLINKS; link++) {
+        unsigned active = 0, type = 0;
+        NvmlPci remote;
+        if (NVML_CALL(nvml, nvmlDeviceGetNvLinkState, device, link, &active) != NV_SUCCESS)
+            break;
+        if (!active)
+            continue;
+        /* A card's links all lead to switches, or none does. */
+        if (!switched)
+            NVML_CALL(nvml, nvmlDeviceGetNvLinkRemoteDeviceType, device, link, &type);
+        if (switched || type == NV_NVLINK_DEVICE_TYPE_SWITCH) {
+            switched++;
+        } else if (NVML_CALL(nvml, nvmlDeviceGetNvLinkRemotePciInfo_v2, device, link, &remote) ==
+                   NV_SUCCESS) {
+            int peer = card_at(snapshot, cards, &remote);
+            if (peer != UNKNOWN)
+                snapshot->links[card][peer].nvlinks++;
+        }
+    }
+    return switched;
+}
+
+void nvml_read_links(const Nvml *nvml, Snapshot *snapshot)
+{
+    GpuSet cards = 0;
+    int switched[MAX_GPUS] = {0};
+    FOR_EACH_GPU (gpu, snapshot_all(snapshot) & ~snapshot_instances(snapshot))
+        if (nvml->devices[gpu])
+            cards |= gpu_bit(gpu);
+    FOR_EACH_GPU (card, cards)
+        switched[card] = read_nvlinks(nvml, snapshot, cards, card);
+    FOR_EACH_GPU (a, cards)
+        FOR_EACH_GPU (b, cards & (gpu_bit(a) - 1)) {
+            int64_t direct = smaller(snapshot->links[a][b].nvlinks, snapshot->links[b][a].nvlinks);
+            snapshot->links[a][b] = snapshot->links[b][a] =
+                (Link){.path = (uint8_t)read_path(nvml, a, b),
+                       .nvlinks = (uint8_t)larger(direct, smaller(switched[a], switched[b]))};
+        }
+    snapshot->has_links = true;
+}

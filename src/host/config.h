@@ -1,0 +1,19 @@
+/* /etc/gpuset.conf, and the variables that override it. */
+#pragma once
+
+#include "model/error.h"
+
+enum { CONFIG_LINE_SIZE = 4097 };
+
+typedef struct {
+    char state_dir[1024];
+    char exclude[CONFIG_LINE_SIZE]; /* a list of GPUs, or empty */
+    char desktop[CONFIG_LINE_SIZE]; /* names of programs that leave a card free */
+    int64_t patience;
+    int64_t idle_memory;
+    int max_gpus_per_user; /* 0 for no limit */
+    int64_t max_reserve;
+    int64_t driver_timeout;
+} Config;
+
+bool config_read(Config *config, Error *error);

@@ -1,0 +1,211 @@
+#include "host/process.h"
+#include "model/files.h"
+#include "model/units.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Old headers lack these; the numbers are the same on x86-64, Arm and POWER. */
+enum { CALL_PIDFD_SEND_SIGNAL = 424, CALL_PIDFD_OPEN = 434 };
+enum { FLAG_EXITING = 0x4, FLAG_FORKED_ONLY = 0x40 };
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum { PARENT = 4, GROUP = 5, SESSION = 6, FLAGS = 9, THREADS = 20, START = 22 };
+
+typedef struct {
+    char text[48];
+} ProcPath;
+
+static ProcPath proc_path(pid_t pid, const char *file)
+{
+    ProcPath path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", (int)pid, file);
+    return path;
+}
+
+Lookup process_parse_stat(const char *stat, Process *process)
+{
+    const char *open = strchr(stat, '('), *close = strrchr(stat, ')');
+    if (!open || !close || close < open || close[1] != ' ' || !close[2])
+        return PROCESS_HIDDEN;
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(close - open - 1), open + 1);
+    process->state = close[2];
+    long long fields[START + 1];
+    const char *at = close + 3;
+    for (int field = PARENT; field <= START; field++) {
+        char *end;
+        fields[field] = strtoll(at, &end, 10);
+        if (end == at)
+            return PROCESS_HIDDEN;
+        at = end;
+    }
+    process->parent = (pid_t)fields[PARENT];
+    process->group = (pid_t)fields[GROUP];
+    process->session = (pid_t)fields[SESSION];
+    process->start = fields[START];
+    process->forked_only = fields[FLAGS] & FLAG_FORKED_ONLY;
+    process->ending = fields[FLAGS] & FLAG_EXITING;
+    /* The first thread shows as a zombie while the others are still running. */
+    bool dead = process->state == 'Z' || process->state == 'X';
+    return dead && fields[THREADS] <= 1 ? PROCESS_GONE : PROCESS_FOUND;
+}
+
+Lookup process_read(pid_t pid, Process *process)
+{
+    *process = (Process){.pid = pid};
+    if (pid <= 0 || (kill(pid, 0) < 0 && errno == ESRCH))
+        return PROCESS_GONE;
+    char text[1024];
+    struct stat status;
+    if (read_small_file(proc_path(pid, "stat").text, text, sizeof text) <= 0 ||
+        stat(proc_path(pid, "").text, &status) < 0)
+        return kill(pid, 0) < 0 && errno == ESRCH ? PROCESS_GONE : PROCESS_HIDDEN;
+    process->uid = status.st_uid;
+    return process_parse_stat(text, process);
+}
+
+bool process_lives(pid_t pid, int64_t start)
+{
+    Process process;
+    return process_read(pid, &process) == PROCESS_FOUND && process.start == start;
+}
+
+int64_t process_started_at(const Process *process)
+{
+    return process->start * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+/* Reading the memory of a process that is stuck in the driver can block for good. */
+static FILE *open_memory_file(const Process *process, const char *file)
+{
+    return process->state == 'D' ? NULL : fopen(proc_path(process->pid, file).text, "re");
+}
+
+void process_add_command(Text *text, const Process *process)
+{
+    char line[1024];
+    FILE *file = open_memory_file(process, "cmdline");
+    size_t length = file ? fread(line, 1, sizeof line - 1, file) : 0;
+    if (file)
+        fclose(file);
+    while (length > 0 && !line[length - 1])
+        length--;
+    for (size_t i = 0; i < length; i++)
+        if (!line[i])
+            line[i] = ' ';
+    if (length > 0)
+        text_add(text, "%.*s", (int)length, line);
+    else
+        text_add(text, "[%s]", process->name);
+}
+
+bool process_variable(const Process *process, const char *name, char *value, size_t size)
+{
+    FILE *file = open_memory_file(process, "environ");
+    if (!file)
+        return false;
+    char *entry = NULL;
+    size_t room = 0;
+    bool found = false;
+    while (!found && getdelim(&entry, &room, '\0', file) > 0)
+        found = starts_with(entry, name) && entry[strlen(name)] == '=';
+    if (found)
+        text_copy(value, size, entry + strlen(name) + 1);
+    free(entry);
+    fclose(file);
+    return found;
+}
+
+static bool names_node(const char *mapping, int minor)
+{
+    const char *node = strstr(mapping, "/dev/nvidia");
+    if (minor == UNKNOWN)
+        return node || strstr(mapping, "/dev/dxg"); /* WSL2's one node */
+    const char *number = node ? node + strlen("/dev/nvidia") : "";
+    return isdigit((unsigned char)*number) && strtol(number, NULL, 10) == minor;
+}
+
+int process_maps_gpu(const Process *process, int minor)
+{
+    FILE *file = open_memory_file(process, "maps");
+    if (!file)
+        return UNKNOWN;
+    int answer = UNKNOWN; /* an ending process has no lines */
+    for (char line[1024]; answer != 1 && fgets(line, sizeof line, file);)
+        answer = names_node(line, minor);
+    fclose(file);
+    return answer;
+}
+
+int process_open(pid_t pid)
+{
+    return (int)syscall(CALL_PIDFD_OPEN, pid, 0);
+}
+
+bool process_signal(const Process *process, int signal)
+{
+    /* Opened before the check, the descriptor is known to mean the process that was checked. */
+    int handle = process_open(process->pid);
+    bool sent = false;
+    if (!process_lives(process->pid, process->start))
+        errno = ESRCH;
+    else if (handle >= 0)
+        sent = syscall(CALL_PIDFD_SEND_SIGNAL, handle, signal, NULL, 0) == 0;
+    else
+        sent = kill(process->pid, signal) == 0;
+    close_fd(&handle);
+    return sent;
+}
+
+static int by_pid(const void *a, const void *b)
+{
+    return compare(((const Process *)a)->pid, ((const Process *)b)->pid);
+}
+
+static int is_process_folder(const struct dirent *entry)
+{
+    return isdigit((unsigned char)entry->d_name[0]);
+}
+
+bool process_list(ProcessList *list)
+{
+    struct dirent **entries;
+    int count = scandir("/proc", &entries, is_process_folder, NULL);
+    *list = (ProcessList){.at = count < 0 ? NULL : calloc((size_t)count + 1, sizeof(Process))};
+    for (int i = 0; i < count; i++) {
+        pid_t pid = (pid_t)strtol(entries[i]->d_name, NULL, 10);
+        if (list->at && process_read(pid, &list->at[list->count]) == PROCESS_FOUND)
+            list->count++;
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+    if (list->at)
+        qsort(list->at, list->count, sizeof(Process), by_pid);
+    return list->at != NULL;
+}
+
+const Process *process_list_find(const ProcessList *list, pid_t pid)
+{
+    return list->at
+               ? bsearch(&(Process){.pid = pid}, list->at, list->count, sizeof(Process), by_pid)
+               : NULL;
+}
+
+bool process_list_descends(const ProcessList *list, const Process *process, pid_t ancestor)
+{
+    /* Bounded, because a list that was read while PIDs were reused can hold a loop. */
+    for (size_t steps = 0; process && steps < list->count; steps++) {
+        if (process->parent == ancestor)
+            return true;
+        process = process_list_find(list, process->parent);
+    }
+    return false;
+}

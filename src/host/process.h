@@ -1,0 +1,55 @@
+/* What /proc tells of processes. */
+#pragma once
+
+#include "model/text.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    pid_t pid, parent, group, session;
+    uid_t uid;
+    char state;
+    char name[32];
+    int64_t start;    /* clock ticks since boot: with the PID, it names one process for good */
+    bool forked_only; /* it has not called exec since its fork */
+    bool ending;
+} Process;
+
+typedef enum { PROCESS_FOUND, PROCESS_HIDDEN, PROCESS_GONE } Lookup;
+
+/* A zombie is gone. */
+Lookup process_read(pid_t pid, Process *process);
+
+/* Parses /proc/PID/stat. PROCESS_HIDDEN if it is malformed. */
+Lookup process_parse_stat(const char *stat, Process *process);
+
+/* Whether the very process with this start time is still there. */
+bool process_lives(pid_t pid, int64_t start);
+
+/* When it started, as a time of clock_now(). */
+int64_t process_started_at(const Process *process);
+
+/* Its command line, or its name in brackets. Raw bytes, cut to fit. */
+void process_add_command(Text *text, const Process *process);
+
+/* A variable of its initial environment. Only one's own processes tell. */
+bool process_variable(const Process *process, const char *name, char *value, size_t size);
+
+/* Whether it maps /dev/nvidia<minor> (any GPU's node for UNKNOWN): 1, 0, or UNKNOWN. */
+int process_maps_gpu(const Process *process, int minor);
+
+/* A descriptor that polls readable when the process has ended, or -1 (Linux before 5.3). */
+int process_open(pid_t pid);
+
+/* Signals this very process, never a later one with its PID. */
+bool process_signal(const Process *process, int signal);
+
+typedef struct {
+    Process *at; /* by PID; the caller frees it */
+    size_t count;
+} ProcessList;
+
+/* Every live process that we may see. */
+bool process_list(ProcessList *list);
+const Process *process_list_find(const ProcessList *list, pid_t pid);
+bool process_list_descends(const ProcessList *list, const Process *process, pid_t ancestor);

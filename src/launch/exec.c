@@ -1,0 +1,88 @@
+#include "launch/exec.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Above the 200 of the flock idiom and bash's own 255, and below the usual limit of 1024. */
+enum { HIGH_DESCRIPTOR = 900, FALLBACK_DESCRIPTOR = 10 };
+
+static int refuse(const char *command, int cause, Error *error)
+{
+    if (cause != ENOENT && cause != ENOTDIR) {
+        error_set(error, ERROR_USAGE,
+                  "cannot run '%.300s': %s; check that it is an executable file", command,
+                  strerror(cause));
+        return EXIT_CANNOT_RUN;
+    }
+    bool for_shell = strpbrk(command, " =|;") != NULL;
+    error_set(error, ERROR_USAGE, "cannot run '%.300s': command not found; %s", command,
+              for_shell ? "for shell syntax write sh -c '...', and for variables env NAME=VALUE"
+                        : "check its spelling and PATH");
+    return EXIT_NOT_FOUND;
+}
+
+static int obstacle(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return errno;
+    if (S_ISDIR(status.st_mode))
+        return EISDIR;
+    return faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0 ? 0 : errno;
+}
+
+static int obstacle_on_path(const char *command)
+{
+    const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    int cause = ENOENT;
+    for (;; folders++) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", length, folders, length ? "/" : "", command);
+        int found = obstacle(path);
+        if (!found)
+            return 0;
+        if (found == EACCES && access(path, F_OK) == 0)
+            cause = EACCES;
+        folders += length;
+        if (!*folders)
+            return cause;
+    }
+}
+
+int exec_check(const char *command, Error *error)
+{
+    int cause = strchr(command, '/') ? obstacle(command) : obstacle_on_path(command);
+    return cause ? refuse(command, cause, error) : 0;
+}
+
+void exec_bequeath(Held *held)
+{
+    int high = fcntl(held->fd, F_DUPFD, HIGH_DESCRIPTOR);
+    if (high < 0)
+        high = fcntl(held->fd, F_DUPFD, FALLBACK_DESCRIPTOR);
+    /* With no descriptor to spare, the lease still lives as long as its process. */
+    if (high >= 0) {
+        close_fd(&held->fd);
+        held->fd = high;
+    }
+}
+
+int exec_command(char *const *words, Error *error)
+{
+    execvp(words[0], words);
+    int cause = errno;
+    if (cause != ENOENT || exec_check(words[0], error))
+        return refuse(words[0], cause, error);
+    error_set(error, ERROR_USAGE,
+              "cannot run '%.300s': its interpreter was not found; check its #! line, and that it "
+              "does not have Windows line endings",
+              words[0]);
+    return EXIT_NOT_FOUND;
+}

@@ -1,0 +1,67 @@
+#include "lease/bell.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* The bell is a FIFO that nobody writes to: its readers all see a hang-up when a writer closes. */
+static int open_bell(const char *folder, int access)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/.bell", folder);
+    int flags = access | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
+    int fd = open(path, flags);
+    if (fd < 0 && errno == ENOENT && access == O_RDONLY && mkfifo(path, 0600) == 0)
+        fd = open(path, flags);
+    return fd;
+}
+
+int bell_listen(const char *folder)
+{
+    int fd = open_bell(folder, O_RDONLY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode) || status.st_nlink != 1 ||
+        poll(&(struct pollfd){.fd = fd}, 1, 0) != 0)
+        close_fd(&fd);
+    else if ((status.st_mode & 0777) != 0666)
+        fchmod(fd, 0666);
+    return fd;
+}
+
+void bell_ring(const char *folder)
+{
+    int fd = open_bell(folder, O_WRONLY);
+    close_fd(&fd);
+}
+
+/* A presence is a listening socket that never accepts: closing it hangs up on all who connected. */
+static int open_presence(const char *id, bool offer)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "gpuset/%s", id);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (offer ? bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0
+              : connect(fd, (struct sockaddr *)&address, size) < 0)
+        close_fd(&fd);
+    return fd;
+}
+
+int presence_offer(const char *id)
+{
+    return open_presence(id, true);
+}
+
+int presence_watch(const char *id)
+{
+    return open_presence(id, false);
+}

@@ -1,0 +1,15 @@
+/* Kernel events for waiters. All are hints: a waiter that misses one has a timer too.
+ * Not inotify, whose instances are few, and take several milliseconds to close. */
+#pragma once
+
+/* A descriptor that polls POLLHUP at the next ring, or -1. Take it before reading the folder. */
+int bell_listen(const char *folder);
+
+/* Wakes everybody who listens. Costs one failed open if nobody does. */
+void bell_ring(const char *folder);
+
+/* A waiter holds this descriptor while it waits. */
+int presence_offer(const char *id);
+
+/* A descriptor that polls POLLHUP when that waiter starts, gives up or dies; or -1. */
+int presence_watch(const char *id);

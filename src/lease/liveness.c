@@ -1,0 +1,68 @@
+#include "lease/liveness.h"
+#include "host/process.h"
+#include "model/units.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define FOREIGN_RECORDS_KEPT (30 * DAY)
+
+static bool is_of_this_boot(const Record *record, const Identity *self)
+{
+    /* Where either side could not tell, the lock and the process decide. */
+    return !record->boot[0] || !self->boot[0] || same(record->boot, self->boot);
+}
+
+static bool shares_our_pids(const Record *record, const Identity *self)
+{
+    return self->pid_namespace && record->pid_namespace == self->pid_namespace;
+}
+
+static Lookup find_process(Lease *lease, const Identity *self)
+{
+    Process process;
+    Lookup found = process_read(lease->pid, &process);
+    /* One's own processes are never hidden, so that PID has gone to somebody else. */
+    if (found == PROCESS_HIDDEN && lease->uid == self->uid && kill(lease->pid, 0) < 0 &&
+        errno == EPERM)
+        return PROCESS_GONE;
+    if (found != PROCESS_FOUND)
+        return found;
+    if (process.start != lease->start || (process.uid != lease->uid && lease->uid != 0))
+        return PROCESS_GONE;
+    lease->stopped = process.state == 'T';
+    lease->ending = process.ending;
+    return PROCESS_FOUND;
+}
+
+bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *self)
+{
+    Lease *lease = &record->lease;
+    lease->stopped = lease->ending = false;
+    if (lease->until && now >= lease->until)
+        return false;
+    /* A lock outranks the boot ID, which containers may be given their own of. */
+    if (!locked && (!lease->confirmed || !is_of_this_boot(record, self)))
+        return false;
+    if (!lease->pid) {
+        lease->keeper = KEPT_BY_DEADLINE;
+        return locked || lease->until;
+    }
+    if (!shares_our_pids(record, self)) {
+        lease->keeper = KEPT_BY_HIDDEN_PROCESS;
+        return locked;
+    }
+    Lookup found = find_process(lease, self);
+    lease->keeper = found == PROCESS_FOUND    ? KEPT_BY_PROCESS
+                    : found == PROCESS_HIDDEN ? KEPT_BY_HIDDEN_PROCESS
+                                              : KEPT_BY_LEFTOVERS;
+    return locked || found != PROCESS_GONE;
+}
+
+bool record_is_litter(const Record *record, int64_t now, const Identity *self)
+{
+    const Lease *lease = &record->lease;
+    bool may_live_elsewhere = lease->confirmed && lease->pid && !lease->until &&
+                              is_of_this_boot(record, self) && !shares_our_pids(record, self);
+    return !may_live_elsewhere || now - lease->since > FOREIGN_RECORDS_KEPT;
+}

@@ -1,0 +1,11 @@
+/* Whether a record still counts. Once it does not, it never does again. */
+#pragma once
+
+#include "host/identity.h"
+#include "lease/record.h"
+
+/* `locked` and `now` must be from before the record was read. Sets its keeper and flags. */
+bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *self);
+
+/* Whether a dead record is dead for everybody, and so may be removed. */
+bool record_is_litter(const Record *record, int64_t now, const Identity *self);

@@ -1,0 +1,322 @@
+#include "lease/store.h"
+#include "lease/liveness.h"
+#include "model/files.h"
+#include "model/units.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A waiter with this many live ones before it, that ask for no more, cannot matter yet. */
+enum { FRONT_DEPTH = 2 };
+
+typedef struct {
+    Record record; /* first, so that a Lease leads back here */
+    char name[RECORD_NAME_SIZE];
+    bool located;
+    bool fresh; /* read in this scan */
+    char text[];
+} Stored;
+
+struct StoreEntry {
+    char name[RECORD_NAME_SIZE];
+    Stored *stored; /* NULL for a dead record */
+    bool is_new;
+};
+
+typedef enum { READ_ALIVE, READ_DEAD, READ_FAILED } Outcome;
+
+static bool fail_reading(const Store *store, Error *error)
+{
+    return fail(error, ERROR_SYSTEM,
+                "cannot read the state folder %s: %s; check the disk and 'ulimit -a'", store->path,
+                strerror(errno));
+}
+
+/* An error that is ours, and not the file's, must not make a lease look dead. */
+static Outcome outcome_of_errno(void)
+{
+    bool no_record = errno == ENOENT || errno == ELOOP || errno == EACCES || errno == ENXIO ||
+                     errno == EISDIR || errno == EAGAIN || errno == ESPIPE;
+    return no_record ? READ_DEAD : READ_FAILED;
+}
+
+static bool is_named_right(const Lease *lease, const char *name)
+{
+    return starts_with(name, lease->id) && name[strlen(lease->id)] == '.' &&
+           ends_with(name, lease->waiting ? WAITER_SUFFIX : LEASE_SUFFIX);
+}
+
+static Outcome read_open(const Store *store, int folder, int fd, const char *name, Stored **stored)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return READ_FAILED;
+    if (!S_ISREG(status.st_mode) || status.st_size > RECORD_SIZE)
+        return READ_DEAD;
+    /* The lock before the text: once the lock is gone, the text is final. */
+    int64_t now = clock_now();
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) < 0;
+    if (locked && errno != EWOULDBLOCK)
+        return READ_FAILED;
+    char text[RECORD_SIZE];
+    ssize_t length = read(fd, text, sizeof text);
+    *stored = length < 0 ? NULL : calloc(1, sizeof(Stored) + (size_t)length + 1);
+    if (!*stored)
+        return READ_FAILED;
+    memcpy((*stored)->text, text, (size_t)length);
+    COPY((*stored)->name, name);
+    (*stored)->fresh = true;
+    Record *record = &(*stored)->record;
+    bool valid = record_parse((*stored)->text, record) && is_named_right(&record->lease, name);
+    record->lease.uid = status.st_uid;
+    if (valid && record_is_alive(record, locked, now, store->self))
+        return READ_ALIVE;
+    if (status.st_uid == store->self->uid &&
+        (valid ? record_is_litter(record, now, store->self) : !locked))
+        unlinkat(folder, name, 0);
+    free(*stored);
+    *stored = NULL;
+    return READ_DEAD;
+}
+
+static Outcome read_record(const Store *store, int folder, const char *name, Stored **stored)
+{
+    *stored = NULL;
+    int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    Outcome outcome = fd < 0 ? outcome_of_errno() : read_open(store, folder, fd, name, stored);
+    close_fd(&fd);
+    return outcome;
+}
+
+static bool refresh(const Store *store, int folder, StoreEntry *entry)
+{
+    Stored *old = entry->stored;
+    if (read_record(store, folder, entry->name, &entry->stored) == READ_FAILED) {
+        entry->stored = old;
+        return false;
+    }
+    entry->is_new = false;
+    free(old);
+    return true;
+}
+
+/* A writer whose draft is swept by mistake just writes another. */
+static void sweep_draft(const Store *store, int folder, const char *name)
+{
+    struct stat status;
+    pid_t pid = (pid_t)strtol(name, NULL, 10);
+    if (pid > 0 && kill(pid, 0) < 0 && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_uid == store->self->uid)
+        unlinkat(folder, name, 0);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const StoreEntry *)a)->name, ((const StoreEntry *)b)->name);
+}
+
+static bool list_names(const Store *store, DIR *folder, StoreEntry **entries, size_t *count)
+{
+    size_t room = 0;
+    for (struct dirent *file; (errno = 0, file = folder ? readdir(folder) : NULL);) {
+        const char *name = file->d_name;
+        if (ends_with(name, DRAFT_SUFFIX))
+            sweep_draft(store, dirfd(folder), name);
+        if (strlen(name) >= RECORD_NAME_SIZE ||
+            !(ends_with(name, LEASE_SUFFIX) || ends_with(name, WAITER_SUFFIX)))
+            continue;
+        if (*count == room) {
+            room = room + room / 2 + store->entry_count + 16;
+            StoreEntry *grown = realloc(*entries, room * sizeof *grown);
+            if (!grown)
+                return false;
+            *entries = grown;
+        }
+        StoreEntry *entry = &(*entries)[(*count)++];
+        *entry = (StoreEntry){.is_new = true};
+        COPY(entry->name, name);
+    }
+    return errno == 0 || errno == ENOENT;
+}
+
+static void forget_entries(Store *store)
+{
+    for (size_t i = 0; i < store->entry_count; i++)
+        free(store->entries[i].stored);
+    free(store->entries);
+    store->entries = NULL;
+    store->entry_count = store->live_count = 0;
+}
+
+/* Names are never reused, so what was learnt of one stays true. */
+static bool relist(Store *store, DIR *folder)
+{
+    StoreEntry *entries = NULL;
+    size_t count = 0;
+    if (!list_names(store, folder, &entries, &count)) {
+        free(entries);
+        return false;
+    }
+    if (count)
+        qsort(entries, count, sizeof *entries, by_name);
+    for (size_t now = 0, old = 0; now < count && old < store->entry_count;) {
+        int order = by_name(&entries[now], &store->entries[old]);
+        if (order == 0) {
+            entries[now] = store->entries[old];
+            store->entries[old].stored = NULL;
+        }
+        now += order <= 0;
+        old += order >= 0;
+    }
+    forget_entries(store);
+    store->entries = entries;
+    store->entry_count = count;
+    return true;
+}
+
+static int by_arrival(const void *a, const void *b)
+{
+    return lease_compare_arrival(*(Lease *const *)a, *(Lease *const *)b);
+}
+
+static bool read_entries(Store *store, int folder, ScanDepth depth)
+{
+    Lease **live = realloc(store->live, (store->entry_count + 1) * sizeof(Lease *));
+    if (!live)
+        return false;
+    store->live = live;
+    for (StoreEntry *entry = store->entries; entry && entry < store->entries + store->entry_count;
+         entry++) {
+        if (entry->stored)
+            entry->stored->fresh = false;
+        bool due = entry->stored && (depth == SCAN_ALL || !entry->stored->record.lease.waiting);
+        if ((entry->is_new || due) && !refresh(store, folder, entry))
+            return false;
+        if (entry->stored)
+            live[store->live_count++] = &entry->stored->record.lease;
+    }
+    qsort(live, store->live_count, sizeof(Lease *), by_arrival);
+    return true;
+}
+
+static bool is_deep(const Lease *waiter, Lease *const *front, size_t front_count)
+{
+    int before = 0;
+    for (size_t i = 0; i < front_count && before < FRONT_DEPTH; i++)
+        before += lease_precedes(front[i], waiter);
+    return before == FRONT_DEPTH;
+}
+
+/* Reads again those remembered waiters that could be in somebody's way. */
+static bool check_front(Store *store, int folder)
+{
+    Lease **front = calloc(store->live_count + 1, sizeof(Lease *));
+    size_t front_count = 0, kept = 0;
+    bool read = front != NULL;
+    for (size_t i = 0; read && i < store->live_count; i++) {
+        Stored *stored = (Stored *)store->live[i];
+        Lease *lease = &stored->record.lease;
+        if (lease->waiting && !stored->fresh && !is_deep(lease, front, front_count)) {
+            GpuSet gpus = lease->gpus;
+            bool located = stored->located;
+            StoreEntry key;
+            COPY(key.name, stored->name);
+            StoreEntry *entry =
+                bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
+            read = entry && refresh(store, folder, entry);
+            if (!read || !entry->stored)
+                continue;
+            lease = &entry->stored->record.lease;
+            lease->gpus = gpus;
+            entry->stored->located = located;
+            if (!lease->stopped)
+                front[front_count++] = lease;
+        }
+        store->live[kept++] = lease;
+    }
+    store->live_count = kept;
+    free(front);
+    return read;
+}
+
+/* A waiter that is claiming has two records for a moment, and must count once. */
+static void hide_claiming_waiters(Store *store)
+{
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        for (size_t j = 0; lease && !lease->waiting && j < store->live_count; j++)
+            if (j != i && store->live[j] && store->live[j]->waiting &&
+                lease_is(store->live[j], lease))
+                store->live[j] = NULL;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < store->live_count; i++)
+        if (store->live[i])
+            store->live[kept++] = store->live[i];
+    store->live_count = kept;
+}
+
+bool store_scan(Store *store, ScanDepth depth, Error *error)
+{
+    error->kind = ERROR_NONE;
+    store->live_count = 0;
+    int fd = folder_open(store->path, error);
+    if (error->kind != ERROR_NONE)
+        return false;
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    bool scanned = (folder || fd < 0) && relist(store, folder) && read_entries(store, fd, depth) &&
+                   check_front(store, fd);
+    if (scanned) {
+        hide_claiming_waiters(store);
+    } else {
+        fail_reading(store, error);
+        store->live_count = 0;
+    }
+    if (folder)
+        closedir(folder);
+    else
+        close_fd(&fd);
+    return scanned;
+}
+
+void store_locate(Store *store, const Snapshot *snapshot, bool anew)
+{
+    for (size_t i = 0; i < store->entry_count; i++) {
+        Stored *stored = store->entries[i].stored;
+        if (stored && (anew || !stored->located)) {
+            stored->record.lease.gpus = snapshot_find_uuids(snapshot, stored->record.lease.uuids);
+            stored->located = true;
+        }
+    }
+}
+
+const char *store_file_name(const Lease *lease)
+{
+    return ((const Stored *)lease)->name;
+}
+
+bool store_still_waits(Store *store, const Lease *waiter)
+{
+    Error ignored;
+    Stored *stored = NULL;
+    int folder = folder_open(store->path, &ignored);
+    bool waits = folder >= 0 &&
+                 read_record(store, folder, store_file_name(waiter), &stored) == READ_ALIVE &&
+                 !stored->record.lease.stopped;
+    free(stored);
+    close_fd(&folder);
+    return waits;
+}
+
+void store_close(Store *store)
+{
+    forget_entries(store);
+    free(store->live);
+    store->live = NULL;
+}

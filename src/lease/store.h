@@ -1,0 +1,36 @@
+/* Reading the state folder: the live leases and waiters. Every file in it is untrusted. */
+#pragma once
+
+#include "host/identity.h"
+#include "lease/folder.h"
+
+typedef struct StoreEntry StoreEntry;
+
+/* Remembers what it has read, so that a later scan pays only for what may have changed. */
+typedef struct {
+    const char *path;
+    const Identity *self;
+    StoreEntry *entries; /* every record seen, dead ones too, by name */
+    size_t entry_count;
+    Lease **live; /* by arrival; valid until the next scan */
+    size_t live_count;
+} Store;
+
+typedef enum {
+    SCAN_ALL,
+    SCAN_FRONT, /* trusts that waiters deep in the queue are still there */
+} ScanDepth;
+
+/* Also removes the caller's own dead records. */
+bool store_scan(Store *store, ScanDepth depth, Error *error);
+
+/* Gives each live record its `gpus`. `anew` if the snapshot's GPUs are not the last one's. */
+void store_locate(Store *store, const Snapshot *snapshot, bool anew);
+
+/* The file of a lease of the last scan. */
+const char *store_file_name(const Lease *lease);
+
+/* Whether a waiter of the last scan is still there, and not stopped. */
+bool store_still_waits(Store *store, const Lease *waiter);
+
+void store_close(Store *store);

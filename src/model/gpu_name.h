@@ -1,0 +1,23 @@
+/* The syntax of a list of GPUs, as in `-g 0,2-3,cuda:1`. */
+#pragma once
+
+#include "model/error.h"
+#include "model/snapshot.h"
+
+typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_CUDA, NAME_UUID, NAME_PCI } NameKind;
+
+typedef struct {
+    NameKind kind;
+    char text[UUID_SIZE];
+    int first, last; /* a range; a card and its instance; or CUDA's number */
+    PciAddress pci;
+} GpuName;
+
+/* Takes the next entry off `*list`, which becomes NULL after the last. */
+bool gpu_name_next(const char *what, const char **list, GpuName *name, Error *error);
+
+bool gpu_names_check(const char *what, const char *list, Error *error);
+
+/* How many hex digits of `uuid` a prefix matches, whatever its case and dashes; or UNKNOWN. Both
+ * come without "GPU-". `end` gets the first byte of the prefix that is neither digit nor dash. */
+int uuid_match(const char *uuid, const char *prefix, const char **end);

@@ -1,0 +1,66 @@
+/* One record of the state folder: GPUs that are held, or a request that waits for some. */
+#pragma once
+
+#include "model/snapshot.h"
+
+enum { LEASE_ID_SIZE = 24 };
+
+typedef enum {
+    LEASE_JOB,
+    LEASE_SHELL,       /* made by `env` */
+    LEASE_RESERVATION, /* keeps others off, and admits its owner's requests */
+} LeaseKind;
+
+/* What keeps a record alive. */
+typedef enum {
+    KEPT_BY_PROCESS,
+    KEPT_BY_HIDDEN_PROCESS, /* behind hidepid, or in another PID namespace */
+    KEPT_BY_LEFTOVERS,      /* its process is gone, and others still hold its lock */
+    KEPT_BY_DEADLINE,
+} Keeper;
+
+typedef struct Lease {
+    char id[LEASE_ID_SIZE];
+    LeaseKind kind;
+    bool waiting;
+    bool confirmed; /* false while it is a claim that may yet be withdrawn */
+
+    uid_t uid;     /* the owner of the file, never its content */
+    pid_t pid;     /* 0 if no process is attached */
+    int64_t start; /* of that process, in clock ticks since boot */
+    int64_t since; /* when it was granted; for a waiter, when it arrived */
+    int64_t until; /* its deadline, or 0 */
+    Keeper keeper;
+    bool stopped, ending;
+
+    const char *uuids;  /* what it holds; for a waiter, all that it could use */
+    const char *labels; /* the same as nvidia-smi's numbers, to show without the driver */
+    GpuSet gpus;        /* the same in the reader's snapshot */
+    int count;
+    bool share;
+    int64_t memory; /* needed on each GPU; a sharer books it */
+    int per_gpu;    /* the most sharers that it accepts on a GPU, itself included; 0 for any */
+    bool named;     /* the GPUs were given with -g */
+    bool adopts;    /* for a job that is already on its GPUs */
+
+    const char *parents; /* IDs of the enclosing leases, innermost first */
+    bool inside_shared;  /* one of them is shared, so outsiders may share these GPUs too */
+
+    /* When this waiter's earmark first kept others from a free GPU, and from a sharable one. */
+    int64_t idle_since, sharable_since;
+
+    const char *command, *note;
+} Lease;
+
+/* Whether `outer` is one of the leases around `inner`. */
+bool lease_encloses(const Lease *outer, const Lease *inner);
+
+bool lease_is(const Lease *a, const Lease *b);
+
+/* Whether waiter `a` is ahead of `b` and asks for no more, so that `b` can never start first. */
+bool lease_precedes(const Lease *a, const Lease *b);
+
+/* Earlier first, and a total order. */
+int lease_compare_arrival(const Lease *a, const Lease *b);
+
+const char *lease_kind_name(LeaseKind kind);

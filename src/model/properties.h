@@ -1,0 +1,73 @@
+/* What CUDA tells of a device: the facts that deviceQuery prints. */
+#pragma once
+
+#include "model/snapshot.h"
+
+typedef enum {
+    PROPERTY_CAPABILITY_MAJOR,
+    PROPERTY_CAPABILITY_MINOR,
+    PROPERTY_MULTIPROCESSORS,
+    PROPERTY_CLOCK_KHZ,
+    PROPERTY_MEMORY_CLOCK_KHZ,
+    PROPERTY_MEMORY_BUS_BITS,
+    PROPERTY_L2_CACHE,
+    PROPERTY_CONSTANT_MEMORY,
+    PROPERTY_SHARED_PER_BLOCK,
+    PROPERTY_SHARED_PER_BLOCK_OPTIN,
+    PROPERTY_SHARED_PER_MULTIPROCESSOR,
+    PROPERTY_REGISTERS_PER_BLOCK,
+    PROPERTY_REGISTERS_PER_MULTIPROCESSOR,
+    PROPERTY_WARP_SIZE,
+    PROPERTY_THREADS_PER_MULTIPROCESSOR,
+    PROPERTY_THREADS_PER_BLOCK,
+    PROPERTY_BLOCK_X,
+    PROPERTY_BLOCK_Y,
+    PROPERTY_BLOCK_Z,
+    PROPERTY_GRID_X,
+    PROPERTY_GRID_Y,
+    PROPERTY_GRID_Z,
+    PROPERTY_TEXTURE_1D,
+    PROPERTY_TEXTURE_2D_X,
+    PROPERTY_TEXTURE_2D_Y,
+    PROPERTY_TEXTURE_3D_X,
+    PROPERTY_TEXTURE_3D_Y,
+    PROPERTY_TEXTURE_3D_Z,
+    PROPERTY_LAYERED_1D_X,
+    PROPERTY_LAYERED_1D_LAYERS,
+    PROPERTY_LAYERED_2D_X,
+    PROPERTY_LAYERED_2D_Y,
+    PROPERTY_LAYERED_2D_LAYERS,
+    PROPERTY_PITCH,
+    PROPERTY_TEXTURE_ALIGNMENT,
+    PROPERTY_SURFACE_ALIGNMENT,
+    PROPERTY_COPY_ENGINES,
+    PROPERTY_CONCURRENT_KERNELS,
+    PROPERTY_KERNEL_TIME_LIMIT,
+    PROPERTY_INTEGRATED,
+    PROPERTY_MAPS_HOST_MEMORY,
+    PROPERTY_ECC,
+    PROPERTY_UNIFIED_ADDRESSING,
+    PROPERTY_MANAGED_MEMORY,
+    PROPERTY_PREEMPTION,
+    PROPERTY_COOPERATIVE_LAUNCH,
+    PROPERTY_COOPERATIVE_MULTI_DEVICE,
+    PROPERTY_COUNT,
+} Property;
+
+typedef struct {
+    char uuid[UUID_SIZE]; /* without "GPU-" or "MIG-" */
+    int64_t memory;
+    int64_t values[PROPERTY_COUNT];
+    GpuSet peers; /* the devices, by CUDA's number, whose memory this one can reach */
+} CudaDevice;
+
+typedef struct {
+    int count;
+    CudaDevice devices[MAX_GPUS]; /* in CUDA's order */
+} CudaDevices;
+
+/* The snapshot's GPU that a CUDA device is, or UNKNOWN. */
+int cuda_device_gpu(const CudaDevice *device, const Snapshot *snapshot);
+
+/* FP32 cores in a multiprocessor of this capability (89 for 8.9), or UNKNOWN. */
+int cores_per_multiprocessor(int capability);

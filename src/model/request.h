@@ -1,0 +1,37 @@
+/* What a caller asks for, before it is matched against a machine. */
+#pragma once
+
+#include "model/lease.h"
+#include "model/units.h"
+
+enum { COUNT_ALL = -1, MAX_NOTE = 256 };
+
+typedef enum { IDS_AUTO, IDS_INDEX, IDS_UUID } IdStyle;
+
+typedef struct {
+    int count;           /* 0: all of `devices`, or else one */
+    const char *devices; /* these three may be NULL */
+    const char *exclude;
+    const char *model;
+    int min_capability;
+    int64_t memory;
+    bool share;
+    int per_gpu;
+    int64_t wait; /* 0 gives up at once */
+    IdStyle ids;
+    bool ignore_mask;
+    bool dry_run;
+    const char *note;
+    const char *command;
+
+    LeaseKind kind;
+    int64_t duration;     /* from the grant to the lease's deadline; 0 for none */
+    pid_t pid;            /* whose lease it will be: 0 for the caller's, UNKNOWN for nobody's */
+    bool adopts;          /* `pid` is on the GPUs already, so they need not be idle */
+    const char *replaces; /* the ID of a lease that this one takes the place of, or NULL */
+} Request;
+
+static inline Request request_default(void)
+{
+    return (Request){.wait = FOREVER, .note = "", .command = ""};
+}

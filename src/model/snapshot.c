@@ -1,0 +1,107 @@
+#include "model/snapshot.h"
+
+#include <stdlib.h>
+
+void snapshot_copy(Snapshot *to, const Snapshot *from)
+{
+    memcpy(to, from, offsetof(Snapshot, gpus) + sizeof(Gpu) * (size_t)from->gpu_count);
+    memcpy(to->processes, from->processes, sizeof(GpuProcess) * (size_t)from->process_count);
+    memcpy(to->links, from->links, sizeof from->links[0] * (size_t)from->gpu_count);
+}
+
+GpuSet snapshot_all(const Snapshot *snapshot)
+{
+    return snapshot->gpu_count == MAX_GPUS ? EVERY_GPU : gpu_bit(snapshot->gpu_count) - 1;
+}
+
+GpuSet snapshot_instances(const Snapshot *snapshot)
+{
+    GpuSet instances = 0;
+    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+        if (snapshot->gpus[gpu].instance != UNKNOWN)
+            instances |= gpu_bit(gpu);
+    return instances;
+}
+
+GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids)
+{
+    GpuSet found = 0;
+    while (*uuids) {
+        size_t length = strcspn(uuids, ",");
+        for (int gpu = 0; gpu < snapshot->gpu_count && length > 0 && length < UUID_SIZE; gpu++) {
+            const char *uuid = snapshot->gpus[gpu].uuid;
+            if (strncmp(uuid, uuids, length) == 0 && !uuid[length])
+                found |= gpu_bit(gpu);
+        }
+        uuids += length + (uuids[length] == ',');
+    }
+    return found;
+}
+
+bool snapshot_is_mixed(const Snapshot *snapshot)
+{
+    const Gpu *first = NULL;
+    for (const Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + snapshot->gpu_count; gpu++) {
+        if (!gpu->uuid[0])
+            continue;
+        if (first && (gpu->board != first->board || !same(gpu->name, first->name)))
+            return true;
+        first = gpu;
+    }
+    return false;
+}
+
+bool snapshot_is_plain(const Snapshot *snapshot)
+{
+    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+        if (snapshot->gpus[gpu].health != HEALTH_OK || snapshot->gpus[gpu].partitioned)
+            return false;
+    return true;
+}
+
+bool snapshot_driver_at_least(const Snapshot *snapshot, int major, int minor)
+{
+    char *end;
+    long found = strtol(snapshot->driver_version, &end, 10);
+    return found > major || (found == major && *end == '.' && strtol(end + 1, NULL, 10) >= minor);
+}
+
+const char *gpu_short_name(const Gpu *gpu)
+{
+    static const char *const brands[] = {"NVIDIA ", "GeForce "};
+    const char *name = gpu->name;
+    for (size_t i = 0; i < LENGTH(brands); i++)
+        if (starts_with(name, brands[i]))
+            name += strlen(brands[i]);
+    return name;
+}
+
+int64_t gpu_capacity(const Gpu *gpu)
+{
+    return gpu->memory_free == UNKNOWN ? UNKNOWN : gpu->memory_used + gpu->memory_free;
+}
+
+const char *compute_mode_name(ComputeMode mode)
+{
+    static const char *const names[] = {"default", "prohibited", "exclusive_process"};
+    return mode == MODE_UNKNOWN ? NULL : names[mode];
+}
+
+void text_add_labels(Text *text, const Snapshot *snapshot, const GpuList *gpus)
+{
+    for (int i = 0; i < gpus->count; i++)
+        text_add(text, "%s%s", i ? "," : "", snapshot->gpus[gpus->at[i]].label);
+}
+
+void text_add_uuids(Text *text, const Snapshot *snapshot, const GpuList *gpus)
+{
+    for (int i = 0; i < gpus->count; i++)
+        text_add(text, "%s%s", i ? "," : "", snapshot->gpus[gpus->at[i]].uuid);
+}
+
+void text_add_gpus(Text *text, const Snapshot *snapshot, GpuSet gpus)
+{
+    GpuList list = list_from_set(gpus);
+    text_add(text, "GPU%s ", plural(list.count));
+    text_add_labels(text, snapshot, &list);
+}

@@ -1,0 +1,138 @@
+/* What the driver says of the machine at one moment. Any number may be UNKNOWN. */
+#pragma once
+
+#include "model/gpu_set.h"
+#include "model/text.h"
+
+#include <sys/types.h>
+
+enum { MAX_PROCESSES = 4096, UUID_SIZE = 96, GPU_NAME_SIZE = 96 };
+
+typedef enum { HEALTH_OK, HEALTH_LOST, HEALTH_DENIED, HEALTH_FAULTY } Health;
+
+typedef enum {
+    MODE_UNKNOWN = UNKNOWN,
+    MODE_DEFAULT,
+    MODE_PROHIBITED,
+    MODE_EXCLUSIVE_PROCESS,
+} ComputeMode;
+
+typedef struct {
+    unsigned domain, bus, device;
+} PciAddress;
+
+/* A card, or one MIG instance of a card. */
+typedef struct {
+    int index;      /* nvidia-smi's number of the card */
+    int instance;   /* nvidia-smi's number of the MIG instance, or UNKNOWN for a card */
+    int slice;      /* instances with the same slice of a card share its memory */
+    int minor;      /* the N of /dev/nvidiaN */
+    char label[24]; /* "1", or "1:0" for an instance */
+    char uuid[UUID_SIZE];
+    char name[GPU_NAME_SIZE];
+    char pci_bus_id[32]; /* empty if unknown */
+    PciAddress pci;
+    uint64_t board; /* equal for cards of the same make */
+    bool partitioned;
+    int capability; /* 89 for 8.9 */
+    int64_t speed;  /* for ranking the models of one machine; 0 where all are alike */
+
+    Health health;
+    ComputeMode mode;
+    int64_t memory_total, memory_used, memory_free;
+    bool used_includes_driver; /* old drivers count their own reserve as used */
+    bool lists_processes;
+    bool drives_display;
+
+    int utilization; /* percent */
+    int temperature; /* Celsius */
+    int power;       /* watts */
+    int persistent;
+} Gpu;
+
+typedef enum {
+    PRESENCE_UNKNOWN, /* hidden from us, or a PID of another namespace */
+    PRESENCE_LIVE,
+    PRESENCE_ENDING,
+    PRESENCE_DEAD,
+} Presence;
+
+typedef enum { ROLE_WORK, ROLE_DESKTOP, ROLE_MPS_SERVER } Role;
+
+#define NO_USER ((uid_t)-1)
+
+struct Lease;
+
+/* One process on one GPU. */
+typedef struct {
+    pid_t pid;
+    int gpu;
+    int64_t memory;
+    bool compute, graphics;
+
+    /* Added from /proc, by acquire/occupants.c. */
+    Presence presence;
+    Role role;
+    uid_t uid;
+    bool is_caller, is_callers_ancestor;
+    const struct Lease *lease; /* the innermost lease that it runs under */
+} GpuProcess;
+
+/* How two cards are joined, from far to near. */
+typedef enum {
+    PATH_UNKNOWN,
+    PATH_SYSTEM,
+    PATH_NUMA_NODE,
+    PATH_HOST_BRIDGE,
+    PATH_SWITCHES,
+    PATH_SWITCH,
+    PATH_BOARD,
+} PciPath;
+
+typedef struct {
+    uint8_t path; /* a PciPath */
+    uint8_t nvlinks;
+} Link;
+
+typedef struct {
+    char driver_version[80];
+    int cuda_version; /* the newest that the driver supports: 13000 for 13.0 */
+    int gpu_count;
+    int process_count;
+    bool has_links;
+    Gpu gpus[MAX_GPUS]; /* in nvidia-smi's order, each card followed by its instances */
+    GpuProcess processes[MAX_PROCESSES];
+    Link links[MAX_GPUS][MAX_GPUS];
+} Snapshot;
+
+/* Copies only the part in use, so that the rest never becomes resident. */
+void snapshot_copy(Snapshot *to, const Snapshot *from);
+
+GpuSet snapshot_all(const Snapshot *snapshot);
+GpuSet snapshot_instances(const Snapshot *snapshot);
+
+/* The GPUs of a list of full UUIDs. Those that are not here are left out. */
+GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids);
+
+/* Whether the cards that answer are of more than one make. */
+bool snapshot_is_mixed(const Snapshot *snapshot);
+
+/* Whether every card answers and is whole: only then are CUDA's bus-order numbers nvidia-smi's. */
+bool snapshot_is_plain(const Snapshot *snapshot);
+
+bool snapshot_driver_at_least(const Snapshot *snapshot, int major, int minor);
+
+/* The name without "NVIDIA" and "GeForce". */
+const char *gpu_short_name(const Gpu *gpu);
+
+/* The memory that jobs can have in all. */
+int64_t gpu_capacity(const Gpu *gpu);
+
+/* NULL for MODE_UNKNOWN. */
+const char *compute_mode_name(ComputeMode mode);
+
+void text_add_labels(Text *text, const Snapshot *snapshot, const GpuList *gpus);
+void text_add_uuids(Text *text, const Snapshot *snapshot, const GpuList *gpus);
+
+/* "GPU 1" or "GPUs 0,2". */
+void text_add_gpus(Text *text, const Snapshot *snapshot, GpuSet gpus);

@@ -1,0 +1,40 @@
+/* Bounded text, and making other people's bytes safe to show. */
+#pragma once
+
+#include "model/base.h"
+
+/* Appends to a fixed buffer, and drops what does not fit. */
+typedef struct {
+    char *data;
+    size_t size;
+    size_t length;
+} Text;
+
+Text text_over(char *buffer, size_t size);
+#define TEXT(buffer) text_over(buffer, sizeof(buffer))
+
+void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
+
+/* Adds `separator` unless the text is empty. */
+void text_separate(Text *text, const char *separator);
+
+/* For terminals: control characters and bad UTF-8 become \n, \t or \xNN. */
+void text_add_printable(Text *text, const char *raw);
+
+/* For JSON: bad UTF-8 and DEL become \xNN, and the rest is kept. */
+void text_add_unicode(Text *text, const char *raw);
+
+/* Joins words with spaces, to show a command. Not for a shell to read. */
+void text_add_words(Text *text, char *const *words);
+
+void text_copy(char *buffer, size_t size, const char *source);
+#define COPY(buffer, source) text_copy(buffer, sizeof(buffer), source)
+
+/* Terminal columns that printable text takes, in any locale. */
+int text_width(const char *printable);
+
+/* Cuts printable text to `width` columns in place, ending it with ".." if it was longer. */
+void text_shorten(char *printable, int width);
+
+/* Whether a list separated by spaces or commas holds `word`. */
+bool text_has_word(const char *list, const char *word);

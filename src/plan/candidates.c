@@ -1,0 +1,178 @@
+#include "plan/candidates.h"
+#include "plan/cards.h"
+#include "plan/names.h"
+
+#include <strings.h>
+
+enum { FIRST_DRIVER_WITH_SEVERAL_INSTANCES = 570 };
+
+static GpuSet hidden_free(const World *world, const Pool *pool)
+{
+    Card cards[MAX_GPUS];
+    if (pool->source != POOL_MASK)
+        return 0;
+    cards_assess(world, NULL, cards);
+    return cards_in_state(cards, world->snapshot->gpu_count, STATE_FREE) &
+           ~list_to_set(&pool->gpus);
+}
+
+/* "... allows only GPU 2 and hides free GPU 0; unset it". */
+static void add_pool_limit(Text *text, const World *world, const Pool *pool)
+{
+    GpuSet hidden = hidden_free(world, pool);
+    text_add_pool(text, pool, world->snapshot);
+    if (hidden) {
+        text_add(text, " and hides free ");
+        text_add_gpus(text, world->snapshot, hidden);
+    }
+    text_add(text, "; %s", pool_way_out(pool));
+}
+
+void text_add_hidden(Text *text, const World *world, const Pool *pool)
+{
+    if (pool->source != POOL_MASK || pool->gpus.count == world->snapshot->gpu_count)
+        return;
+    text_add(text, "; ");
+    add_pool_limit(text, world, pool);
+}
+
+/* Says why a GPU can never meet the request, if so. */
+static bool is_unfit(const World *world, const Request *request, int at, Text *why)
+{
+    const Gpu *gpu = &world->snapshot->gpus[at];
+    const char *fault = gpu_fault(world, at);
+    size_t before = why->length;
+    if (fault) {
+        text_add(why, "is %s", fault);
+    } else if (request->model && !strcasestr(gpu->name, request->model)) {
+        text_add(why, "(%s) does not match --model '%.60s'", gpu_short_name(gpu), request->model);
+    } else if (request->min_capability && gpu->capability == UNKNOWN) {
+        text_add(why, "has no known capability to hold against --min-cc");
+    } else if (request->min_capability && gpu->capability < request->min_capability) {
+        text_add(why, "has capability %d.%d, below --min-cc", gpu->capability / 10,
+                 gpu->capability % 10);
+    } else if (request->memory && gpu_capacity(gpu) == UNKNOWN) {
+        text_add(why, "has no known memory size to hold against --mem");
+    } else if (request->memory && gpu_capacity(gpu) < request->memory) {
+        text_add(why, "has ");
+        text_add_size(why, gpu_capacity(gpu));
+        text_add(why, " for jobs, less than --mem");
+    }
+    return why->length > before;
+}
+
+/* Whether one process can see `gpu` beside those already kept. */
+static bool can_be_combined(const Snapshot *snapshot, const GpuList *kept, int gpu)
+{
+    const Gpu *added = &snapshot->gpus[gpu];
+    if (added->instance == UNKNOWN)
+        return true;
+    for (int i = 0; i < kept->count; i++)
+        if (snapshot->gpus[kept->at[i]].index == added->index &&
+            snapshot->gpus[kept->at[i]].slice == added->slice)
+            return false;
+    return snapshot_driver_at_least(snapshot, FIRST_DRIVER_WITH_SEVERAL_INSTANCES, 0);
+}
+
+typedef struct {
+    GpuSet outside; /* the pool */
+    GpuSet unfit;
+    char reasons[700];
+} Rejects;
+
+static void sift(const World *world, const Pool *pool, const Request *request, const GpuList *asked,
+                 bool several, GpuList *kept, Rejects *rejects)
+{
+    Text reasons = TEXT(rejects->reasons);
+    char previous[200] = "";
+    for (int i = 0; i < asked->count; i++) {
+        int gpu = asked->at[i];
+        char buffer[sizeof previous];
+        Text why = TEXT(buffer);
+        if (list_find(&pool->gpus, gpu) == UNKNOWN) {
+            rejects->outside |= gpu_bit(gpu);
+            continue;
+        }
+        if (!is_unfit(world, request, gpu, &why) && several &&
+            !can_be_combined(world->snapshot, kept, gpu))
+            text_add(&why, "is a MIG instance that this driver shows to a process only alone");
+        if (why.length == 0) {
+            list_add(kept, gpu);
+            continue;
+        }
+        rejects->unfit |= gpu_bit(gpu);
+        text_separate(&reasons, ", ");
+        text_add(&reasons, "GPU %s %s", world->snapshot->gpus[gpu].label,
+                 same(buffer, previous) ? "too" : buffer);
+        COPY(previous, buffer);
+    }
+}
+
+static bool refuse(const World *world, const Pool *pool, const Request *request,
+                   const Candidates *candidates, const Rejects *rejects, Error *error)
+{
+    Text text = TEXT(error->message);
+    error->kind = ERROR_IMPOSSIBLE;
+    if (rejects->outside) {
+        text_add_gpus(&text, world->snapshot, rejects->outside);
+        text_add(&text, " cannot be had: ");
+        add_pool_limit(&text, world, pool);
+        return false;
+    }
+    text_add(&text, "cannot give %d GPU%s: ", candidates->count, plural(candidates->count));
+    if (rejects->unfit)
+        text_add(&text, "%s; ", rejects->reasons);
+    if (!request->devices && (pool->source != POOL_MACHINE || pool->gpus.count < candidates->count))
+        add_pool_limit(&text, world, pool);
+    else if (rejects->unfit)
+        text_add(&text, "change the request (see 'gpuset ls')");
+    else
+        text_add(&text, "%s only %d; change the request",
+                 request->exclude ? "--exclude leaves" : "-g names", candidates->gpus.count);
+    return false;
+}
+
+/* The GPUs of -g, or else the pool's, less those of --exclude. */
+static bool find_asked(const Snapshot *snapshot, const Pool *pool, const Request *request,
+                       GpuList *asked, Error *error)
+{
+    GpuList named = pool->gpus, excluded;
+    const GpuList *cuda_view = &pool->reading.gpus;
+    if ((request->devices &&
+         !names_resolve("-g", request->devices, snapshot, cuda_view, &named, error)) ||
+        !names_resolve("--exclude", request->exclude, snapshot, cuda_view, &excluded, error))
+        return false;
+    GpuSet unwanted = with_instances(snapshot, list_to_set(&excluded));
+    GpuSet seen = 0;
+    asked->count = 0;
+    for (int i = 0; i < named.count; i++) {
+        GpuSet one = gpu_bit(named.at[i]);
+        /* "N of card 0" means N of its instances. */
+        GpuSet meant = request->devices && request->count ? with_instances(snapshot, one) : one;
+        FOR_EACH_GPU (gpu, meant & ~unwanted & ~seen)
+            list_add(asked, gpu);
+        seen |= meant;
+    }
+    return true;
+}
+
+bool candidates_find(const World *world, const Pool *pool, const Request *request,
+                     Candidates *candidates, Error *error)
+{
+    GpuList asked;
+    if (!find_asked(world->snapshot, pool, request, &asked, error))
+        return false;
+    int count = request->count ? request->count : request->devices ? asked.count : 1;
+    Rejects rejects = {0};
+    *candidates = (Candidates){0};
+    sift(world, pool, request, &asked, count == COUNT_ALL ? asked.count > 1 : count > 1,
+         &candidates->gpus, &rejects);
+    candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
+    if (candidates->gpus.count < candidates->count)
+        return refuse(world, pool, request, candidates, &rejects, error);
+    if (world->max_gpus_per_user && candidates->count > world->max_gpus_per_user && !pool->lease)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",
+                    candidates->count, world->max_gpus_per_user);
+    return true;
+}

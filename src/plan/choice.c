@@ -1,0 +1,188 @@
+#include "plan/choice.h"
+
+enum { MOST_TO_SEARCH = 16 };
+
+/* The criteria, most important first. More is better, and a set scores the sum of its parts. */
+enum {
+    BY_LINKS,
+    BY_KNOWN_IDLE,
+    BY_SPEED,
+    BY_NO_DESKTOP,
+    BY_REST,
+    BY_NOT_FIRST,
+    BY_INDEX,
+    CRITERIA
+};
+
+typedef struct {
+    int64_t by[CRITERIA];
+} Score;
+
+typedef struct {
+    const Snapshot *snapshot;
+    GpuList open;
+    Score own[MAX_GPUS]; /* by position in the snapshot */
+    GpuSet best;
+    Score best_score;
+} Search;
+
+int64_t link_weight(Link link)
+{
+    return link.nvlinks * INT64_C(100000) + link.path;
+}
+
+static int compare_ranks(const int64_t *a, const int64_t *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (a[i] != b[i])
+            return compare(a[i], b[i]);
+    return 0;
+}
+
+static bool is_better(const Score *a, const Score *b)
+{
+    return compare_ranks(a->by, b->by, CRITERIA) > 0;
+}
+
+static int64_t links_to(const Snapshot *snapshot, int gpu, GpuSet others)
+{
+    int64_t weight = 0;
+    FOR_EACH_GPU (other, snapshot->has_links ? others : 0)
+        weight += link_weight(snapshot->links[gpu][other]);
+    return weight;
+}
+
+/* Where a job without gpuset lands: the first of the fastest cards. */
+static int cudas_first(const Snapshot *snapshot)
+{
+    int first = 0;
+    for (int gpu = 1; gpu < snapshot->gpu_count; gpu++)
+        if (snapshot->gpus[first].health != HEALTH_OK ||
+            snapshot->gpus[gpu].speed > snapshot->gpus[first].speed)
+            first = gpu;
+    return first;
+}
+
+static Score own_score(const Snapshot *snapshot, const Card *cards, GpuSet open, int at)
+{
+    const Gpu *gpu = &snapshot->gpus[at];
+    return (Score){{
+        [BY_KNOWN_IDLE] = gpu->lists_processes || gpu->memory_used != UNKNOWN,
+        [BY_SPEED] = gpu->instance == UNKNOWN ? gpu->speed : -1, /* a whole card before a slice */
+        [BY_NO_DESKTOP] = !cards[at].desktop,
+        [BY_REST] = -links_to(snapshot, at, open),
+        [BY_NOT_FIRST] = at != cudas_first(snapshot),
+        [BY_INDEX] = -at,
+    }};
+}
+
+static Score with_gpu(const Search *search, Score score, int gpu, int64_t links)
+{
+    for (size_t i = 0; i < CRITERIA; i++)
+        score.by[i] += search->own[gpu].by[i];
+    score.by[BY_LINKS] += links;
+    return score;
+}
+
+static void offer(Search *search, GpuSet chosen, const Score *score)
+{
+    if (!search->best || is_better(score, &search->best_score)) {
+        search->best = chosen;
+        search->best_score = *score;
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): at most MOST_TO_SEARCH deep
+static void try_all(Search *search, int from, int missing, GpuSet chosen, Score score)
+{
+    if (missing == 0) {
+        offer(search, chosen, &score);
+        return;
+    }
+    for (int i = from; i + missing <= search->open.count; i++) {
+        int gpu = search->open.at[i];
+        try_all(search, i + 1, missing - 1, chosen | gpu_bit(gpu),
+                with_gpu(search, score, gpu, links_to(search->snapshot, gpu, chosen)));
+    }
+}
+
+/* Starts from one GPU, and keeps adding the one that adds the most. */
+static void grow_from(Search *search, int seed, int count)
+{
+    int64_t links[MAX_GPUS] = {0}; /* from each GPU to those chosen */
+    GpuSet chosen = gpu_bit(seed);
+    Score score = search->own[seed];
+    for (int last = seed; gpus_count(chosen) < count; chosen |= gpu_bit(last)) {
+        int next = UNKNOWN;
+        Score best = score;
+        for (int i = 0; i < search->open.count; i++) {
+            int gpu = search->open.at[i];
+            if (gpus_have(chosen, gpu))
+                continue;
+            links[gpu] += links_to(search->snapshot, gpu, gpu_bit(last));
+            Score grown = with_gpu(search, score, gpu, links[gpu]);
+            if (next == UNKNOWN || is_better(&grown, &best)) {
+                next = gpu;
+                best = grown;
+            }
+        }
+        last = next;
+        score = best;
+    }
+    offer(search, chosen, &score);
+}
+
+GpuSet choose_exclusive(const Snapshot *snapshot, const Card *cards, GpuSet open, int count)
+{
+    if (gpus_count(open) <= count)
+        return open;
+    Search search = {.snapshot = snapshot, .open = list_from_set(open)};
+    FOR_EACH_GPU (gpu, open)
+        search.own[gpu] = own_score(snapshot, cards, open, gpu);
+    if (search.open.count <= MOST_TO_SEARCH)
+        try_all(&search, 0, count, 0, (Score){{0}});
+    else
+        FOR_EACH_GPU (seed, open)
+            grow_from(&search, seed, count);
+    return search.best;
+}
+
+/* Criteria as in a Score, but less is better. */
+typedef struct {
+    int64_t by[8];
+} Load;
+
+static Load load_of(const Snapshot *snapshot, const Card *card, int at, const Lease *request,
+                    GpuSet favoured)
+{
+    const Gpu *gpu = &snapshot->gpus[at];
+    int64_t capacity = gpu_capacity(gpu);
+    int64_t percent = capacity > 0 ? 100 - card->room * 100 / capacity : 0;
+    int64_t jobs =
+        card->sharers + (card->holder != NULL) + larger(card->strangers, card->unexplained);
+    bool by_memory = request->memory > 0;
+    /* Without a size to go by, jobs are spread by number, but kept off cards that are nearly full.
+     * Memory comes after `favoured` then, or a job that allocates would unsettle others' claims. */
+    return (Load){{percent > 90 && !by_memory, by_memory ? percent / 5 : 0, jobs,
+                   !gpus_have(favoured, at), percent / 5, -gpu->speed, card->desktop,
+                   at == cudas_first(snapshot)}};
+}
+
+GpuSet choose_shared(const Snapshot *snapshot, const Card *cards, GpuSet open, const Lease *request,
+                     GpuSet favoured)
+{
+    GpuSet chosen = 0;
+    while (gpus_count(chosen) < request->count && chosen != open) {
+        int best = UNKNOWN;
+        Load least = {{0}};
+        FOR_EACH_GPU (gpu, open & ~chosen) {
+            Load load = load_of(snapshot, &cards[gpu], gpu, request, favoured);
+            if (best == UNKNOWN || compare_ranks(load.by, least.by, LENGTH(load.by)) < 0) {
+                best = gpu;
+                least = load;
+            }
+        }
+        chosen |= gpu_bit(best);
+    }
+    return chosen;
+}

@@ -1,0 +1,17 @@
+/* Which GPUs a list such as `-g 0,2-3,cuda:1` means on this machine. */
+#pragma once
+
+#include "model/error.h"
+#include "model/snapshot.h"
+
+bool names_need_cuda(const char *list);
+
+/* In the list's order. `cuda_view` is what CUDA calls 0, 1, ... in the caller's environment. */
+bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
+                   const GpuList *cuda_view, GpuList *gpus, Error *error);
+
+/* Passes over entries that name nothing here: one configuration may serve many machines. */
+GpuSet names_find(const char *list, const Snapshot *snapshot);
+
+/* The GPUs, and the MIG instances of those that are partitioned. */
+GpuSet with_instances(const Snapshot *snapshot, GpuSet gpus);

@@ -1,0 +1,105 @@
+#include "plan/pool.h"
+
+bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
+{
+    const char *mask = surroundings->mask, *uuids = surroundings->lease_uuids;
+    if (!mask || !uuids || !surroundings->lease_gpus || surroundings->scheduler)
+        return false;
+    return (same(mask, uuids) || same(mask, surroundings->lease_gpus)) &&
+           !snapshot_find_uuids(snapshot, uuids) && snapshot_is_plain(snapshot);
+}
+
+const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid)
+{
+    for (size_t i = 0; surroundings->lease && i < world->lease_count; i++) {
+        const Lease *lease = world->leases[i];
+        if (!lease->waiting && same(lease->id, surroundings->lease) &&
+            (lease->uid == uid || uid == 0))
+            return lease;
+    }
+    return NULL;
+}
+
+/* Where a cgroup confines a job, all that it sees is its grant, and there may be no mask. */
+static bool sees_only_grant(const Surroundings *surroundings, const Snapshot *snapshot)
+{
+    int visible = 0;
+    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+        visible += snapshot->gpus[gpu].health != HEALTH_DENIED && !snapshot->gpus[gpu].partitioned;
+    return visible == surroundings->granted_count;
+}
+
+bool pool_find(const World *world, const Surroundings *surroundings, const MaskReading *reading,
+               uid_t uid, bool ignore_mask, Pool *pool, Error *error)
+{
+    const Snapshot *snapshot = world->snapshot;
+    *pool = (Pool){.gpus = list_from_set(snapshot_all(snapshot)),
+                   .surroundings = surroundings,
+                   .reading = *reading};
+    if (ignore_mask && surroundings->scheduler)
+        return fail(error, ERROR_USAGE,
+                    "--ignore-mask is refused inside a %s job; ask %s for the GPUs that you need",
+                    surroundings->scheduler, surroundings->scheduler);
+    bool masked = surroundings->mask && !ignore_mask && !mask_is_foreign(surroundings, snapshot);
+    if (masked) {
+        pool->source = POOL_MASK;
+        pool->gpus = reading->gpus;
+    } else if (surroundings->scheduler && !sees_only_grant(surroundings, snapshot)) {
+        pool->gpus.count = 0;
+    }
+    if (surroundings->scheduler)
+        pool->source = POOL_SCHEDULER;
+
+    const Lease *lease = enclosing_lease(world, surroundings, uid);
+    if (!lease)
+        return true;
+    /* A mask may narrow the lease. A lease that was exported into a job never widens its grant. */
+    bool narrows = pool->gpus.count > 0 && !(list_to_set(&pool->gpus) & ~lease->gpus);
+    if (!narrows && surroundings->scheduler)
+        return true;
+    if (!narrows)
+        pool->gpus = list_from_set(lease->gpus);
+    pool->source = POOL_LEASE;
+    pool->lease = lease;
+    return true;
+}
+
+void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
+{
+    const Surroundings *surroundings = pool->surroundings;
+    if (pool->source == POOL_MACHINE)
+        text_add(text, "this machine has ");
+    else if (pool->source == POOL_LEASE)
+        text_add(text, "the enclosing lease %s gives ", pool->lease->id);
+    else if (pool->source == POOL_MASK)
+        text_add(text, "CUDA_VISIBLE_DEVICES='%.200s' allows ", surroundings->mask);
+    else if (surroundings->mask)
+        text_add(text, "this %s job's CUDA_VISIBLE_DEVICES='%.200s' allows ",
+                 surroundings->scheduler, surroundings->mask);
+    else
+        text_add(text, "this %s job, which has no CUDA_VISIBLE_DEVICES, was granted ",
+                 surroundings->scheduler);
+    if (pool->gpus.count == 0) {
+        text_add(text, "no GPU");
+    } else {
+        text_add(text, "only ");
+        text_add_gpus(text, snapshot, list_to_set(&pool->gpus));
+    }
+    bool from_mask = pool->source == POOL_MASK || pool->source == POOL_SCHEDULER;
+    if (from_mask && surroundings->mask && pool->reading.fault != MASK_WHOLE) {
+        text_add(text, " (");
+        text_add_mask_fault(text, &pool->reading);
+        text_add(text, ")");
+    }
+}
+
+const char *pool_way_out(const Pool *pool)
+{
+    static const char *const ways[] = {
+        [POOL_MACHINE] = "see 'gpuset ls'",
+        [POOL_MASK] = "unset it, or add --ignore-mask",
+        [POOL_LEASE] = "ask for more in the outer request, or run this outside it",
+        [POOL_SCHEDULER] = "ask the scheduler for the GPUs, and run this in the step that has them",
+    };
+    return ways[pool->source];
+}

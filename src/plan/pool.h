@@ -1,0 +1,32 @@
+/* The GPUs that the caller may choose from. */
+#pragma once
+
+#include "host/surroundings.h"
+#include "model/error.h"
+#include "plan/mask.h"
+#include "plan/world.h"
+
+typedef enum { POOL_MACHINE, POOL_MASK, POOL_LEASE, POOL_SCHEDULER } PoolSource;
+
+typedef struct {
+    PoolSource source;
+    GpuList gpus;
+    const Lease *lease; /* for POOL_LEASE */
+    const Surroundings *surroundings;
+    MaskReading reading; /* of the inherited mask */
+} Pool;
+
+/* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
+bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot);
+
+/* The live lease that GPUSET_LEASE names, if `uid` may divide it; or NULL. */
+const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid);
+
+bool pool_find(const World *world, const Surroundings *surroundings, const MaskReading *reading,
+               uid_t uid, bool ignore_mask, Pool *pool, Error *error);
+
+/* "CUDA_VISIBLE_DEVICES=2,3 allows only GPUs 2,3". */
+void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot);
+
+/* How to get a wider one. */
+const char *pool_way_out(const Pool *pool);

@@ -1,0 +1,260 @@
+#include "plan/queue.h"
+#include "model/units.h"
+#include "plan/choice.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const Lease *waiter;
+    GpuSet held; /* by its user */
+} Entry;
+
+/* The machine as it will be once the waiters so far have had their turns. */
+typedef struct {
+    const World *world;
+    Card now[MAX_GPUS], then[MAX_GPUS];
+    const Lease *taker[MAX_GPUS];
+    const Lease *earmarker;
+    int blocked;
+} Round;
+
+/* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
+static GpuSet held_by(const World *world, const Lease *request)
+{
+    GpuSet held = 0;
+    for (size_t i = 0; i < world->lease_count && !request->parents[0]; i++) {
+        const Lease *lease = world->leases[i];
+        if (!lease->waiting && lease->uid == request->uid && !lease_is(lease, request))
+            held |= lease->gpus;
+    }
+    return held;
+}
+
+static bool within_limit(const World *world, const Lease *request, GpuSet held, GpuSet more)
+{
+    return !world->max_gpus_per_user || request->parents[0] || !(more & ~held) ||
+           gpus_count(held | more) <= world->max_gpus_per_user;
+}
+
+static GpuSet open_to(const World *world, const Card *cards, const Lease *request)
+{
+    GpuSet open = 0;
+    FOR_EACH_GPU (gpu, request->gpus)
+        if (card_admits(&cards[gpu], &world->snapshot->gpus[gpu], request))
+            open |= gpu_bit(gpu);
+    return open;
+}
+
+static GpuSet reserved_for(const World *world, const Lease *request)
+{
+    GpuSet reserved = 0;
+    for (size_t i = 0; i < world->lease_count; i++) {
+        const Lease *lease = world->leases[i];
+        if (lease->kind == LEASE_RESERVATION && !lease->waiting && lease->uid == request->uid &&
+            !lease_is(lease, request))
+            reserved |= lease->gpus;
+    }
+    return reserved;
+}
+
+/* The best of `open`, or 0. Wholly inside the user's reservations if it fits, else wholly outside
+ * them if that can be; and on cards that the user holds already, if the limit allows no more. */
+static GpuSet choose(const World *world, const Card *cards, const Entry *entry, GpuSet open,
+                     GpuSet favoured)
+{
+    const Lease *request = entry->waiter;
+    if (gpus_count(open) < request->count)
+        return 0;
+    GpuSet reserved = reserved_for(world, request);
+    const GpuSet tries[] = {open & reserved, open & ~reserved, open, open & entry->held};
+    for (size_t i = 0; i < LENGTH(tries); i++) {
+        if (gpus_count(tries[i]) < request->count)
+            continue;
+        GpuSet chosen = request->share
+                            ? choose_shared(world->snapshot, cards, tries[i], request, favoured)
+                            : choose_exclusive(world->snapshot, cards, tries[i], request->count);
+        if (within_limit(world, request, entry->held, chosen))
+            return chosen;
+    }
+    return 0;
+}
+
+/* When a request may pass the earmark. Never, if its own user is all that the earmarker waits for.
+ */
+static int64_t passing_time(const Round *round, const Lease *request)
+{
+    const Lease *earmarker = round->earmarker;
+    GpuSet enough = open_to(round->world, round->then, earmarker);
+    FOR_EACH_GPU (gpu, earmarker->gpus)
+        if (round->then[gpu].user == request->uid && !round->then[gpu].fault)
+            enough |= gpu_bit(gpu);
+    int64_t since = request->share ? earmarker->sharable_since : earmarker->idle_since;
+    if (gpus_count(enough) >= earmarker->count || (!since && round->world->patience))
+        return FOREVER;
+    return larger(since, request->since) + round->world->patience;
+}
+
+static void explain_refusal(const Round *round, const Entry *entry, GpuSet left, Decision *decision)
+{
+    const Lease *request = entry->waiter;
+    const World *world = round->world;
+    int limit = request->parents[0] ? 0 : world->max_gpus_per_user;
+    if (choose(world, round->then, entry, left, 0)) {
+        decision->verdict = VERDICT_EARMARKED;
+        decision->blocker = round->earmarker;
+    } else if (limit && gpus_count(entry->held) + request->count > limit) {
+        decision->verdict = VERDICT_LIMIT;
+    } else if (gpus_count(decision->open) >= request->count) {
+        decision->verdict = VERDICT_BEHIND;
+        decision->blocker = round->taker[gpus_next(decision->open & ~left, 0)];
+    } else {
+        decision->verdict = VERDICT_NO_CARDS;
+    }
+}
+
+static Decision take_turn(Round *round, const Entry *entry)
+{
+    const Lease *request = entry->waiter;
+    const World *world = round->world;
+    Decision decision = {.waiter = request, .place = round->blocked + 1, .passes_at = FOREVER};
+    if (request->stopped) {
+        decision.verdict = VERDICT_STOPPED;
+        return decision;
+    }
+    decision.open = open_to(world, round->now, request);
+    GpuSet left = decision.open & open_to(world, round->then, request), allowed = left;
+    if (round->earmarker && left) {
+        decision.passes_at = passing_time(round, request);
+        if (world->now < decision.passes_at)
+            allowed &= ~round->earmarker->gpus | reserved_for(world, request);
+    }
+    /* Even once patience has run out, earmarked cards are the last resort. */
+    if (round->earmarker)
+        decision.gpus = choose(world, round->then, entry, allowed & ~round->earmarker->gpus, 0);
+    if (!decision.gpus || (allowed & reserved_for(world, request)))
+        decision.gpus = choose(world, round->then, entry, allowed, 0);
+    if (decision.gpus) {
+        FOR_EACH_GPU (gpu, decision.gpus) {
+            card_add_lease(&round->then[gpu], request, request->share, 0);
+            round->taker[gpu] = request;
+        }
+        return decision;
+    }
+    explain_refusal(round, entry, left, &decision);
+    round->blocked++;
+    decision.earmarks = !round->earmarker && decision.verdict != VERDICT_LIMIT;
+    if (decision.earmarks)
+        round->earmarker = request;
+    return decision;
+}
+
+static int by_turn(const void *first, const void *second)
+{
+    const Entry *a = first, *b = second;
+    int by_holding = compare(gpus_count(a->held), gpus_count(b->held));
+    return by_holding ? by_holding : lease_compare_arrival(a->waiter, b->waiter);
+}
+
+static int by_user(const void *first, const void *second)
+{
+    return compare(((const Entry *)first)->waiter->uid, ((const Entry *)second)->waiter->uid);
+}
+
+/* The waiters that compete with `request`, and itself, in order. NULL means the outermost queue. */
+static Entry *line_up(const World *world, const Lease *request, size_t *count)
+{
+    Entry *entries = calloc(world->lease_count + 1, sizeof *entries);
+    if (!entries)
+        return NULL;
+    *count = 0;
+    for (size_t i = 0; i < world->lease_count && !(request && request->adopts); i++) {
+        const Lease *waiter = world->leases[i];
+        if (waiter->waiting && same(waiter->parents, request ? request->parents : "") &&
+            !(request && lease_is(waiter, request)))
+            entries[(*count)++].waiter = waiter;
+    }
+    if (request)
+        entries[(*count)++].waiter = request;
+    qsort(entries, *count, sizeof *entries, by_user);
+    for (size_t i = 0; i < *count; i++)
+        entries[i].held = i > 0 && by_user(&entries[i], &entries[i - 1]) == 0
+                              ? entries[i - 1].held
+                              : held_by(world, entries[i].waiter);
+    qsort(entries, *count, sizeof *entries, by_turn);
+    return entries;
+}
+
+/* A user who is about to start holds more, and so falls back. */
+static void account_for(const Decision *start, Entry *rest, size_t count)
+{
+    bool moved = false;
+    for (size_t i = 0; i < count && !start->waiter->parents[0]; i++)
+        if (rest[i].waiter->uid == start->waiter->uid && start->gpus & ~rest[i].held) {
+            rest[i].held |= start->gpus;
+            moved = true;
+        }
+    if (moved)
+        qsort(rest, count, sizeof *rest, by_turn);
+}
+
+/* Gives each waiter its turn. With a `request`, stops there and keeps only its decision. */
+static bool play(const World *world, const Lease *request, Decision *decisions, size_t *count)
+{
+    Entry *entries = line_up(world, request, count);
+    if (!entries)
+        return false;
+    Round round = {.world = world};
+    cards_assess(world, request, round.now);
+    memcpy(round.then, round.now, sizeof(Card) * (size_t)world->snapshot->gpu_count);
+    int own_ahead = 0;
+    for (size_t i = 0; i < *count; i++) {
+        const Lease *waiter = entries[i].waiter;
+        Decision *decision = &decisions[request ? 0 : i];
+        *decision = take_turn(&round, &entries[i]);
+        decision->own_ahead = own_ahead;
+        decision->alone = i == 0;
+        if (waiter == request)
+            break;
+        if (decision->verdict == VERDICT_START)
+            account_for(decision, entries + i + 1, *count - i - 1);
+        own_ahead += request && waiter->uid == request->uid && waiter->gpus & request->gpus &&
+                     !waiter->stopped;
+    }
+    free(entries);
+    return true;
+}
+
+bool queue_decide(const World *world, const Lease *request, Decision *decision)
+{
+    size_t count;
+    return play(world, request, decision, &count);
+}
+
+bool queue_decide_all(const World *world, Decision *decisions, size_t *count)
+{
+    if (!play(world, NULL, decisions, count))
+        return false;
+    for (size_t i = 0; i < world->lease_count; i++) {
+        const Lease *waiter = world->leases[i];
+        if (waiter->waiting && waiter->parents[0] &&
+            !queue_decide(world, waiter, &decisions[(*count)++]))
+            return false;
+    }
+    return true;
+}
+
+bool queue_confirms(const World *world, const Decision *start)
+{
+    const Lease *request = start->waiter;
+    GpuSet claimed = start->gpus;
+    Card cards[MAX_GPUS];
+    cards_assess(world, request, cards);
+    Entry entry = {request, held_by(world, request)};
+    GpuSet open = open_to(world, cards, request);
+    if (claimed & ~open || !within_limit(world, request, entry.held, claimed))
+        return false;
+    /* Sharers that arrive together would otherwise all pick the same least loaded card. Those who
+     * came through the queue were spread by it already. */
+    return !request->share || !start->alone ||
+           choose(world, cards, &entry, open, claimed) == claimed;
+}

@@ -1,0 +1,41 @@
+"""Tests on a real GPU: `make test-gpu`. They need PyTorch, and the first card to themselves."""
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import BUILD, Host
+
+
+def smi(*fields):
+    """nvidia-smi's answer for each card, as dictionaries."""
+    lines = subprocess.check_output(
+        ["nvidia-smi", "--query-gpu=" + ",".join(fields), "--format=csv,noheader,nounits"],
+        text=True).splitlines()
+    return [dict(zip(fields, line.split(", "))) for line in lines]
+
+
+class RealHost(Host):
+    smi = staticmethod(smi)
+
+    def python(self, code):
+        return [sys.executable, "-c", code]
+
+    def torch_json(self, code, *request):
+        done = self.gpuset("run", *request, "--", *self.python("import json, torch\n" + code))
+        return json.loads(done.stdout)
+
+
+@pytest.fixture
+def real(tmp_path):
+    """This machine's first card, with a state folder of the test's own."""
+    env = dict(os.environ, GPUSET_STATE_DIR=str(tmp_path / "state"), GPUSET_CONFIG=os.devnull,
+               PATH=f"{BUILD}:{os.environ['PATH']}")
+    env.pop("CUDA_VISIBLE_DEVICES", None)
+    host = RealHost(env, tmp_path)
+    host.patience = 180
+    host.until(lambda: host.gpu(0)["state"] == "free", "GPU 0 to be free")
+    yield host
+    host.close()
