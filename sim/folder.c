@@ -53,30 +53,37 @@ static bool copy_machine(const char *machine_file)
     return copied;
 }
 
-/* The real CPUs are dealt out among the simulated NUMA nodes, so that binding can be tried. */
+/* A card behind a switch, which has a host bridge to itself. The real CPUs are dealt out among the
+ * simulated NUMA nodes, so that binding can be tried. */
 static bool describe_card(const SimMachine *machine, const SimCard *card)
 {
-    char name[128], value[64];
     int nodes = 1, cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (int i = 0; i < machine->card_count; i++)
         nodes = (int)larger(nodes, machine->cards[i].numa_node + 1);
+    int first = card->numa_node * cpus / nodes;
+    char seat[128], name[PATH_MAX], value[160];
+    snprintf(seat, sizeof seat, "devices/pci%d:%d/port/switch/port%d/0000:%02x:00.0",
+             card->numa_node, card->pcie_switch, card->bus, card->bus);
     snprintf(name, sizeof name, "root/dev/nvidia%d", card->minor);
     bool written = put(name, 0666, "");
-    snprintf(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0/numa_node", card->bus);
+    snprintf(name, sizeof name, "root/sys/%s/numa_node", seat);
     snprintf(value, sizeof value, "%d", card->numa_node);
     written = written && put(name, 0644, value);
-    int first = card->numa_node * cpus / nodes;
-    snprintf(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0/local_cpulist", card->bus);
+    snprintf(name, sizeof name, "root/sys/%s/local_cpulist", seat);
     snprintf(value, sizeof value, "%d-%d", first,
              (int)larger(first, (card->numa_node + 1) * cpus / nodes - 1));
-    return written && put(name, 0644, value);
+    written = written && put(name, 0644, value);
+    sim_path(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0", card->bus);
+    snprintf(value, sizeof value, "../../../%s", seat);
+    return written && symlink(value, name) == 0;
 }
 
 static bool describe_system(const SimMachine *machine)
 {
     if (machine->wsl)
         return put("root/dev/dxg", 0666, "");
-    bool written = put("root/dev/nvidiactl", 0666, "") && put("root/dev/nvidia-uvm", 0666, "") &&
+    bool written = put("root/sys/bus/pci/devices/.keep", 0644, "") &&
+                   put("root/dev/nvidiactl", 0666, "") && put("root/dev/nvidia-uvm", 0666, "") &&
                    put("root/sys/module/nvidia_uvm/initstate", 0644, "live") &&
                    put("root/sys/module/nvidia/version", 0644,
                        machine->module[0] ? machine->module : machine->driver);

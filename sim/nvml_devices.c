@@ -185,21 +185,21 @@ int nvmlDeviceGetCudaComputeCapability(NvmlDevice device, int *major, int *minor
 
 int nvmlDeviceGetNumGpuCores(NvmlDevice device, unsigned *cores)
 {
-    ENTER(device, QUICK);
+    ENTER(device, 170);
     *cores = (unsigned)call.card->cores;
     return NV_SUCCESS;
 }
 
 int nvmlDeviceGetMaxClockInfo(NvmlDevice device, unsigned type, unsigned *megahertz)
 {
-    ENTER(device, QUICK);
+    ENTER(device, 1500);
     *megahertz = (unsigned)(type <= NV_CLOCK_SM ? call.card->clock : call.card->memory_clock);
     return NV_SUCCESS;
 }
 
 int nvmlDeviceGetMigMode(NvmlDevice device, unsigned *current, unsigned *pending)
 {
-    ENTER(device, QUICK);
+    ENTER(device, 300);
     *current = *pending = call.card->instance_count > 0;
     bool capable = call.card->capability == 80 || call.card->capability == 90;
     return capable ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;

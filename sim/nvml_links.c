@@ -1,17 +1,7 @@
-/* Simulated NVML: PCIe distance, NVLink and NVSwitch. */
+/* Simulated NVML: NVLink and NVSwitch. */
 #include "nvml.h"
 
 enum { LINK_CALL = 10, TO_SWITCH = -2 };
-
-int nvmlDeviceGetTopologyCommonAncestor(NvmlDevice device, NvmlDevice other, unsigned *level)
-{
-    ENTER(device, LINK_CALL);
-    const SimCard *peer = &call.machine->cards[other->unit.card];
-    *level = peer->numa_node != call.card->numa_node       ? NV_TOPOLOGY_SYSTEM
-             : peer->pcie_switch == call.card->pcie_switch ? NV_TOPOLOGY_SINGLE
-                                                           : NV_TOPOLOGY_NODE;
-    return NV_SUCCESS;
-}
 
 /* The card at the far end of a link, TO_SWITCH, or UNKNOWN if there is no such link. */
 static int far_end(const Call *call, unsigned link)

@@ -71,5 +71,5 @@ void command_print_help(const Command *command);
 /* Says the error, and returns the command's exit status for it. */
 int command_fail(const Arguments *arguments, const Error *error);
 
-/* Every command, in the order of the help; NULL ends it. */
-extern const Command *const commands[];
+/* The commands of each folder, in the order of the help; NULL ends them. */
+extern const Command *const see_commands[], *const take_commands[], *const fix_commands[];

@@ -4,17 +4,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-extern const Command command_ls, command_info, command_run;
-
-const Command *const commands[] = {&command_ls, &command_info, &command_run, NULL};
+static const struct {
+    const char *heading;
+    const Command *const *commands;
+} groups[] = {{"See", see_commands}, {"Take", take_commands}, {"Fix", fix_commands}};
 
 static void print_overview(void)
 {
     printf("Usage: gpuset [COMMAND] [OPTIONS]\n\n"
            "Puts a job on the right GPU of a shared machine, and shows who is on which.\n"
-           "GPU numbers are always nvidia-smi's.\n\nCommands:\n");
-    for (const Command *const *command = commands; *command; command++)
-        printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+           "GPU numbers are always nvidia-smi's.\n");
+    for (size_t i = 0; i < LENGTH(groups); i++) {
+        printf("\n%s:\n", groups[i].heading);
+        for (const Command *const *command = groups[i].commands; *command; command++)
+            printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+    }
     printf("\nExamples:\n"
            "  gpuset                            who is on which GPU\n"
            "  gpuset run -- python train.py     take a free GPU, or wait for one\n"
@@ -24,9 +28,10 @@ static void print_overview(void)
 
 static const Command *find_command(const char *name)
 {
-    for (const Command *const *command = commands; *command; command++)
-        if (same((*command)->name, name))
-            return *command;
+    for (size_t i = 0; i < LENGTH(groups); i++)
+        for (const Command *const *command = groups[i].commands; *command; command++)
+            if (same((*command)->name, name))
+                return *command;
     say("there is no command '%.80s'; to run a program write 'gpuset run -- %.80s', or see 'gpuset "
         "--help'",
         name, name);

@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { CELL_SIZE = 2048, GAP = 2, NARROWEST = 12, PIPE_WIDTH = 80 };
+enum { CELL_SIZE = 2048, GAP = 2, NARROWEST = 14, PIPE_WIDTH = 80 };
 
 typedef struct {
     char *text; /* printable */

@@ -1,5 +1,5 @@
 /* The part of NVML's binary interface that gpuset uses, so that building needs no toolkit.
- * tests/abi holds each line of it against NVIDIA's header. */
+ * tests/test_abi.py holds each line of it against NVIDIA's header. */
 #pragma once
 
 typedef struct NvmlDeviceOpaque *NvmlDevice;
@@ -22,13 +22,6 @@ enum {
     NV_CLOCK_SM = 1,
     NV_TEMPERATURE_GPU = 0,
     NV_NVLINK_DEVICE_TYPE_SWITCH = 2,
-
-    NV_TOPOLOGY_INTERNAL = 0,
-    NV_TOPOLOGY_SINGLE = 10,
-    NV_TOPOLOGY_MULTIPLE = 20,
-    NV_TOPOLOGY_HOSTBRIDGE = 30,
-    NV_TOPOLOGY_NODE = 40,
-    NV_TOPOLOGY_SYSTEM = 50,
 };
 
 #define NV_MEMORY_V2 0x02000028U
@@ -98,7 +91,6 @@ typedef struct {
     X(nvmlDeviceGetMaxMigDeviceCount, (NvmlDevice, unsigned *))                                    \
     X(nvmlDeviceGetMigDeviceHandleByIndex, (NvmlDevice, unsigned, NvmlDevice *))                   \
     X(nvmlDeviceGetGpuInstanceId, (NvmlDevice, unsigned *))                                        \
-    X(nvmlDeviceGetTopologyCommonAncestor, (NvmlDevice, NvmlDevice, unsigned *))                   \
     X(nvmlDeviceGetNvLinkState, (NvmlDevice, unsigned, unsigned *))                                \
     X(nvmlDeviceGetNvLinkRemotePciInfo_v2, (NvmlDevice, unsigned, NvmlPci *))                      \
     X(nvmlDeviceGetNvLinkRemoteDeviceType, (NvmlDevice, unsigned, unsigned *))

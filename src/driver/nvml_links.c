@@ -1,31 +1,8 @@
 /* How the cards are joined: NVLink, NVSwitch and PCIe. */
 #include "driver/nvml.h"
+#include "driver/pci.h"
 
 enum { MOST_NVLINKS = 36 };
-
-static PciPath read_path(const Nvml *nvml, int a, int b)
-{
-    unsigned level;
-    if (NVML_CALL(nvml, nvmlDeviceGetTopologyCommonAncestor, nvml->devices[a], nvml->devices[b],
-                  &level) != NV_SUCCESS)
-        return PATH_UNKNOWN;
-    switch (level) {
-    case NV_TOPOLOGY_INTERNAL:
-        return PATH_BOARD;
-    case NV_TOPOLOGY_SINGLE:
-        return PATH_SWITCH;
-    case NV_TOPOLOGY_MULTIPLE:
-        return PATH_SWITCHES;
-    case NV_TOPOLOGY_HOSTBRIDGE:
-        return PATH_HOST_BRIDGE;
-    case NV_TOPOLOGY_NODE:
-        return PATH_NUMA_NODE;
-    case NV_TOPOLOGY_SYSTEM:
-        return PATH_SYSTEM;
-    default:
-        return PATH_UNKNOWN;
-    }
-}
 
 static int card_at(const Snapshot *snapshot, GpuSet cards, const NvmlPci *pci)
 {
@@ -77,9 +54,9 @@ void nvml_read_links(const Nvml *nvml, Snapshot *snapshot)
     FOR_EACH_GPU (a, cards)
         FOR_EACH_GPU (b, cards & (gpu_bit(a) - 1)) {
             int64_t direct = smaller(snapshot->links[a][b].nvlinks, snapshot->links[b][a].nvlinks);
-            snapshot->links[a][b] = snapshot->links[b][a] =
-                (Link){.path = (uint8_t)read_path(nvml, a, b),
-                       .nvlinks = (uint8_t)larger(direct, smaller(switched[a], switched[b]))};
+            snapshot->links[a][b].nvlinks = snapshot->links[b][a].nvlinks =
+                (uint8_t)larger(direct, smaller(switched[a], switched[b]));
         }
+    pci_read_paths(snapshot, cards);
     snapshot->has_links = true;
 }

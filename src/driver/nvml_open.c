@@ -153,16 +153,23 @@ static void rate_speeds(const Nvml *nvml, Snapshot *snapshot)
 {
     GpuSet cards = snapshot_all(snapshot) & ~snapshot_instances(snapshot);
     bool rated = true;
+    const Gpu *previous = NULL;
     FOR_EACH_GPU (at, cards) {
         NvmlDevice device = nvml->devices[at];
         unsigned cores, clock;
         if (!device)
             continue;
-        if (NVML_CALL(nvml, nvmlDeviceGetNumGpuCores, device, &cores) == NV_SUCCESS &&
-            NVML_CALL(nvml, nvmlDeviceGetMaxClockInfo, device, NV_CLOCK_SM, &clock) == NV_SUCCESS)
+        /* The clock takes milliseconds to read, so a card like the one before it is not asked. */
+        if (previous && previous->board == snapshot->gpus[at].board &&
+            same(previous->name, snapshot->gpus[at].name))
+            snapshot->gpus[at].speed = previous->speed;
+        else if (NVML_CALL(nvml, nvmlDeviceGetNumGpuCores, device, &cores) == NV_SUCCESS &&
+                 NVML_CALL(nvml, nvmlDeviceGetMaxClockInfo, device, NV_CLOCK_SM, &clock) ==
+                     NV_SUCCESS)
             snapshot->gpus[at].speed = (int64_t)cores * clock;
         else
             rated = false;
+        previous = &snapshot->gpus[at];
     }
     if (!rated)
         FOR_EACH_GPU (at, cards)

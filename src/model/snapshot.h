@@ -86,7 +86,6 @@ typedef enum {
     PATH_HOST_BRIDGE,
     PATH_SWITCHES,
     PATH_SWITCH,
-    PATH_BOARD,
 } PciPath;
 
 typedef struct {

@@ -122,7 +122,7 @@ void text_add_size(Text *text, int64_t bytes)
 {
     if (bytes >= GIB)
         text_add(text, "%.1f GiB", (double)bytes / (double)GIB);
-    else if (bytes >= MIB || bytes == 0)
+    else if (bytes >= 10 * MIB || bytes % MIB == 0)
         text_add(text, "%" PRId64 " MiB", bytes / MIB);
     else if (bytes >= KIB)
         text_add(text, "%" PRId64 " KiB", bytes / KIB);

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "cli/gpu_columns.h"
+#include "cli/see/gpu_columns.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 

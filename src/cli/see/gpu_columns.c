@@ -1,4 +1,4 @@
-#include "cli/gpu_columns.h"
+#include "cli/see/gpu_columns.h"
 #include "acquire/explain.h"
 #include "acquire/occupants.h"
 #include "model/units.h"

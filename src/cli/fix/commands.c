@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command *const fix_commands[] = {NULL};

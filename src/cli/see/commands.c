@@ -1,0 +1,5 @@
+#include "cli/command.h"
+
+extern const Command command_ls, command_info;
+
+const Command *const see_commands[] = {&command_ls, &command_info, NULL};

@@ -1,0 +1,13 @@
+/* Where cards sit on the PCI bus, from sysfs. NVML's own answer costs 10 ms at the first call. */
+#pragma once
+
+#include "model/snapshot.h"
+
+/* Reads the first line of a file in the card's sysfs folder, which may well be absent. */
+bool pci_read(const Gpu *gpu, const char *file, char *buffer, size_t size);
+
+/* The card's NUMA node, or UNKNOWN. */
+int pci_numa_node(const Gpu *gpu);
+
+/* Fills in the `path` of the links between these cards. */
+void pci_read_paths(Snapshot *snapshot, GpuSet cards);
