@@ -8,7 +8,7 @@ BUILD_TARGET = cmake --build $(BUILD) -j $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 export GPUSET_BUILD = $(abspath $(BUILD))
 
-.PHONY: all test-programs setup demo test test-gpu lint format install clean
+.PHONY: all test-programs setup demo test test-gpu bench stress fuzz lint format install clean
 
 all:
 	@command -v cmake >/dev/null || { echo "cmake is missing; run 'make setup'" >&2; exit 1; }
@@ -34,6 +34,19 @@ test:
 test-gpu: all
 	@$(BUILD_TARGET) nvml_floor
 	python3 -m pytest tests/gpu $(PYTEST_FLAGS)
+
+bench:
+	@scripts/setup build test bench
+	@$(MAKE) test-programs
+	$(VENV)/bin/python bench/run.py $(BENCH_FLAGS)
+
+stress:
+	@scripts/setup build test
+	@$(MAKE) test-programs
+	$(VENV)/bin/python tests/stress/run.py $(STRESS_FLAGS)
+
+fuzz:
+	scripts/fuzz
 
 lint: test-programs
 	scripts/lint $(BUILD)
