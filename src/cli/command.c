@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { FIRST_LONG = 256 };
 
@@ -98,6 +99,13 @@ bool arguments_exclude(const Arguments *arguments, const char *a, const char *b,
            fail(error, ERROR_USAGE, "--%s and --%s do not go together; give one of them", a, b);
 }
 
+bool arguments_require(const Arguments *arguments, const char *given, const char *needed,
+                       Error *error)
+{
+    return !argument(arguments, given) || argument(arguments, needed) ||
+           fail(error, ERROR_USAGE, "--%s is for --%s; add that, or leave it out", given, needed);
+}
+
 static void print_options(const Option *options)
 {
     for (; options && options->name; options++) {
@@ -135,7 +143,10 @@ void command_print_help(const Command *command)
 int command_fail(const Arguments *arguments, const Error *error)
 {
     say("%s", error->message);
-    if (arguments->command->launches)
-        return error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;
-    return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+    if (!arguments->command->launches)
+        return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+    int status = error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;
+    if (arguments->command->evaluated && !isatty(STDOUT_FILENO))
+        printf("/bin/sh -c 'exit %d'\n", status); /* means the same in every shell */
+    return status;
 }

@@ -48,7 +48,8 @@ typedef struct Command {
     bool takes_request;
     const Column *columns;
     Words words;
-    bool launches; /* its exit statuses are a launcher's: 75 and 125, not 1 and 2 */
+    bool launches;  /* its exit statuses are a launcher's: 75 and 125, not 1 and 2 */
+    bool evaluated; /* its output is shell code, which must fail if it does */
     int (*run)(const Arguments *arguments, Machine *machine);
 } Command;
 
@@ -65,6 +66,10 @@ const char *argument(const Arguments *arguments, const char *name);
 
 /* Refuses two options that were both given. */
 bool arguments_exclude(const Arguments *arguments, const char *a, const char *b, Error *error);
+
+/* Refuses an option that was given without the one that it is for. */
+bool arguments_require(const Arguments *arguments, const char *given, const char *needed,
+                       Error *error);
 
 void command_print_help(const Command *command);
 

@@ -53,6 +53,11 @@ bool is_terminal(int fd)
     return isatty(fd) && !(type && same(type, "dumb"));
 }
 
+bool owns_terminal(int fd)
+{
+    return is_terminal(fd) && (tcgetpgrp(fd) < 0 || tcgetpgrp(fd) == getpgrp());
+}
+
 bool wants_colour(int fd)
 {
     const char *refusal = getenv("NO_COLOR");

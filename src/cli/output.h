@@ -15,6 +15,8 @@ void live_line_show(const char *raw);
 void live_line_clear(void);
 
 bool is_terminal(int fd); /* one that can move its cursor */
+/* Also false for a job in the background, which must not rewrite the line being typed on. */
+bool owns_terminal(int fd);
 bool wants_colour(int fd);
 int terminal_width(int fd); /* 80 if it does not tell */
 

@@ -93,19 +93,12 @@ bool request_from_arguments(const Arguments *arguments, Request *request, Error 
            (!ids || parse_ids(ids, &request->ids, error));
 }
 
-/* A job in the background must not keep rewriting the line that its user is typing on. */
-static bool owns_terminal(void)
-{
-    pid_t foreground = tcgetpgrp(STDERR_FILENO);
-    return is_terminal(STDERR_FILENO) && (foreground < 0 || foreground == getpgrp());
-}
-
 static void show_wait(void *context, const char *reason)
 {
     (void)context;
     char line[MESSAGE_SIZE + 16];
     snprintf(line, sizeof line, "gpuset: %s", reason);
-    if (owns_terminal())
+    if (owns_terminal(STDERR_FILENO))
         live_line_show(line);
     else
         say("%s", reason);
@@ -115,7 +108,7 @@ Observer wait_observer(const Arguments *arguments)
 {
     if (argument(arguments, "quiet"))
         return (Observer){0};
-    return (Observer){.on_wait = show_wait, .watched = owns_terminal()};
+    return (Observer){.on_wait = show_wait, .watched = owns_terminal(STDERR_FILENO)};
 }
 
 void text_add_grant(Text *text, const Snapshot *snapshot, const Grant *grant)

@@ -64,6 +64,8 @@ int exec_check(const char *command, Error *error)
 
 void exec_bequeath(Held *held)
 {
+    if (held->fd < 0)
+        return;
     int high = fcntl(held->fd, F_DUPFD, HIGH_DESCRIPTOR);
     if (high < 0)
         high = fcntl(held->fd, F_DUPFD, FALLBACK_DESCRIPTOR);

@@ -156,6 +156,15 @@ static bool find_asked(const Snapshot *snapshot, const Pool *pool, const Request
     return true;
 }
 
+static void leave_out(GpuList *gpus, GpuSet unwanted)
+{
+    int kept = 0;
+    for (int i = 0; i < gpus->count; i++)
+        if (!gpus_have(unwanted, gpus->at[i]))
+            gpus->at[kept++] = gpus->at[i];
+    gpus->count = kept;
+}
+
 bool candidates_find(const World *world, const Pool *pool, const Request *request,
                      Candidates *candidates, Error *error)
 {
@@ -170,6 +179,8 @@ bool candidates_find(const World *world, const Pool *pool, const Request *reques
     candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
     if (candidates->gpus.count < candidates->count)
         return refuse(world, pool, request, candidates, &rejects, error);
+    if (gpus_count(list_to_set(&candidates->gpus) & ~request->avoid) >= candidates->count)
+        leave_out(&candidates->gpus, request->avoid);
     if (world->max_gpus_per_user && candidates->count > world->max_gpus_per_user && !pool->lease)
         return fail(error, ERROR_IMPOSSIBLE,
                     "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",

@@ -1,5 +1,8 @@
 #include "cli/command.h"
 
-extern const Command command_run;
+extern const Command command_run, command_env, command_reserve, command_release, command_queue,
+    command_batch;
 
-const Command *const take_commands[] = {&command_run, NULL};
+const Command *const take_commands[] = {
+    &command_run,   &command_env, &command_reserve, &command_release, &command_queue,
+    &command_batch, NULL};

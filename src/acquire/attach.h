@@ -1,0 +1,13 @@
+/* Binding a lease to a process after it was granted, as `env` needs: only when its output is
+ * evaluated is it known which shell that is. */
+#pragma once
+
+#include "acquire/machine.h"
+
+/* How long such a lease lasts unbound. */
+#define ATTACH_TIME (10 * SECOND)
+
+bool lease_attach(Machine *machine, const char *id, pid_t pid, Error *error);
+
+/* The caller's own lease with this ID among those last read, or NULL. */
+const Lease *own_lease(const Machine *machine, const char *id);

@@ -1,0 +1,247 @@
+#include "batch/dispatch.h"
+#include "batch/stop_signals.h"
+#include "batch/suspicion.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#define STRAY_CHECK (100 * MILLISECOND)
+
+typedef struct {
+    Worker worker;
+    BatchJob *job; /* NULL while it is idle */
+    Attempt attempt;
+    GpuSet gpus;
+} Slot;
+
+typedef struct {
+    Dispatch *plan;
+    Batch *batch;
+    Machine *machine;
+    Error *error;
+    bool failed;
+    int events, signals;
+    Slot slots[MOST_AT_ONCE];
+    int busy;
+    Suspicion suspicion;
+
+    /* The line whose request is in the queue, and the slot that it will get. */
+    BatchJob *asking;
+    Slot *slot;
+    Acquirer acquirer;
+    bool takes_any_card;
+    char command[LONGEST_COMMAND + 1], description[256];
+} Dispatcher;
+
+static bool is_stopping(const Dispatcher *self)
+{
+    return self->failed || self->plan->signal;
+}
+
+static void stop_asking(Dispatcher *self)
+{
+    if (self->asking)
+        acquire_end(&self->acquirer);
+    self->asking = NULL;
+}
+
+static Slot *idle_slot(Dispatcher *self)
+{
+    Slot *vacant = NULL;
+    for (Slot *slot = self->slots; slot < self->slots + self->plan->most_at_once; slot++) {
+        if (slot->worker.pid && !slot->job)
+            return slot;
+        if (!slot->worker.pid && !vacant)
+            vacant = slot;
+    }
+    if (!vacant || !worker_start(&vacant->worker, &self->plan->setup, self->error))
+        return NULL;
+    epoll_ctl(self->events, EPOLL_CTL_ADD, vacant->worker.socket,
+              &(struct epoll_event){.events = EPOLLIN, .data.ptr = vacant});
+    return vacant;
+}
+
+static bool begin_asking(Dispatcher *self, BatchJob *job)
+{
+    self->slot = idle_slot(self);
+    if (!self->slot || !job_file_command(&self->batch->file, job, self->command, self->error))
+        return false;
+    Text description = TEXT(self->description);
+    text_add(&description, "%s:%d %s", self->plan->name, job->line, self->command);
+    Request request = self->plan->request;
+    request.pid = self->slot->worker.pid;
+    request.command = self->description;
+    self->asking = job;
+    self->takes_any_card = false;
+    return acquire_begin(&self->acquirer, self->machine, &request, &self->plan->observer,
+                         self->error);
+}
+
+static bool start_line(Dispatcher *self, Grant *grant)
+{
+    Slot *slot = self->slot;
+    BatchJob *job = self->asking;
+    int log = attempt_begin(&slot->attempt, self->plan->setup.logs, job, self->error);
+    COPY(slot->attempt.gpus, grant->labels);
+    slot->attempt.pid = slot->worker.pid;
+    slot->attempt.pid_start = slot->worker.start;
+    bool started =
+        log >= 0 &&
+        journal_start(&self->batch->journal, &slot->attempt, self->command, self->error) &&
+        worker_assign(&slot->worker, &slot->attempt, self->command, log, grant, self->error);
+    close_fd(&log);
+    if (!started) {
+        folder_withdraw(self->plan->setup.state_dir, &grant->held);
+        return false;
+    }
+    close_fd(&grant->held.fd);
+    slot->job = job;
+    slot->gpus = list_to_set(&grant->gpus);
+    self->busy++;
+    suspicion_note_start(&self->suspicion, slot->gpus);
+    batch_started(self->batch, job);
+    return true;
+}
+
+static Progress ask(Dispatcher *self, Grant *grant)
+{
+    Acquirer *acquirer = &self->acquirer;
+    GpuSet proven = suspicion_outdone(&self->suspicion);
+    GpuSet doubted = suspicion_suspects(&self->suspicion);
+    if (self->asking->failed_on != UNKNOWN)
+        doubted |= gpu_bit(self->asking->failed_on);
+    acquirer->request.avoid = self->takes_any_card ? doubted & proven : doubted;
+    /* Waiting for its own lines to end is not what --wait limits. */
+    int64_t wait = self->plan->request.wait;
+    if (self->batch->running > 0 || wait == FOREVER)
+        acquirer->deadline = FOREVER;
+    else if (acquirer->deadline == FOREVER)
+        acquirer->deadline = clock_now() + wait;
+    Progress progress = acquire_step(acquirer, grant, self->error);
+    /* With no line running elsewhere that could pass, a mere doubt must not hold the batch up. */
+    bool refused = progress == ACQUIRE_FAILED
+                       ? self->error->kind == ERROR_BUSY
+                       : progress == ACQUIRE_WAITING && acquirer->decided && !acquirer->unsettled;
+    if (!refused || self->busy > 0 || !(acquirer->request.avoid & ~proven))
+        return progress;
+    self->takes_any_card = true;
+    acquirer->request.avoid &= proven;
+    return acquire_step(acquirer, grant, self->error);
+}
+
+/* Returns whether a line was started, so that another may be at once. */
+static bool start_next(Dispatcher *self)
+{
+    if (!self->asking) {
+        bool room = self->batch->running < (size_t)self->plan->most_at_once;
+        BatchJob *job = room ? batch_next(self->batch) : NULL;
+        if (!job || (self->failed = !begin_asking(self, job)))
+            return false;
+    }
+    Grant grant;
+    Progress progress = ask(self, &grant);
+    if (progress == ACQUIRE_WAITING)
+        return false;
+    self->failed = progress == ACQUIRE_FAILED || !start_line(self, &grant);
+    stop_asking(self);
+    return true;
+}
+
+static void hear_worker(Dispatcher *self, Slot *slot)
+{
+    Report report;
+    BatchJob *job = slot->job;
+    slot->job = NULL;
+    self->busy -= job != NULL;
+    if (!worker_report(&slot->worker, &report)) {
+        /* Somebody killed it. Its line may well run on. */
+        if (self->slot == slot)
+            stop_asking(self);
+        epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
+        worker_stop(&slot->worker);
+        self->failed |= job && !batch_add_stray(self->batch, job, &slot->attempt, self->error);
+        return;
+    }
+    if (report.error.kind != ERROR_NONE) {
+        *self->error = report.error;
+        self->failed = true;
+    }
+    if (!job)
+        return;
+    int status = ending_status(&report.ending);
+    if (!report.ending.interrupted)
+        suspicion_note(&self->suspicion, slot->gpus, status == 0);
+    job->failed_on = gpus_next(slot->gpus, 0);
+    batch_ended(self->batch, job, &slot->attempt, status,
+                report.ending.interrupted && self->plan->signal);
+}
+
+/* The first ends the lines with TERM and a grace period, and a second cuts that short. */
+static void hear_signal(Dispatcher *self)
+{
+    int signal = stop_signals_take(self->signals);
+    for (int i = 0; signal && i < self->plan->most_at_once; i++)
+        if (self->slots[i].job)
+            kill(self->slots[i].worker.pid, self->plan->signal ? SIGINT : SIGTERM);
+    if (!self->plan->signal)
+        self->plan->signal = signal;
+}
+
+static void hear_all(Dispatcher *self, int64_t until)
+{
+    struct epoll_event events[64];
+    int count = epoll_wait(self->events, events, LENGTH(events), clock_milliseconds_until(until));
+    for (int i = 0; i < count; i++)
+        if (events[i].data.ptr)
+            hear_worker(self, events[i].data.ptr);
+        else
+            hear_signal(self);
+    if (self->batch->stray_count > 0)
+        self->failed |= !batch_check_strays(self->batch, self->error);
+}
+
+static void run_lines(Dispatcher *self)
+{
+    Batch *batch = self->batch;
+    while (is_stopping(self) ? self->busy > 0 : batch->passed + batch->failed < batch->file.count) {
+        bool again = !is_stopping(self) && start_next(self);
+        if (is_stopping(self))
+            stop_asking(self);
+        batch->on_progress(batch);
+        int64_t until = clock_now() + (batch->stray_count > 0 ? STRAY_CHECK : SECOND);
+        if (self->asking)
+            acquire_sleep(&self->acquirer, self->events, until);
+        bool waited = again || self->asking || (is_stopping(self) && self->busy == 0);
+        hear_all(self, waited ? 0 : until);
+    }
+}
+
+bool dispatch(Dispatch *plan, Batch *batch, Machine *machine, Error *error)
+{
+    Dispatcher *self = calloc(1, sizeof *self);
+    if (!self)
+        return fail_no_memory(error);
+    self->plan = plan;
+    self->batch = batch;
+    self->machine = machine;
+    self->error = error;
+    self->signals = stop_signals_open();
+    self->events = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll_ctl(self->events, EPOLL_CTL_ADD, self->signals,
+                  &(struct epoll_event){.events = EPOLLIN}))
+        self->failed = !fail(error, ERROR_SYSTEM, "cannot watch for events: %s; check 'ulimit -n'",
+                             strerror(errno));
+    run_lines(self);
+    stop_asking(self);
+    for (int i = 0; i < plan->most_at_once; i++)
+        if (self->slots[i].worker.pid)
+            worker_stop(&self->slots[i].worker);
+    plan->distrusted = suspicion_outdone(&self->suspicion);
+    bool failed = self->failed;
+    close_fd(&self->events);
+    close_fd(&self->signals);
+    free(self);
+    return !failed;
+}

@@ -1,0 +1,23 @@
+/* Runs a batch on this machine: one request at a time in the common queue, and a worker a line. */
+#pragma once
+
+#include "acquire/acquire.h"
+#include "batch/batch.h"
+#include "batch/worker.h"
+
+enum { MOST_AT_ONCE = 512 };
+
+typedef struct {
+    Request request;
+    Observer observer;
+    WorkerSetup setup;
+    int most_at_once;
+    const char *name; /* of the file, for the leases */
+
+    /* Results. */
+    int signal;        /* that stopped it, or 0 */
+    GpuSet distrusted; /* cards on which lines kept failing while they passed elsewhere */
+} Dispatch;
+
+/* Returns once no worker is left. False if an error stopped it early. */
+bool dispatch(Dispatch *plan, Batch *batch, Machine *machine, Error *error);

@@ -1,0 +1,206 @@
+#include "batch/journal.h"
+#include "host/process.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SCHEMA = 1, STATUS_TIME_LIMIT = 124, LONGEST_EVENT = 32768 };
+
+static int open_in(const char *folder, const char *name, int flags)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return open(path, flags | O_NOCTTY | O_CLOEXEC, 0666);
+}
+
+static bool fail_writing(const char *folder, Error *error)
+{
+    return fail(error, ERROR_SYSTEM,
+                "cannot write in %s: %s; make room there, or give another folder with --logs",
+                folder, strerror(errno));
+}
+
+static void make_folders(const char *folder)
+{
+    char path[PATH_MAX];
+    COPY(path, folder);
+    for (char *slash = path; *path && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0777);
+    }
+    mkdir(path, 0777);
+}
+
+int journal_lock(const char *folder, Error *error)
+{
+    make_folders(folder);
+    int lock = open_in(folder, ".lock", O_RDWR | O_CREAT);
+    if (lock < 0) {
+        fail_writing(folder, error);
+    } else if (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        error_set(error, ERROR_BUSY,
+                  "another batch is running in %s; wait for it, or give another folder with --logs",
+                  folder);
+        close_fd(&lock);
+    }
+    return lock;
+}
+
+bool journal_exists(const char *folder)
+{
+    int fd = open_in(folder, JOURNAL_NAME, O_RDONLY);
+    bool has_events = fd >= 0 && lseek(fd, 0, SEEK_END) > 0;
+    close_fd(&fd);
+    return has_events;
+}
+
+bool journal_open(Journal *journal, const char *folder, Error *error)
+{
+    *journal = (Journal){.folder = folder,
+                         .fd = open_in(folder, JOURNAL_NAME, O_RDWR | O_CREAT | O_APPEND)};
+    return journal->fd >= 0 || fail_writing(folder, error);
+}
+
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / (double)SECOND;
+}
+
+static bool append(const Journal *journal, const char *kind, const Attempt *attempt, json_t *more,
+                   Error *error)
+{
+    json_t *event =
+        json_pack("{si,ss,si,ss,si,ss,ss,sf}", "schema", SCHEMA, "event", kind, "line",
+                  attempt->line, "key", attempt->key, "attempt", attempt->number, "gpus",
+                  attempt->gpus, "log", attempt->log, "start", attempt->started);
+    char line[LONGEST_EVENT];
+    size_t length = 0;
+    if (event && json_object_update(event, more) == 0)
+        length = json_dumpb(event, line + 1, sizeof line - 2,
+                            JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+    json_decref(event);
+    json_decref(more);
+    if (length == 0 || length > sizeof line - 2)
+        return fail_no_memory(error);
+    /* A line that a crash or a full disk tore must not take this one with it. */
+    char last = '\n';
+    off_t size = lseek(journal->fd, 0, SEEK_END);
+    bool torn = size > 0 && pread(journal->fd, &last, 1, size - 1) == 1 && last != '\n';
+    line[0] = line[length + 1] = '\n';
+    return write_all(journal->fd, line + !torn, length + 1 + torn) ||
+           fail_writing(journal->folder, error);
+}
+
+bool journal_start(const Journal *journal, const Attempt *attempt, const char *command,
+                   Error *error)
+{
+    char buffer[4096];
+    Text text = TEXT(buffer);
+    text_add_unicode(&text, command);
+    return append(journal, "start", attempt,
+                  json_pack("{si,sI,ss}", "pid", (int)attempt->pid, "pid_start",
+                            (json_int_t)attempt->pid_start, "command", buffer),
+                  error);
+}
+
+int ending_status(const Ending *ending)
+{
+    int status = exit_status_of(ending->wait_status);
+    return ending->timed_out                ? STATUS_TIME_LIMIT
+           : ending->interrupted && !status ? 128 + SIGTERM
+                                            : status;
+}
+
+bool journal_end(const Journal *journal, const Attempt *attempt, const Ending *ending, Error *error)
+{
+    return append(journal, "end", attempt,
+                  json_pack("{sf,si,sb}", "end", seconds_now(), "status", ending_status(ending),
+                            "interrupted", ending->interrupted),
+                  error);
+}
+
+bool journal_parse(const char *line, size_t length, Attempt *attempt, int *status)
+{
+    json_t *event = json_loadb(line, length, 0, NULL);
+    const char *kind, *key, *log;
+    json_int_t pid_start = 0;
+    *attempt = (Attempt){0};
+    *status = UNKNOWN;
+    bool known = json_unpack(event, "{ss,ss,ss,si,s?i,s?I,s?i}", "event", &kind, "key", &key, "log",
+                             &log, "line", &attempt->line, "pid", &attempt->pid, "pid_start",
+                             &pid_start, "status", status) == 0 &&
+                 (same(kind, "start") ? *status == UNKNOWN : same(kind, "end") && *status >= 0) &&
+                 !strchr(log, '/');
+    if (known) {
+        COPY(attempt->key, key);
+        COPY(attempt->log, log);
+        attempt->pid_start = pid_start;
+    }
+    json_decref(event);
+    return known;
+}
+
+bool journal_read(Journal *journal, JournalReader reader, void *context, Error *error)
+{
+    int fd = open_in(journal->folder, JOURNAL_NAME, O_RDONLY);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    bool readable = file && fseeko(file, journal->read_to, SEEK_SET) == 0;
+    char *line = NULL;
+    size_t room = 0;
+    for (ssize_t length; readable && (length = getline(&line, &room, file)) > 0;) {
+        Attempt attempt;
+        int status;
+        bool known = journal_parse(line, (size_t)length, &attempt, &status);
+        if (known)
+            reader(context, &attempt, status);
+        if (known || line[length - 1] == '\n') /* else it may still be on its way */
+            journal->read_to += length;
+    }
+    if (!readable || ferror(file))
+        readable = fail(error, ERROR_SYSTEM, "cannot read %s/" JOURNAL_NAME ": %s", journal->folder,
+                        strerror(errno));
+    free(line);
+    if (file)
+        fclose(file);
+    return readable;
+}
+
+void log_name(char name[LOG_NAME_SIZE], int32_t line, int32_t number)
+{
+    snprintf(name, LOG_NAME_SIZE, number > 1 ? "%d.%d.log" : "%d.log", line, number);
+}
+
+int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *error)
+{
+    *attempt = (Attempt){.line = job->line, .number = ++job->attempts, .started = seconds_now()};
+    job_key(job, attempt->key);
+    int log;
+    do {
+        log_name(attempt->log, job->line, ++job->log_number);
+        log = open_in(folder, attempt->log, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+    } while (log < 0 && errno == EEXIST);
+    if (log < 0)
+        fail_writing(folder, error);
+    else
+        flock(log, LOCK_EX | LOCK_NB); /* where the file system has no locks, the PID must do */
+    return log;
+}
+
+bool attempt_is_running(const Attempt *attempt, const char *folder)
+{
+    int log = open_in(folder, attempt->log, O_RDONLY | O_NONBLOCK);
+    bool locked = log >= 0 && flock(log, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    close_fd(&log);
+    return locked || process_lives(attempt->pid, attempt->pid_start);
+}

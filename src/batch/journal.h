@@ -1,0 +1,56 @@
+/* A batch's folder: its logs, and its journal of one JSON object a line (see docs/formats.md). */
+#pragma once
+
+#include "batch/job_file.h"
+#include "launch/supervise.h"
+
+#define JOURNAL_NAME "journal.jsonl"
+
+enum { LOG_NAME_SIZE = 32 };
+
+/* One run of one line. */
+typedef struct {
+    char key[JOB_KEY_SIZE];
+    int32_t line, number;
+    char log[LOG_NAME_SIZE];
+    char gpus[MAX_GPUS * 8]; /* nvidia-smi's numbers */
+    double started;          /* seconds since 1970 */
+    pid_t pid;               /* of the process that will record its end */
+    int64_t pid_start;
+} Attempt;
+
+typedef struct {
+    const char *folder;
+    int fd;
+    int64_t read_to;
+} Journal;
+
+/* Makes the folder, and keeps any other batch out of it. Returns the lock's descriptor, or -1. */
+int journal_lock(const char *folder, Error *error);
+
+bool journal_exists(const char *folder);
+bool journal_open(Journal *journal, const char *folder, Error *error);
+
+/* Each event is one write, so that several processes can append. */
+bool journal_start(const Journal *journal, const Attempt *attempt, const char *command,
+                   Error *error);
+bool journal_end(const Journal *journal, const Attempt *attempt, const Ending *ending,
+                 Error *error);
+
+/* What the journal records as an attempt's status. Never 0 unless it ran to its end. */
+int ending_status(const Ending *ending);
+
+/* `status` is UNKNOWN for a start. */
+typedef void (*JournalReader)(void *context, const Attempt *attempt, int status);
+
+bool journal_parse(const char *line, size_t length, Attempt *attempt, int *status);
+
+/* The events since the last call. Passes over lines that a crash tore. */
+bool journal_read(Journal *journal, JournalReader reader, void *context, Error *error);
+
+/* Makes the line's next log, never over an old one, and locks it: whoever holds it open is what
+ * shows that the attempt still runs. Fills in the attempt. Returns the descriptor, or -1. */
+int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *error);
+bool attempt_is_running(const Attempt *attempt, const char *folder);
+
+void log_name(char name[LOG_NAME_SIZE], int32_t line, int32_t number);

@@ -1,0 +1,38 @@
+/* A process that runs one line at a time, cleans up after it, and records its end. It finishes its
+ * line even if the batch is killed, so that a crash loses no result. */
+#pragma once
+
+#include "acquire/grant.h"
+#include "batch/journal.h"
+
+typedef struct {
+    const char *logs, *state_dir, *shell;
+    Supervision supervision;
+} WorkerSetup;
+
+typedef struct {
+    pid_t pid;
+    int64_t start;
+    int socket; /* readable when there is a Report, or the worker has gone */
+} Worker;
+
+typedef struct {
+    Ending ending;
+    Error error; /* if the end could not be recorded */
+} Report;
+
+bool worker_start(Worker *worker, const WorkerSetup *setup, Error *error);
+
+/* Hands it a line, with copies of the log's and the lease's descriptors. */
+bool worker_assign(const Worker *worker, const Attempt *attempt, const char *command, int log,
+                   const Grant *grant, Error *error);
+
+/* False if the worker has gone. */
+bool worker_report(const Worker *worker, Report *report);
+
+/* Waits for an idle or dead worker to exit. */
+void worker_stop(Worker *worker);
+
+/* Runs one line to its end under this process. */
+Ending run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
+                char *const *environment, int log);

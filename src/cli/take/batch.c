@@ -1,0 +1,168 @@
+#include "batch/dispatch.h"
+#include "cli/take/batch_report.h"
+#include "cli/take/detach.h"
+#include "cli/take/job.h"
+#include "launch/exec.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_RETRIES = 1000 };
+
+static bool parse_counts(const Arguments *arguments, Dispatch *plan, int *retries, Error *error)
+{
+    const char *jobs = argument(arguments, "jobs"), *per_gpu = argument(arguments, "per-gpu"),
+               *again = argument(arguments, "retries");
+    Request *request = &plan->request;
+    plan->most_at_once = MOST_AT_ONCE;
+    if ((jobs && !parse_count("-j", jobs, 1, MOST_AT_ONCE, &plan->most_at_once, error)) ||
+        (per_gpu &&
+         !parse_count("--per-gpu", per_gpu, 1, MOST_AT_ONCE, &request->per_gpu, error)) ||
+        (again && !parse_count("--retries", again, 0, MOST_RETRIES, retries, error)))
+        return false;
+    request->share |= request->per_gpu > 1;
+    return !request->share || request->memory || per_gpu || jobs ||
+           fail(error, ERROR_USAGE,
+                "--share alone would start every line at once; add --mem, --per-gpu or -j");
+}
+
+static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch *plan,
+                    int *retries, char *logs, Error *error)
+{
+    const char *shell = argument(arguments, "shell"), *named = argument(arguments, "logs");
+    if (arguments->word_count != 1)
+        return fail(error, ERROR_USAGE,
+                    "give one file with a command on each line, or - for standard input");
+    const char *path = arguments->words[0], *slash = strrchr(path, '/');
+    *plan = (Dispatch){.name = same(path, "-") ? "stdin"
+                               : slash         ? slash + 1
+                                               : path,
+                       .setup = {.logs = logs,
+                                 .state_dir = machine->config.state_dir,
+                                 .shell = shell ? shell : "/bin/sh"}};
+    snprintf(logs, PATH_MAX, named ? "%s" : "%s.logs", named ? named : plan->name);
+    if (!*logs)
+        return fail(error, ERROR_USAGE, "--logs: the name is empty; give a folder");
+    if (!request_from_arguments(arguments, &plan->request, error) ||
+        !supervision_from_arguments(arguments, &plan->setup.supervision, error) ||
+        !parse_counts(arguments, plan, retries, error) ||
+        !arguments_exclude(arguments, "detach", "dry-run", error) ||
+        exec_check(plan->setup.shell, error))
+        return false;
+    plan->setup.supervision.cleanup = plan->setup.supervision.stops_on_term = true;
+    return true;
+}
+
+/* Refuses a request that can never be met before a folder is made, or the terminal is left. */
+static bool check_request(Machine *machine, const Request *request, Grant *grant, Error *error)
+{
+    Request trial = *request;
+    trial.dry_run = true;
+    grant->gpus.count = 0;
+    return acquire(machine, &trial, NULL, grant, error) || error->kind == ERROR_BUSY;
+}
+
+static int show_dry_run(const Arguments *arguments, const Machine *machine, const Grant *grant,
+                        Error *error)
+{
+    JobFile file;
+    bool read = job_file_read(&file, arguments->words[0], error);
+    char *command = allocate(LONGEST_COMMAND + 1, 1);
+    for (size_t i = 0; read && i < file.count; i++) {
+        read = job_file_command(&file, &file.jobs[i], command, error);
+        print_text(command);
+        putchar('\n');
+    }
+    free(command);
+    job_file_close(&file);
+    if (read && grant->gpus.count)
+        announce_grant(arguments, machine->snapshot, grant, "the first line");
+    return read ? EXIT_SUCCESS : command_fail(arguments, error);
+}
+
+static bool leave_terminal(const char *logs, Error *error)
+{
+    char name[PATH_MAX + 16], path[PATH_MAX];
+    snprintf(name, sizeof name, "%s/batch.log", logs);
+    int log = detach_open_log(name, path, error);
+    if (log < 0)
+        return false;
+    printf("%d ", (int)getpid());
+    print_text(path);
+    putchar('\n');
+    detach_leave(log);
+    return true;
+}
+
+static int run_lines(const Arguments *arguments, Machine *machine, Dispatch *plan, Batch *batch)
+{
+    Error error;
+    plan->observer = batch_report_begin(batch, argument(arguments, "quiet"));
+    bool whole = dispatch(plan, batch, machine, &error);
+    if (!whole)
+        say("%s", error.message);
+    FOR_EACH_GPU (gpu, plan->distrusted)
+        say("lines kept failing on GPU %s while they passed elsewhere, so it was avoided; try "
+            "'gpuset check -g %s'",
+            machine->snapshot->gpus[gpu].label, machine->snapshot->gpus[gpu].label);
+    return batch_report_summary(batch) && whole ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Dispatch plan;
+    Batch batch = {0};
+    Grant grant;
+    char logs[PATH_MAX];
+    Error error;
+    int status;
+    bool detach = argument(arguments, "detach");
+    if (!prepare(arguments, machine, &plan, &batch.retries, logs, &error))
+        return command_fail(arguments, &error);
+    if (detach && !detach_fork(EXIT_FAILURE, &status))
+        return status;
+    if (!check_request(machine, &plan.request, &grant, &error))
+        return command_fail(arguments, &error);
+    if (plan.request.dry_run)
+        return show_dry_run(arguments, machine, &grant, &error);
+    bool ready =
+        batch_open(&batch, arguments->words[0], logs, argument(arguments, "resume"), &error) &&
+        (!detach || leave_terminal(logs, &error));
+    status = ready ? run_lines(arguments, machine, &plan, &batch) : command_fail(arguments, &error);
+    batch_close(&batch);
+    if (plan.signal) {
+        driver_close(&machine->driver);
+        die_of(plan.signal);
+    }
+    return status;
+}
+
+static const Option options[] = {
+    {"logs", 0, "DIR", "for the logs and the journal (default FILE.logs, here)"},
+    {"resume", 0, NULL, "run only the lines that have not passed"},
+    {"retries", 0, "N", "try a line that fails up to N more times"},
+    {"jobs", 'j', "N", "at most N lines at once"},
+    {"per-gpu", 0, "N", "share each GPU among up to N lines"},
+    {"time-limit", 0, "TIME", "end a line after it has run this long"},
+    {"grace", 0, "TIME", "between TERM and KILL (default 10s)"},
+    {"shell", 0, "PROGRAM", "runs each line, with -c (default /bin/sh)"},
+    {"detach", 0, NULL, "print the batch's PID and its log's path, and return"},
+    {0},
+};
+
+const Command command_batch = {
+    .name = "batch",
+    .summary = "run a file of commands, spread over the GPUs",
+    .usage = "[REQUEST] [OPTIONS] FILE",
+    .description =
+        "Runs each line of FILE (- is standard input) as a shell command, on GPUs of its\n"
+        "own, taking turns with everybody else. Exits 0 only if every line passed.",
+    .examples = "gpuset batch sweep.txt\n"
+                "gpuset batch --share --mem 20G --detach sweep.txt\n"
+                "gpuset batch --resume sweep.txt",
+    .options = options,
+    .takes_request = true,
+    .words = WORDS_ANYWHERE,
+    .run = run,
+};

@@ -1,0 +1,63 @@
+#include "cli/take/detach.h"
+#include "cli/output.h"
+#include "launch/supervise.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static int to_parent = -1;
+
+bool detach_fork(int failure_status, int *status)
+{
+    int ends[2], wait_status;
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    *status = failure_status;
+    if (child < 0) {
+        say("cannot go into the background: %s; check 'ulimit -a'", strerror(errno));
+        return false;
+    }
+    if (child == 0) {
+        to_parent = ends[1];
+        close_others(to_parent); /* or whoever reads the caller's pipes would wait for the job */
+        return true;
+    }
+    close(ends[1]);
+    char left;
+    if (read(ends[0], &left, 1) == 1)
+        *status = EXIT_SUCCESS;
+    else if (waitpid(child, &wait_status, 0) == child)
+        *status = exit_status_of(wait_status);
+    close(ends[0]);
+    return false;
+}
+
+int detach_open_log(const char *name, char *path, Error *error)
+{
+    int log = open(name, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+    if (log < 0)
+        error_set(error, ERROR_SYSTEM,
+                  "cannot write the log %s: %s; give a place for it that you may write to", name,
+                  strerror(errno));
+    else if (!realpath(name, path))
+        text_copy(path, PATH_MAX, name);
+    return log;
+}
+
+void detach_leave(int log)
+{
+    fflush(stdout);
+    setsid();
+    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    dup2(null, STDIN_FILENO);
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+    close_fd(&null);
+    close_fd(&log);
+    write_all(to_parent, "!", 1);
+    close_fd(&to_parent);
+}

@@ -1,0 +1,252 @@
+#include "acquire/attach.h"
+#include "cli/request_options.h"
+#include "cli/shell.h"
+#include "launch/variables.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Equal to GPUSET_LEASE where it was `env` that set the variables, and saved the old ones. */
+#define MARKER "GPUSET_SHELL_LEASE"
+#define SAVED_PREFIX "GPUSET_OUTER_"
+
+enum { CODE_SIZE = 4 * GPU_LIST_SIZE, MOST_WRAPPERS = 16 };
+
+typedef struct {
+    char text[64];
+} SavedName;
+
+static SavedName saved_name(const char *name)
+{
+    SavedName saved;
+    snprintf(saved.text, sizeof saved.text, SAVED_PREFIX "%s", name);
+    return saved;
+}
+
+static void list_variables(Variables *variables, const Grant *grant)
+{
+    variables_of_grant(variables, grant);
+    variables_set(variables, MARKER, grant->id);
+}
+
+/* Whether `pid` is the shell that called us, perhaps through subshells, or such as timeout. */
+static bool is_calling_shell(pid_t pid)
+{
+    Process process = {.parent = getppid()};
+    for (int i = 0; i < MOST_WRAPPERS && process.parent != pid; i++)
+        if (process_read(process.parent, &process) != PROCESS_FOUND ||
+            (!process.forked_only && process_is_shell(&process)))
+            return false;
+    return process.parent == pid;
+}
+
+/* The ID of the lease that an earlier `env` gave this shell, alive or not. One that a script
+ * inherited from a living shell is not replaced, but divided. */
+static const char *earlier_lease(const Machine *machine)
+{
+    const char *id = getenv(MARKER);
+    if (!id || !machine->surroundings.lease || !same(id, machine->surroundings.lease) ||
+        !lease_id_is_valid(id))
+        return NULL;
+    const Lease *lease = own_lease(machine, id);
+    return !lease || is_calling_shell(lease->pid) ? id : NULL;
+}
+
+static void add_call(Text *code, Shell shell, const char *option, const char *id)
+{
+    char self[PATH_MAX] = "";
+    bool found = readlink("/proc/self/exe", self, sizeof self - 1) > 0 && !strchr(self, '\n') &&
+                 access(self, X_OK) == 0;
+    shell_add_quoted(code, shell, found ? self : "gpuset");
+    text_add(code, " env --%s %s", option, id);
+}
+
+/* The shell copies the values itself, so that no text of the user's passes through eval. */
+static void add_move(Text *code, Shell shell, const char *to, const char *from)
+{
+    if (getenv(from) || getenv(to))
+        text_add(code, " && ");
+    if (getenv(from))
+        shell_add_copy(code, shell, to, from);
+    else if (getenv(to))
+        shell_add_unset(code, shell, to);
+}
+
+static void add_restore(Text *code, Shell shell, const char *id)
+{
+    Variables variables;
+    list_variables(&variables, &(Grant){.id = "any"});
+    add_call(code, shell, "let-go", id);
+    for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
+        SavedName saved = saved_name(at->name);
+        add_move(code, shell, at->name, saved.text);
+        if (getenv(saved.text)) {
+            text_add(code, " && ");
+            shell_add_unset(code, shell, saved.text);
+        }
+    }
+}
+
+static void add_exports(Text *code, Shell shell, const Grant *grant, const char *replaced)
+{
+    Variables variables;
+    list_variables(&variables, grant);
+    add_call(code, shell, "attach", grant->id);
+    if (replaced)
+        text_add(code, " --let-go %s", replaced);
+    for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
+        if (!replaced)
+            add_move(code, shell, saved_name(at->name).text, at->name);
+        text_add(code, " && ");
+        shell_add_export(code, shell, at->name, at->value);
+    }
+}
+
+/* A second `env` chooses from what the shell had before the first. */
+static void step_outside(Machine *machine)
+{
+    Variables variables;
+    Error ignored;
+    list_variables(&variables, &(Grant){.id = "any"});
+    for (Variable *at = variables.at; at < variables.at + variables.count; at++)
+        at->value = getenv(saved_name(at->name).text);
+    variables_apply(&variables, &ignored);
+    surroundings_read(&machine->surroundings);
+}
+
+static bool let_go(Machine *machine, const char *id)
+{
+    const Lease *lease = own_lease(machine, id);
+    return lease && lease->kind == LEASE_SHELL &&
+           folder_remove(machine->config.state_dir, store_file_name(lease));
+}
+
+/* The old lease stays unless the shell must wait: two shells that each held one GPU and waited
+ * for the other's would wait for ever. */
+static bool acquire_instead(const Arguments *arguments, Machine *machine, const Request *request,
+                            Grant *grant, Error *error)
+{
+    Observer observer = wait_observer(arguments);
+    Acquirer acquirer;
+    Progress progress = acquire_begin(&acquirer, machine, request, &observer, error)
+                            ? acquire_step(&acquirer, grant, error)
+                            : ACQUIRE_FAILED;
+    if (progress == ACQUIRE_WAITING && acquirer.ticket.fd >= 0 &&
+        let_go(machine, request->replaces))
+        say("lease %s has ended, since a shell cannot hold GPUs while it waits for others",
+            request->replaces);
+    bool granted = progress == ACQUIRE_WAITING ? acquire_finish(&acquirer, grant, error)
+                                               : progress == ACQUIRE_GRANTED;
+    acquire_end(&acquirer);
+    live_line_clear();
+    return granted;
+}
+
+static bool take(const Arguments *arguments, Machine *machine, Shell shell, Text *code,
+                 Error *error)
+{
+    Request request;
+    if (!request_from_arguments(arguments, &request, error))
+        return false;
+    char replaced[LEASE_ID_SIZE];
+    const char *earlier = earlier_lease(machine);
+    if (earlier) {
+        COPY(replaced, earlier);
+        request.replaces = replaced;
+        step_outside(machine);
+    }
+    request.kind = LEASE_SHELL;
+    request.pid = UNKNOWN;
+    request.duration = ATTACH_TIME;
+    request.command = "(shell)";
+    Grant grant;
+    if (!acquire_instead(arguments, machine, &request, &grant, error))
+        return false;
+    if (request.dry_run) {
+        print_dry_run(arguments, machine->snapshot, &grant);
+        return true;
+    }
+    announce_grant(arguments, machine->snapshot, &grant, "this shell");
+    add_exports(code, shell, &grant, request.replaces);
+    return true;
+}
+
+/* What the printed code calls. Its parent is the very shell that evaluates that code. */
+static bool answer_shell(const Arguments *arguments, Machine *machine, Error *error)
+{
+    const char *new_id = argument(arguments, "attach"), *old_id = argument(arguments, "let-go");
+    if ((new_id && !lease_attach(machine, new_id, getppid(), error)) ||
+        !machine_read_leases(machine, SCAN_FRONT, error))
+        return false;
+    const Lease *old = own_lease(machine, old_id);
+    if (old && old->pid == getppid())
+        let_go(machine, old_id);
+    return true;
+}
+
+static bool write_code(const Arguments *arguments, Machine *machine, Error *error)
+{
+    static const char *const failing[] = {"! true", "not true", "false"};
+    static const char *const forms[] = {"eval \"$(gpuset env ...)\"", "gpuset env ... | source",
+                                        "eval \"`gpuset env ...`\""};
+    bool dry_run = argument(arguments, "dry-run"), unset = argument(arguments, "unset");
+    Shell shell;
+    if (!shell_choose(argument(arguments, "shell"), &shell, error) ||
+        !arguments_exclude(arguments, "unset", "dry-run", error))
+        return false;
+    if (isatty(STDOUT_FILENO) && !dry_run)
+        return fail(error, ERROR_USAGE, "env prints code for your shell to evaluate; write %s",
+                    forms[shell]);
+    /* Sent ahead, so that eval fails even if we are killed. The ! keeps `set -e` from acting. */
+    if (!dry_run)
+        printf("%s; ", failing[shell]);
+    fflush(stdout);
+    char buffer[CODE_SIZE];
+    Text code = TEXT(buffer);
+    if (!machine_read_leases(machine, SCAN_FRONT, error) ||
+        (!unset && !take(arguments, machine, shell, &code, error)))
+        return false;
+    if (unset && earlier_lease(machine))
+        add_restore(&code, shell, earlier_lease(machine));
+    if (!dry_run)
+        printf("%s\n", code.length ? buffer : "true");
+    return true;
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Error error;
+    if (!argument(arguments, "attach") && !argument(arguments, "let-go"))
+        return write_code(arguments, machine, &error) ? EXIT_SUCCESS
+                                                      : command_fail(arguments, &error);
+    if (answer_shell(arguments, machine, &error))
+        return EXIT_SUCCESS;
+    say("%s", error.message);
+    return EXIT_LAUNCHER_FAILED;
+}
+
+static const Option options[] = {
+    {"unset", 0, NULL, "end this shell's lease, and restore its variables"},
+    {"shell", 0, "NAME", "bash, zsh, dash, fish or tcsh (default: the calling one)"},
+    {"attach", 0, "ID", NULL},
+    {"let-go", 0, "ID", NULL},
+    {0},
+};
+
+const Command command_env = {
+    .name = "env",
+    .summary = "lease GPUs for the calling shell",
+    .usage = "[REQUEST] [OPTIONS]",
+    .description = "Prints code that puts the shell that evaluates it on leased GPUs. The lease\n"
+                   "ends with that shell, or at --unset; a second env replaces the first.",
+    .examples = "eval \"$(gpuset env -g 1)\"         # bash, zsh, dash\n"
+                "gpuset env -g 1 | source          # fish\n"
+                "eval \"`gpuset env -g 1`\"          # tcsh\n"
+                "eval \"$(gpuset env --unset)\"",
+    .options = options,
+    .takes_request = true,
+    .launches = true,
+    .evaluated = true,
+    .run = run,
+};

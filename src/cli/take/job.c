@@ -1,0 +1,83 @@
+#include "cli/take/job.h"
+#include "launch/exec.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+bool supervision_from_arguments(const Arguments *arguments, Supervision *supervision, Error *error)
+{
+    const char *limit = argument(arguments, "time-limit"), *grace = argument(arguments, "grace");
+    *supervision = (Supervision){.grace = DEFAULT_GRACE, .cleanup = argument(arguments, "cleanup")};
+    if ((limit && !parse_time("--time-limit", limit, &supervision->time_limit, error)) ||
+        (grace && !parse_time("--grace", grace, &supervision->grace, error)))
+        return false;
+    return !limit || supervision->time_limit > 0 ||
+           fail(error, ERROR_USAGE, "--time-limit: a job needs some time; write it like 90s or 2h");
+}
+
+int job_check(const Arguments *arguments, char *description)
+{
+    Text text = text_over(description, JOB_COMMAND_SIZE);
+    text_add_words(&text, arguments->words);
+    if (argument(arguments, "dry-run"))
+        return 0;
+    if (arguments->word_count == 0) {
+        say("there is no command to run; write 'gpuset %s [REQUEST] -- COMMAND'",
+            arguments->command->name);
+        return EXIT_LAUNCHER_FAILED;
+    }
+    Error error;
+    int status = exec_check(arguments->words[0], &error);
+    if (status)
+        say("%s", error.message);
+    return status;
+}
+
+int job_exec(char *const *words, const Variables *variables, Held *held)
+{
+    Error error;
+    exec_bequeath(held);
+    int status =
+        variables_apply(variables, &error) ? exec_command(words, &error) : EXIT_LAUNCHER_FAILED;
+    say("%s", error.message);
+    return status;
+}
+
+bool job_supervise(char *const *words, const Variables *variables, Held *held,
+                   const Supervision *supervision, Ending *ending, Error *error)
+{
+    Supervisor supervisor;
+    supervisor_begin(&supervisor);
+    pid_t job = fork();
+    if (job < 0)
+        return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
+                    strerror(errno));
+    if (job == 0) {
+        supervisor_leave(&supervisor);
+        _exit(job_exec(words, variables, held));
+    }
+    *ending = supervise(&supervisor, job, supervision);
+    return true;
+}
+
+int job_conclude(const Arguments *arguments, const Supervision *supervision, const Ending *ending)
+{
+    if (ending->survivors)
+        say("%d of the job's processes survived SIGKILL, most likely stuck in the driver; tell the "
+            "administrator",
+            ending->survivors);
+    if (ending->timed_out) {
+        char buffer[32];
+        Text limit = TEXT(buffer);
+        text_add_time(&limit, supervision->time_limit);
+        say("the job was ended at its time limit of %s", buffer);
+        return EXIT_TIME_LIMIT;
+    }
+    if (ending->leftovers && !argument(arguments, "quiet"))
+        say("ended %d process%s that the job left behind", ending->leftovers,
+            ending->leftovers == 1 ? "" : "es");
+    if (WIFSIGNALED(ending->wait_status))
+        die_of(WTERMSIG(ending->wait_status));
+    return WEXITSTATUS(ending->wait_status);
+}

@@ -1,0 +1,26 @@
+/* What the commands that start a job share. */
+#pragma once
+
+#include "cli/request_options.h"
+#include "launch/supervise.h"
+#include "launch/variables.h"
+
+enum { JOB_COMMAND_SIZE = 512 };
+
+/* --time-limit, --grace and --cleanup. */
+bool supervision_from_arguments(const Arguments *arguments, Supervision *supervision, Error *error);
+
+/* Checks that the command can run, and describes it for the lease in JOB_COMMAND_SIZE bytes.
+ * Returns 0, or says why not and returns the status to exit with. */
+int job_check(const Arguments *arguments, char *description);
+
+/* Becomes the job. Returns only on failure, which it has said, with 125, 126 or 127. */
+int job_exec(char *const *words, const Variables *variables, Held *held);
+
+/* Runs the job as a child. False, with an error, if it could not be started. */
+bool job_supervise(char *const *words, const Variables *variables, Held *held,
+                   const Supervision *supervision, Ending *ending, Error *error);
+
+/* Says what had to be ended, and returns the job's status, or dies of the signal that it died of.
+ */
+int job_conclude(const Arguments *arguments, const Supervision *supervision, const Ending *ending);

@@ -1,0 +1,311 @@
+#include "acquire/explain.h"
+#include "cli/command.h"
+#include "model/units.h"
+
+#include <stdlib.h>
+
+/* This is the command that people turn to when the driver hangs. */
+#define DRIVER_ALLOWANCE (3 * SECOND)
+
+typedef struct {
+    const World *world;
+    const Lease *lease;
+    const Decision *decision; /* NULL for a lease */
+    int position;
+} Row;
+
+static const Lease *lease_of(const void *row)
+{
+    return ((const Row *)row)->lease;
+}
+
+static void fill_position(const void *row, Cell *cell)
+{
+    cell_number(cell, ((const Row *)row)->position, "");
+}
+
+static void fill_id(const void *row, Cell *cell)
+{
+    text_add(&cell->text, "%s", lease_of(row)->id);
+}
+
+static void fill_user(const void *row, Cell *cell)
+{
+    cell_user(cell, lease_of(row)->uid);
+}
+
+static void fill_pid(const void *row, Cell *cell)
+{
+    cell_number(cell, lease_of(row)->pid ? lease_of(row)->pid : UNKNOWN, "");
+}
+
+static void fill_kind(const void *row, Cell *cell)
+{
+    text_add(&cell->text, "%s", lease_kind_name(lease_of(row)->kind));
+}
+
+static void fill_gpus(const void *row, Cell *cell)
+{
+    const Row *line = row;
+    GpuList gpus = list_from_set(line->lease->gpus);
+    text_add_labels(&cell->text, line->world->snapshot, &gpus);
+    cell->json = json_array();
+    for (int i = 0; i < gpus.count; i++)
+        json_array_append_new(cell->json,
+                              json_known(line->world->snapshot->gpus[gpus.at[i]].index));
+}
+
+static void fill_uuids(const void *row, Cell *cell)
+{
+    cell->json = json_array();
+    for (const char *at = lease_of(row)->uuids; *at; at += strspn(at, ",")) {
+        char uuid[UUID_SIZE];
+        size_t length = strcspn(at, ",");
+        snprintf(uuid, sizeof uuid, "%.*s", (int)length, at);
+        json_array_append_new(cell->json, json_text(uuid));
+        at += length;
+    }
+}
+
+static void fill_count(const void *row, Cell *cell)
+{
+    cell_number(cell, lease_of(row)->count, "");
+}
+
+static void fill_share(const void *row, Cell *cell)
+{
+    cell_flag(cell, lease_of(row)->share);
+}
+
+static void fill_memory(const void *row, Cell *cell)
+{
+    cell_bytes(cell, lease_of(row)->memory ? lease_of(row)->memory : UNKNOWN);
+}
+
+static void fill_age(const void *row, Cell *cell)
+{
+    cell_span(cell, ((const Row *)row)->world->now - lease_of(row)->since);
+}
+
+static void fill_time_left(const void *row, Cell *cell)
+{
+    int64_t until = lease_of(row)->until;
+    cell_span(cell, until ? until - ((const Row *)row)->world->now : UNKNOWN);
+}
+
+static void fill_parent(const void *row, Cell *cell)
+{
+    const char *parents = lease_of(row)->parents;
+    text_add(&cell->text, "%.*s", (int)strcspn(parents, ","), parents);
+}
+
+static void fill_command(const void *row, Cell *cell)
+{
+    text_add(&cell->text, "%s", lease_of(row)->command);
+}
+
+static void fill_note(const void *row, Cell *cell)
+{
+    text_add(&cell->text, "%s", lease_of(row)->note);
+}
+
+/* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
+static int idleness(const Row *row)
+{
+    const Snapshot *snapshot = row->world->snapshot;
+    int idle = row->world->assume_idle || !row->lease->gpus ? UNKNOWN : 1;
+    FOR_EACH_GPU (gpu, row->lease->gpus)
+        if (!snapshot->gpus[gpu].lists_processes)
+            idle = UNKNOWN;
+    for (const GpuProcess *at = snapshot->processes;
+         at < snapshot->processes + snapshot->process_count; at++) {
+        if (!gpus_have(row->lease->gpus, at->gpu) || at->role != ROLE_WORK)
+            continue;
+        bool owners = at->uid == row->lease->uid && (!at->lease || !row->lease->pid);
+        if (owners || process_is_under(at, row->lease))
+            return 0;
+        if (at->uid == NO_USER)
+            idle = UNKNOWN;
+    }
+    return idle;
+}
+
+static void fill_idle(const void *row, Cell *cell)
+{
+    if (idleness(row) != UNKNOWN)
+        cell_flag(cell, idleness(row));
+}
+
+static void fill_leftovers(const void *row, Cell *cell)
+{
+    cell_flag(cell, lease_of(row)->keeper == KEPT_BY_LEFTOVERS);
+}
+
+static void fill_stopped(const void *row, Cell *cell)
+{
+    cell_flag(cell, lease_of(row)->stopped);
+}
+
+static void fill_state(const void *row, Cell *cell)
+{
+    const Lease *lease = lease_of(row);
+    Text *text = &cell->text;
+    if (lease->until) {
+        text_add_time(text, (lease->until - ((const Row *)row)->world->now) / SECOND * SECOND);
+        text_add(text, " left");
+    }
+    const char *marks[] = {lease->keeper == KEPT_BY_LEFTOVERS ? "leftovers" : NULL,
+                           lease->stopped ? "stopped" : NULL, lease->share ? "shared" : NULL,
+                           lease->parents[0] ? "nested" : NULL,
+                           idleness(row) == 1 ? "no GPU process" : NULL};
+    for (size_t i = 0; i < LENGTH(marks); i++)
+        if (marks[i]) {
+            text_separate(text, ", ");
+            text_add(text, "%s", marks[i]);
+        }
+    if (text->length == 0)
+        text_add(text, idleness(row) == 0 ? "working" : "held");
+    cell->colour = idleness(row) == 1 ? COLOUR_YELLOW : COLOUR_NONE;
+}
+
+static void fill_what(const void *row, Cell *cell)
+{
+    const Lease *lease = lease_of(row);
+    text_add(&cell->text, "%s",
+             lease->note[0]      ? lease->note
+             : lease->command[0] ? lease->command
+                                 : lease_kind_name(lease->kind));
+}
+
+static void fill_reason(const void *row, Cell *cell)
+{
+    const Row *line = row;
+    if (line->world->assume_idle && line->decision->verdict == VERDICT_START)
+        text_add(&cell->text, "no lease is in its way, and the driver does not tell what is");
+    else
+        explain_wait(&cell->text, line->world, line->decision, NO_USER);
+}
+
+#define COMMON_COLUMNS                                                                             \
+    {"id", "ID", 0, fill_id, ""}, {"user", "USER", 0, fill_user, ""},                              \
+        {"pid", "PID", COLUMN_RIGHT, fill_pid, ""}, {"kind", "KIND", 0, fill_kind, ""},            \
+        {"gpus", "GPUS", COLUMN_SHRINKS, fill_gpus, ""}, {"uuids", "UUIDS", 0, fill_uuids, ""},    \
+        {"count", "N", COLUMN_RIGHT, fill_count, ""}, {"share", "SHARE", 0, fill_share, ""},       \
+        {"memory", "MEM", 0, fill_memory, ""}, {"age", "AGE", COLUMN_RIGHT, fill_age, ""},         \
+        {"parent", "PARENT", 0, fill_parent, ""}, {"stopped", "STOPPED", 0, fill_stopped, ""},     \
+        {"command", "COMMAND", 0, fill_command, ""},                                               \
+    {                                                                                              \
+        "note", "NOTE", 0, fill_note, ""                                                           \
+    }
+
+static const Column lease_columns[] = {
+    COMMON_COLUMNS,
+    {"time_left", "LEFT", 0, fill_time_left, ""},
+    {"idle", "IDLE", 0, fill_idle, ""},
+    {"leftovers", "LEFTOVERS", 0, fill_leftovers, ""},
+    {"state", "STATE", COLUMN_TEXT_ONLY, fill_state, ""},
+    {"what", "WHAT", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_what, ""},
+    {0},
+};
+
+static const Column waiter_columns[] = {
+    {"position", "#", COLUMN_RIGHT, fill_position, ""},
+    COMMON_COLUMNS,
+    {"reason", "WAITS BECAUSE", 0, fill_reason, ""},
+    {0},
+};
+
+/* Without the driver, the records themselves tell which GPUs there are. */
+static void imagine_gpus(Machine *machine, const Lease *lease)
+{
+    Snapshot *snapshot = machine->snapshot;
+    const char *label = lease->labels;
+    for (const char *uuid = lease->uuids; *uuid && snapshot->gpu_count < MAX_GPUS;) {
+        Gpu gpu = {.instance = UNKNOWN, .memory_free = INT64_MAX / 256, .lists_processes = true};
+        int uuid_length = (int)strcspn(uuid, ","), label_length = (int)strcspn(label, ",");
+        snprintf(gpu.uuid, sizeof gpu.uuid, "%.*s", uuid_length, uuid);
+        snprintf(gpu.label, sizeof gpu.label, "%.*s", label_length, label);
+        gpu.index = (int)strtol(gpu.label, NULL, 10);
+        if (!snapshot_find_uuids(snapshot, gpu.uuid))
+            snapshot->gpus[snapshot->gpu_count++] = gpu;
+        uuid += uuid_length + (uuid[uuid_length] == ',');
+        label += label_length + (label[label_length] == ',');
+    }
+}
+
+static bool observe(Machine *machine, World *world, Error *error)
+{
+    Deadline *deadline = &machine->driver.deadline;
+    *deadline = (Deadline){.timeout = smaller(deadline->timeout, DRIVER_ALLOWANCE)};
+    if (!machine_read_leases(machine, SCAN_ALL, error))
+        return false;
+    bool blind = machine->store.live_count > 0 && !machine_survey(machine, 0, error);
+    if (blind) {
+        say("showing the records alone, without the driver, which %s",
+            strstr(error->message, "did not answer") ? "is slow or hung"
+                                                     : "fails (see 'gpuset ls')");
+        if (!machine_read_leases(machine, SCAN_ALL, error))
+            return false;
+        for (size_t i = 0; i < machine->store.live_count; i++)
+            imagine_gpus(machine, machine->store.live[i]);
+        store_locate(&machine->store, machine->snapshot, true);
+    }
+    *world = machine_world(machine);
+    world->assume_idle = blind;
+    return true;
+}
+
+static void show(json_t *document, const char *key, const Column *columns, const char *defaults,
+                 const Row *rows, size_t count)
+{
+    Table table;
+    Error ignored;
+    table_choose(&table, columns, defaults, NULL, &ignored);
+    if (document)
+        json_object_set_new(document, key, table_json(&table, rows, sizeof *rows, count));
+    else if (count > 0)
+        table_print(&table, rows, sizeof *rows, count);
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    World world;
+    Error error;
+    if (!observe(machine, &world, &error))
+        return command_fail(arguments, &error);
+    Row *rows = allocate(world.lease_count, sizeof *rows);
+    Decision *decisions = allocate(world.lease_count, sizeof *decisions);
+    size_t held = 0, waiting = 0;
+    bool decided = queue_decide_all(&world, decisions, &waiting) || fail_no_memory(&error);
+    for (size_t i = 0; i < world.lease_count; i++)
+        if (!world.leases[i]->waiting)
+            rows[held++] = (Row){.world = &world, .lease = world.leases[i]};
+    for (size_t i = 0; decided && i < waiting; i++)
+        rows[held + i] = (Row){&world, decisions[i].waiter, &decisions[i], (int)i + 1};
+
+    json_t *document = argument(arguments, "json") ? json_document() : NULL;
+    show(document, "leases", lease_columns, "id,user,gpus,age,state,what", rows, held);
+    if (!document && (held > 0) == (waiting > 0))
+        puts(held ? "" : "No GPU is leased, and nobody is waiting.");
+    show(document, "waiting", waiter_columns, "position,id,user,count,age,reason", rows + held,
+         decided ? waiting : 0);
+    if (document)
+        print_json(document);
+    free(decisions);
+    free(rows);
+    return decided ? EXIT_SUCCESS : command_fail(arguments, &error);
+}
+
+static const Option options[] = {OPTION_JSON, {0}};
+
+const Command command_queue = {
+    .name = "queue",
+    .summary = "show the leases, and who waits for what",
+    .usage = "[OPTIONS]",
+    .description = "Shows the leases, then the waiters in the order of their turns, each with its\n"
+                   "reason. Users who hold fewer GPUs go first; then those who came first.",
+    .examples = "gpuset queue\n"
+                "gpuset queue --json",
+    .options = options,
+    .run = run,
+};

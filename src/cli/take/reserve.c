@@ -1,0 +1,129 @@
+#include "cli/request_options.h"
+
+#include <stdlib.h>
+
+/* The GPUs that a process or its descendants are on. */
+static GpuSet gpus_of_family(const Snapshot *snapshot, pid_t pid)
+{
+    ProcessList all;
+    GpuSet gpus = 0;
+    process_list(&all);
+    for (int i = 0; i < snapshot->process_count; i++) {
+        const GpuProcess *listed = &snapshot->processes[i];
+        if (listed->presence == PRESENCE_LIVE &&
+            (listed->pid == pid ||
+             process_list_descends(&all, process_list_find(&all, listed->pid), pid)))
+            gpus |= gpu_bit(listed->gpu);
+    }
+    free(all.at);
+    return gpus;
+}
+
+typedef struct {
+    char uuids[GPU_LIST_SIZE], command[512];
+} Adoption;
+
+static bool prepare_adoption(const char *text, Machine *machine, Request *request,
+                             Adoption *adoption, Error *error)
+{
+    Process process;
+    GpuList named;
+    if (!parse_count("--pid", text, 1, INT32_MAX, &request->pid, error))
+        return false;
+    if (process_read(request->pid, &process) != PROCESS_FOUND)
+        return fail(error, ERROR_IMPOSSIBLE, "there is no process %s; see 'gpuset ps'", text);
+    if (!machine_survey(machine, 0, error) ||
+        !machine_find_gpus(machine, "-g", request->devices, &named, error))
+        return false;
+    Text command = TEXT(adoption->command), uuids = TEXT(adoption->uuids);
+    process_add_command(&command, &process);
+    request->command = adoption->command;
+    GpuSet used = gpus_of_family(machine->snapshot, request->pid);
+    if (!request->devices && !request->count) {
+        if (!used)
+            return fail(error, ERROR_IMPOSSIBLE,
+                        "process %s is on no GPU yet; name the GPUs to hold for it with -g", text);
+        named = list_from_set(used);
+        text_add_uuids(&uuids, machine->snapshot, &named);
+        request->devices = adoption->uuids;
+    }
+    /* Where it is already, neither the caller's mask nor the queue has a say. */
+    request->adopts = request->devices && !(list_to_set(&named) & ~used);
+    if (request->adopts) {
+        request->ignore_mask = !machine->surroundings.scheduler;
+        request->wait = 0;
+    }
+    return true;
+}
+
+static bool prepare(const Arguments *arguments, Machine *machine, Request *request,
+                    Adoption *adoption, Error *error)
+{
+    const char *span = argument(arguments, "for"), *pid = argument(arguments, "pid");
+    if (!request_from_arguments(arguments, request, error) ||
+        (span && !parse_time("--for", span, &request->duration, error)))
+        return false;
+    if (span ? request->duration == 0 : !pid)
+        return fail(error, ERROR_USAGE,
+                    "say how long, as in --for 2h, or for which process, with --pid PID");
+    if (pid)
+        return prepare_adoption(pid, machine, request, adoption, error);
+    char buffer[32];
+    Text limit = TEXT(buffer);
+    text_add_time(&limit, machine->config.max_reserve);
+    request->kind = LEASE_RESERVATION;
+    request->pid = UNKNOWN;
+    return request->duration <= machine->config.max_reserve ||
+           fail(error, ERROR_IMPOSSIBLE, "--for: max_reserve is %s on this machine; ask for less",
+                buffer);
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Request request;
+    Adoption adoption;
+    Grant grant;
+    Error error;
+    Observer observer = wait_observer(arguments);
+    if (!prepare(arguments, machine, &request, &adoption, &error) ||
+        !acquire(machine, &request, &observer, &grant, &error))
+        return command_fail(arguments, &error);
+    live_line_clear();
+    if (request.dry_run) {
+        print_dry_run(arguments, machine->snapshot, &grant);
+        return EXIT_SUCCESS;
+    }
+    char buffer[MESSAGE_SIZE];
+    Text text = TEXT(buffer);
+    text_add_grant(&text, machine->snapshot, &grant);
+    if (request.pid > 0)
+        text_add(&text, " for process %d%s", (int)request.pid, request.duration ? "," : "");
+    if (request.duration) {
+        text_add(&text, " for ");
+        text_add_time(&text, request.duration);
+    }
+    if (!argument(arguments, "quiet"))
+        say("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
+    printf("%s\n", grant.id);
+    return EXIT_SUCCESS;
+}
+
+static const Option options[] = {
+    {"for", 0, "TIME", "how long, such as 2h or 1d"},
+    {"pid", 0, "PID", "lease the GPUs that this process is on, until it ends"},
+    {0},
+};
+
+const Command command_reserve = {
+    .name = "reserve",
+    .summary = "hold GPUs without a job, or for one that is running",
+    .usage = "[REQUEST] --for TIME | --pid PID",
+    .description = "Keeps others off some GPUs, and prints the lease's ID. Your own requests draw\n"
+                   "on your reservations. One ends at its deadline, at release, or at a reboot.",
+    .examples = "gpuset reserve -n 2 --for 3h --note 'demo at 4'\n"
+                "gpuset reserve --pid 6120",
+    .options = options,
+    .takes_request = true,
+    .launches = true,
+    .run = run,
+};
