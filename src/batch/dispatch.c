@@ -14,6 +14,7 @@ typedef struct {
     BatchJob *job; /* NULL while it is idle */
     Attempt attempt;
     GpuSet gpus;
+    char lease_file[RECORD_NAME_SIZE];
 } Slot;
 
 typedef struct {
@@ -97,6 +98,7 @@ static bool start_line(Dispatcher *self, Grant *grant)
         return false;
     }
     close_fd(&grant->held.fd);
+    COPY(slot->lease_file, grant->held.name);
     slot->job = job;
     slot->gpus = list_to_set(&grant->gpus);
     self->busy++;
@@ -170,6 +172,8 @@ static void hear_worker(Dispatcher *self, Slot *slot)
     }
     if (!job)
         return;
+    /* Not by the worker, or the card would be seen free before a failure on it was known. */
+    folder_remove(self->plan->setup.state_dir, slot->lease_file);
     int status = ending_status(&report.ending);
     if (!report.ending.interrupted)
         suspicion_note(&self->suspicion, slot->gpus, status == 0);

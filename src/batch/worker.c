@@ -16,7 +16,6 @@ enum { LOG, LEASE, DESCRIPTORS };
 
 typedef struct {
     Attempt attempt;
-    char lease_file[RECORD_NAME_SIZE];
     size_t variable_count;
     /* The command, then each NAME=VALUE, each ending in NUL. Only the part in use is sent. */
     char strings[LONGEST_COMMAND + 4 * GPU_LIST_SIZE];
@@ -120,7 +119,6 @@ static _Noreturn void serve(int socket, const WorkerSetup *setup)
         _exit(EXIT_FAILURE);
     while (receive_order(socket, &order, descriptors)) {
         Held lease = {.fd = descriptors[LEASE]};
-        COPY(lease.name, order.lease_file);
         exec_bequeath(&lease);
         char **environment = environment_for(&order);
         if (!environment)
@@ -129,9 +127,8 @@ static _Noreturn void serve(int socket, const WorkerSetup *setup)
         free(environment);
         bool recorded = journal_end(&journal, &order.attempt, &report.ending, &report.error);
         close(descriptors[LOG]);
-        /* The report first, so that the batch knows of a failure before it sees the card free. */
+        close_fd(&lease.fd);
         send(socket, &report, recorded ? offsetof(Report, error) : sizeof report, MSG_NOSIGNAL);
-        folder_withdraw(setup->state_dir, &lease);
     }
     _exit(EXIT_SUCCESS);
 }
@@ -164,7 +161,6 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
     variables_of_grant(&variables, grant);
     variables_set(&variables, "GPUSET_LINE", line);
     order.attempt = *attempt;
-    COPY(order.lease_file, grant->held.name);
     order.variable_count = variables.count;
     Text strings = TEXT(order.strings);
     text_add(&strings, "%s%c", command, 0);

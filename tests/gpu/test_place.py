@@ -1,6 +1,8 @@
 """ls, info and run against nvidia-smi and PyTorch."""
 import pytest
 
+from harness import BUILD, ROOT
+
 MIB = 1 << 20
 
 # Three quarters of the card (60 GiB of an H100), so that two at once cannot fit.
@@ -96,3 +98,9 @@ def test_masks_are_read_as_the_driver_reads_them(real, mask):
     ours = sorted((gpu["cuda_index"], gpu["uuid"]) for gpu in real.gpus(env=env)
                   if gpu["cuda_index"] is not None)
     assert [uuid for _, uuid in ours] == [line.split()[0] for line in seen]
+
+
+def test_the_demo_uses_the_real_card(real):
+    shown = real.call(ROOT / "scripts/demo", BUILD).stdout
+    assert "real GPUs" in shown and "waiting for 1 GPU" in shown
+    assert f"is on {real.gpu(0)['uuid']}" in shown

@@ -1,0 +1,76 @@
+"""The machine that a benchmark runs on, and the table of results."""
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Dict, Iterator, Optional
+
+BUILD = Path(os.environ.get("GPUSET_BUILD", Path(__file__).resolve().parent.parent / "build"))
+
+Env = Dict[str, str]
+
+
+def base_env() -> Env:
+    folders = (BUILD, BUILD / "bench", Path(sys.executable).parent, os.environ["PATH"])
+    env = dict(os.environ, PATH=":".join(map(str, folders)), GPUSET_CONFIG=os.devnull)
+    env.pop("CUDA_VISIBLE_DEVICES", None)
+    return env
+
+
+@contextlib.contextmanager
+def real() -> Iterator[Env]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield dict(base_env(), GPUSET_STATE_DIR=folder)
+
+
+@contextlib.contextmanager
+def simulated(cards: int) -> Iterator[Env]:
+    """H100s behind NVSwitch, with the call times of a real driver."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(f"[machine]\nnvswitch = 18\n[gpu 0-{cards - 1}]\npersistence = yes\n")
+        file.flush()
+        show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
+        with subprocess.Popen(["gpuset-sim", file.name, sys.executable, "-c", show], env=base_env(),
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              stderr=subprocess.DEVNULL) as keeper:
+            yield json.loads(read_line(keeper))
+
+
+def read_line(process: "subprocess.Popen[bytes]") -> str:
+    assert process.stdout
+    line = process.stdout.readline()
+    if not line:
+        raise RuntimeError(f"{process.args!r} ended early")
+    return line.decode()
+
+
+def start(env: Env, *words: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(words, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def ask(env: Env, command: str) -> Any:
+    return json.loads(subprocess.check_output(["gpuset", command, "--json"], env=env))
+
+
+def until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 300
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the benchmark's set-up never completed")
+        time.sleep(0.05)
+
+
+class Results:
+    missed = 0
+
+    def add(self, work: str, value: float, unit: str, detail: str = "", *,
+            most: Optional[float] = None, least: Optional[float] = None) -> None:
+        met = (most is None or value <= most) and (least is None or value >= least)
+        target = f"<= {most}" if most is not None else f">= {least}" if least is not None else ""
+        self.missed += not met
+        print(f"{work:<52} {value:8.2f} {unit:<4} {target:<8} {'' if met else 'MISSED':<7}{detail}",
+              flush=True)

@@ -1,0 +1,186 @@
+"""`make bench`: gpuset beside its floor and its peers. Exits 1 if a target is missed."""
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Callable, Dict, List
+
+import bed
+from bed import Env, Results
+from timing import medians, time_once
+
+RUN = ["gpuset", "run", "--", "true"]
+
+
+def ratio(results: Results, work: str, times: Dict[str, float], over: str, under: str,
+          **target: float) -> None:
+    results.add(work, times[over] / times[under], "x",
+                f"{over} {times[over]:.1f} ms, {under} {times[under]:.1f} ms", **target)
+
+
+def hand_over(env: Env, killed: bool) -> float:
+    """Milliseconds from an independent monitor seeing the card free to the next job's start."""
+    with bed.start(env, "gpuset", "run", "-q", "-g", "0", "gpuset-sim-job", "--wait") as first:
+        bed.read_line(first)
+        with bed.start(env, "gpuset", "run", "-q", "-g", "0", "date", "+%s%N") as second, \
+                bed.start(env, "await_free") as monitor:
+            bed.read_line(monitor)
+            bed.until(lambda: bool(bed.ask(env, "queue")["waiting"]))
+            assert first.stdin
+            if killed:
+                first.kill()
+            first.stdin.close()
+            return (int(bed.read_line(second)) - int(bed.read_line(monitor))) / 1e6
+
+
+def hand_overs(results: Results, env: Env, where: str) -> None:
+    for killed, how in ((False, "exit"), (True, "kill -9")):
+        results.add(f"hand-over after {how}, {where}",
+                    statistics.median(hand_over(env, killed) for _ in range(11)), "ms", most=10)
+
+
+def on_real_gpu(results: Results) -> None:
+    with bed.real() as env:
+        if subprocess.run(["nvml_floor"], env=env).returncode != 0:
+            print("There is no real GPU here; its rows are left out.")
+            return
+        print("Real:", bed.ask(env, "ls")["gpus"][0]["name"])
+        times = medians({"floor": ["nvml_floor"], "run": RUN, "ls": ["gpuset", "ls"]}, env, 100)
+        ratio(results, "run over the NVML floor, real", times, "run", "floor", most=1.1)
+        ratio(results, "ls over the NVML floor, real", times, "ls", "floor", most=1.3)
+        times = medians({"run": RUN, "nvisel": ["nvisel", "-n", "1"], "ls": ["gpuset", "ls"],
+                         "gpustat": ["gpustat"]}, env, 20)
+        ratio(results, "nvisel over run, real", times, "nvisel", "run", least=9)
+        ratio(results, "gpustat over ls, real", times, "gpustat", "ls", least=8)
+        hand_overs(results, env, "real")
+
+
+def launches(results: Results) -> None:
+    for cards in (8, 16, 64):
+        with bed.simulated(cards) as env:
+            times = medians({"floor": ["nvml_floor"], "run": RUN}, env, 200 // cards + 5)
+        ratio(results, f"run over the NVML floor, {cards} simulated", times, "run", "floor", most=1.15)
+    slowest = subprocess.check_output(["choice_time", "64"], env=bed.base_env())
+    results.add("slowest choice by topology among 64 cards", float(slowest), "ms", most=10)
+
+
+def simulated_hand_overs(results: Results) -> None:
+    with bed.simulated(1) as env:
+        hand_overs(results, env, "simulated")
+
+
+def batches(results: Results) -> None:
+    with bed.simulated(8) as env, tempfile.TemporaryDirectory() as folder:
+        def file_of(lines: int) -> str:
+            Path(folder, str(lines)).write_text("true\n" * lines)
+            return f"{folder}/{lines}"
+
+        def batch(lines: int) -> float:
+            return time_once(["gpuset", "batch", "--logs", tempfile.mkdtemp(dir=folder),
+                              file_of(lines)], env)
+
+        xargs = ["xargs", "-a", file_of(1000), "-d", "\n", "-n1", "-P8", "sh", "-c"]
+        rounds = [(batch(1000), time_once(xargs, env)) for _ in range(7)]
+        times = {"1,000": statistics.median(pair[0] for pair in rounds),
+                 "xargs": statistics.median(pair[1] for pair in rounds), "10,000": batch(10000)}
+    ratio(results, "1,000 empty jobs over xargs -P8, 8 simulated", times, "1,000", "xargs", most=1.5)
+    ratio(results, "10,000 over 1,000", times, "10,000", "1,000", most=11)
+
+
+def family(pid: int) -> List[int]:
+    return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def cpu_seconds(pids: List[int]) -> float:
+    return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids) / 1e9
+
+
+def private_mib(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Private_")) / 1024
+
+
+def queue_of(results: Results, count: int) -> float:
+    """The median hand-over in ms, from one job's last act to the next one's first."""
+    job = ["gpuset", "run", "-q", "sh", "-c", "date +%s%N; read line; date +%s%N"]
+    with bed.simulated(1) as env, bed.start(env, *job) as holder:
+        bed.read_line(holder)
+        assert holder.stdin
+        turns, gate = os.pipe()
+        waiters = []
+        try:
+            for _ in range(count):
+                waiters.append(subprocess.Popen(job, env=env, stdin=turns, stdout=subprocess.PIPE))
+                time.sleep(0.01)
+            bed.until(lambda: len(bed.ask(env, "queue")["waiting"]) == count)
+            order = {entry["pid"]: entry["position"] for entry in bed.ask(env, "queue")["waiting"]}
+            waiters.sort(key=lambda waiter: order[waiter.pid])
+            time.sleep(3)
+            if count >= 1000:
+                pids = [pid for waiter in waiters for pid in family(waiter.pid)]
+                before = cpu_seconds(pids)
+                time.sleep(30)
+                results.add(f"CPU of {count} waiters, simulated",
+                            (cpu_seconds(pids) - before) / 30 * 100, "%", "of a core", most=2)
+                results.add("private memory of the largest waiter",
+                            max(sum(map(private_mib, family(waiter.pid))) for waiter in waiters),
+                            "MiB", most=2)
+            holder.stdin.close()
+            bed.read_line(waiters[0])
+            gaps = []
+            for running, following in zip(waiters[:9], waiters[1:]):
+                time.sleep(0.2)
+                os.write(gate, b"\n")
+                ended = int(bed.read_line(running))
+                gaps.append((int(bed.read_line(following)) - ended) / 1e6)
+            return statistics.median(gaps)
+        finally:
+            for waiter in reversed(waiters):
+                waiter.kill()
+                waiter.communicate()
+            os.close(turns)
+            os.close(gate)
+
+
+def long_queue(results: Results) -> None:
+    times = {"10": queue_of(results, 10), "1,000": queue_of(results, 1000)}
+    ratio(results, "hand-over with 1,000 waiters over 10, simulated", times, "1,000", "10", most=5)
+
+
+def dead_records(results: Results) -> None:
+    if os.geteuid() != 0:
+        print("Dead records of other users need root; that row is left out.")
+        return
+    with bed.simulated(8) as clean, bed.simulated(8) as littered:
+        time_once(RUN, littered)
+        (sample,) = Path(littered["GPUSET_STATE_DIR"]).glob("*.lease")
+        text, lease = sample.read_text(), sample.name.split(".")[0]
+        for i in range(10000):
+            record = sample.with_name(f"{i}-dead.0.lease")
+            record.write_text(text.replace(lease, f"{i}-dead"))
+            shutil.chown(record, 61001 + i % 8)
+        added = statistics.median(time_once(RUN, littered) - time_once(RUN, clean) for _ in range(11))
+    results.add("added to a launch by 10,000 dead records, simulated", added, "ms", most=100)
+
+
+BENCHMARKS: Dict[str, Callable[[Results], None]] = {
+    "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
+    "queue": long_queue, "litter": dead_records}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=BENCHMARKS)
+    results = Results()
+    for name in parser.parse_args().only or BENCHMARKS:
+        BENCHMARKS[name](results)
+    return 1 if results.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""The configuration file."""
+import pytest
+
+
+def test_exclude(lab):
+    lab.configure(f"exclude = 0, 9\nexclude = {lab.gpu(2)['uuid']}")
+    assert lab.states() == ["unavailable", "free", "unavailable", "free"]
+    assert "administrator" in lab.refusal("run", "-g", "0", "true")
+
+
+def test_idle_memory_and_desktop(simulate):
+    machine = simulate(text="[gpu 0]\nused = 900M\n[gpu 1]\nresident = compute remote-desktop-server 1G")
+    assert machine.states() == ["busy", "busy"]
+    machine.configure("idle_memory = 1G\ndesktop = obs, remote-desktop-server")
+    assert machine.states() == ["free", "free"]
+
+
+def test_state_dir_yields_to_the_variable(lab):
+    lab.configure(f"state_dir = {lab.folder}/configured/")
+    lab.hold("-g", "1", env={"GPUSET_STATE_DIR": None})
+    assert len(list((lab.folder / "configured").iterdir())) == 1
+    assert lab.states() == ["free"] * 4
+
+
+@pytest.mark.parametrize("saved", [
+    b"patience = 1h\nexclude = 1\n", b"\xef\xbb\xbfexclude = 1\r\npatience = 1h\r\n",
+    b"\n# caf\xe9\n\n; note\npatience=1h\nexclude=1", b"patience = 1h\n   exclude\t=\t1  # old\n",
+    b'[gpuset]\nexclude = "1"\n', b"exclude = " + b"1," * 1000 + b"1\n"])
+def test_files_as_people_save_them(lab, saved):
+    lab.configure(saved)
+    assert lab.states() == ["free", "unavailable", "free", "free"]
+
+
+@pytest.mark.parametrize("saved, message", [
+    (b"\n\npateince = 1h", ":3: pateince: unknown key"), (b"patience = soon", ":1: patience: "),
+    (b"#\nidle_memory = 300", ":2: idle_memory: '300' has no unit"),
+    (b"max_gpus_per_user = -1", ":1: max_gpus_per_user: "), (b"max_reserve =", ":1: max_reserve: "),
+    (b"exclude = first", ":1: exclude: "), (b"exclude = cuda:0", "UUID"),
+    (b"state_dir = here", ":1: state_dir: "), (b"patience 1h\nx = 1", ":1: this is not a setting"),
+    ("exclude = 1\n".encode("utf-16"), "UTF-16"), ("exclude = 1\n".encode("utf-16-le"), "UTF-16"),
+    (b"\x7fELF\x02\0\0", "binary"), (b"#\rexclude = 1\r", "carriage return"),
+    (b"desktop = " + b"x" * 5000, "limit of 4096"), (b"\n" * 20000, "over 10000 lines")],
+    ids=lambda value: repr(value[:20]))
+def test_a_mistake_names_the_file_line_and_key(lab, saved, message):
+    lab.configure(saved)
+    said = lab.refusal("run", "true")
+    assert "gpuset.conf" in said and message in said
+
+
+def test_bad_variables(lab):
+    assert "GPUSET_CONFIG" in lab.refusal("run", "true", env={"GPUSET_CONFIG": "/none"})
+    assert "GPUSET_DRIVER_TIMEOUT" in lab.refusal("run", "true", env={"GPUSET_DRIVER_TIMEOUT": "x"})

@@ -1,0 +1,69 @@
+"""The unit tests, the demo, the simulator's front, and the project's own checks."""
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "tests/unit").glob("*.c")))
+def test_unit(name):
+    done = subprocess.run([BUILD / "tests/unit" / name], capture_output=True, text=True)
+    assert done.returncode == 0 and "PASSED" in done.stderr, done.stdout + done.stderr
+
+
+@pytest.mark.unsanitized
+def test_the_demo_falls_back_on_the_simulator_and_says_so():
+    shown = subprocess.run([ROOT / "scripts/demo", BUILD], capture_output=True, text=True,
+                           check=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}).stdout
+    assert "SIMULATED" in shown and "waiting for 1 GPU" in shown
+    cards = re.findall(r"job \d is on (GPU-\S+)", shown)
+    assert len(cards) == 6 and len(set(cards[:4])) == 4
+
+
+def simulator(programs, *words, **options):
+    return subprocess.run([programs / "gpuset-sim", *words], capture_output=True, text=True,
+                          **options)
+
+
+def test_the_simulator_says_what_it_is_and_cleans_up(programs):
+    done = simulator(programs, "lab", input="echo $GPUSET_STATE_DIR; gpuset -o index; exit 7",
+                     env={"SHELL": "/bin/sh", "PATH": os.defpath})
+    folder, *listing = done.stdout.split()
+    assert done.returncode == 7 and "simulated" in done.stderr
+    assert listing == ["INDEX", "0", "1", "2", "3"] and not os.path.exists(folder)
+    assert "wsl2" in simulator(programs, "--help").stdout
+
+
+@pytest.mark.parametrize("text, message", [
+    (None, "no machine"), ("[gpu 0]\nmemroy = 1G", ":2: memroy"), ("[gpu 0]\nmode = x", "one of"),
+    ("[gpu 64]\nminor = 1", "below 64"), ("[gpu 0]\nnonsense", ":2:")])
+def test_a_bad_machine_file(programs, tmp_path, text, message):
+    if text:
+        (tmp_path / "m").write_text(text)
+    done = simulator(programs, tmp_path / "m", "true")
+    assert done.returncode == 125 and message in done.stderr
+
+
+def test_simulated_memory_outlasts_a_kill_and_runs_out(simulate):
+    machine = simulate("lab", "[machine]\nlinger = 1h")
+    job = machine.intrude(0, "--mem", "8G")
+    job.crash()
+    assert [process["pid"] for process in machine.gpu(0)["processes"]] == [job.pid]
+    assert "out of memory" in machine.call("gpuset-sim-job", "--mem", "8G", status=1).stderr
+    machine.change("[machine]\nlinger = 0s")
+    machine.call("gpuset-sim-job", "--mem", "8G")
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("line, sound", [
+    ('#include "model/base.h"', True), ('#include "cli/output.h"', False),
+    ('#include "driver/nvml.h"', False), ("void f(void) { exit(1); }", False)])
+def test_the_layer_check(tmp_path, line, sound):
+    shutil.copytree(ROOT / "src", tmp_path / "src")
+    (tmp_path / "src/plan/new.c").write_text(line + "\n")
+    done = subprocess.run([ROOT / "scripts/check-layers", tmp_path], capture_output=True)
+    assert (done.returncode == 0) == sound

@@ -1,0 +1,145 @@
+"""The queue between users."""
+import signal
+
+import pytest
+
+from harness import ALICE, BOB, CAROL, DAVE, WORK, process_state
+
+pytestmark = pytest.mark.root
+
+
+def waiting(machine):
+    return [entry["pid"] for entry in machine.json("queue")["waiting"]]
+
+
+def stop(machine, job):
+    job.send_signal(signal.SIGSTOP)
+    machine.until(lambda: process_state(job.pid) == "T")
+
+
+def test_arrival_order(single):
+    running = single.hold(user=DAVE)
+    waiters = [single.enqueue(user=user) for user in (ALICE, BOB, ALICE, ALICE, CAROL, ALICE, ALICE)]
+    assert waiting(single) == [job.pid for job in waiters]
+    assert "1st in line" in waiters[0].reason and "7th in line" in waiters[6].reason
+    for job in waiters:
+        running.finish()
+        assert job.line() == "0"
+        running = job
+
+
+def test_those_who_hold_fewer_go_first(lab):
+    jobs = [lab.hold(user=user) for user in (ALICE, ALICE, BOB, DAVE)]
+    alice, bob, carol = (lab.enqueue(user=user) for user in (ALICE, BOB, CAROL))
+    assert waiting(lab) == [carol.pid, bob.pid, alice.pid]
+    jobs[3].finish()
+    carol.line()
+    carol.finish()
+    bob.line()
+    assert waiting(lab) == [alice.pid]
+
+
+def test_a_large_request_is_not_overtaken(lab):
+    jobs = [lab.hold(user=DAVE) for _ in range(4)]
+    large = lab.enqueue("-n", "4", user=ALICE)
+    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]
+    for job in jobs[1:]:
+        job.finish()
+    small[0].says(f"kept for {ALICE}'s request")
+    for request in ([], ["--share"]):
+        assert "kept for" in lab.refusal("run", *request, "--no-wait", "true", user=BOB, status=75)
+    jobs[0].finish()
+    assert large.line() == "0,1,2,3"
+    assert len(waiting(lab)) == 20
+
+
+def test_cards_that_the_first_waiter_cannot_use_are_given_at_once(lab):
+    lab.hold("-g", "0", user=DAVE)
+    lab.enqueue("-g", "0,1", user=ALICE)
+    assert lab.lands_on("-n", "2", "--no-wait", user=BOB) == "2,3"
+
+
+def test_patience_lets_others_past_a_waiter_that_a_long_job_blocks(lab):
+    lab.configure("patience = 0.5s")
+    week_long = lab.hold("-g", "0", user=DAVE)
+    large = lab.enqueue("-n", "4", user=ALICE)
+    # Dave is all that Alice is waiting for, so no patience lets him past.
+    assert "kept for" in lab.refusal("run", "-q", "--wait", "1s", "true", user=DAVE, status=75)
+    others = [lab.enqueue(user=BOB) for _ in range(3)]
+    assert "kept for" in others[0].reason
+    assert sorted(job.line() for job in others) == ["1", "2", "3"]
+    for job in others:
+        job.finish()
+    week_long.finish()
+    assert large.line() == "0,1,2,3"
+
+
+def test_patience_runs_from_when_a_card_is_first_kept_idle(lab):
+    lab.configure("patience = 2s")
+    jobs = [lab.hold(user=DAVE) for _ in range(4)]
+    large, small = lab.enqueue("-n", "2", user=ALICE), lab.enqueue(user=BOB)
+    lab.until(lambda: lab.json("queue")["waiting"][1]["age"] >= 2)
+    jobs[0].finish()
+    small.says("kept for")
+    jobs[1].finish()
+    assert large.line() == "1,2"
+
+
+def test_stopped_waiters_are_passed_over_and_keep_their_place(single):
+    holder = single.hold(user=DAVE)
+    waiters = [single.enqueue(user=ALICE) for _ in range(5)]
+    for job in waiters[:3]:
+        stop(single, job)
+    assert "stopped" in single.json("queue")["waiting"][0]["reason"]
+    holder.finish()
+    waiters[3].line()
+    waiters[0].send_signal(signal.SIGCONT)
+    single.until(lambda: not single.json("queue")["waiting"][0]["stopped"])
+    waiters[3].finish()
+    assert waiters[0].line() == "0"
+
+
+def test_the_queue_moves_up_when_waiters_die(single):
+    holder = single.hold(user=DAVE)
+    waiters = [single.enqueue(user=ALICE) for _ in range(8)]
+    for job in waiters[:-1]:
+        job.crash()
+    holder.finish()
+    assert waiters[-1].line() == "0"
+
+
+def test_a_log_gets_a_line_only_when_the_reason_changes(single):
+    first = single.hold(user=DAVE)
+    second, third = single.enqueue(user=ALICE), single.enqueue(user=BOB)
+    for _ in range(3):  # each of these wakes the waiters
+        single.gpuset("run", "--wait", "0.1s", "true", user=CAROL, status=75)
+    first.finish()
+    assert third.says("gpuset:") == \
+        f"gpuset: waiting for 1 GPU, 1st in line: 0 is {ALICE}'s (job {second.pid})"
+
+
+def test_queue_shows_leases_and_marks_those_with_no_gpu_process(lab):
+    assert "nobody is waiting" in lab.gpuset("queue").stdout
+    working = lab.hold("-n", "3", command=WORK, user=ALICE)
+    idle = lab.hold("--note", "thesis", user=BOB)
+    waiter = lab.enqueue("-n", "2", user=CAROL)
+    queue = lab.json("queue", user=DAVE)
+    assert [(e["pid"], e["user"], e["gpus"], e["idle"]) for e in queue["leases"]] == \
+        [(working.pid, str(ALICE), [1, 2, 3], False), (idle.pid, str(BOB), [0], True)]
+    assert queue["waiting"][0].items() >= {
+        "pid": waiter.pid, "user": str(CAROL), "count": 2,
+        "reason": f"0 is {BOB}'s (job {idle.pid}), 1,2,3 {ALICE}'s (job {working.pid})"}.items()
+    lines = lab.gpuset("queue").stdout.splitlines()
+    assert "working" in lines[1] and "no GPU process  thesis" in lines[2]
+    assert queue["waiting"][0]["id"] in lines[5]
+
+
+def test_a_users_limit_makes_them_wait_and_earmarks_nothing(lab):
+    lab.configure("max_gpus_per_user = 2")
+    assert "max_gpus_per_user" in lab.refusal("run", "-n", "3", "true")
+    first, _ = lab.hold(user=ALICE), lab.hold(user=ALICE)
+    third = lab.enqueue(user=ALICE)
+    assert "max_gpus_per_user is 2" in third.reason
+    lab.hold(user=BOB), lab.gpuset("run", "--no-wait", "true", user=BOB)
+    first.finish()
+    third.line()
