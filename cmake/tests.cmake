@@ -13,4 +13,6 @@ function(gpuset_test_programs folder)
 endfunction()
 
 gpuset_test_programs(tests/unit cmocka)
+gpuset_test_programs(tests/fuzz)
+gpuset_test_programs(tests/stress)
 gpuset_test_programs(bench)
