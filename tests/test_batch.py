@@ -230,3 +230,30 @@ def test_100000_lines_start_in_under_50_mib(lab):
     batch = begin(lab, began=4)
     peak = next(line for line in read(lab, f"/proc/{batch.pid}/status") if "VmHWM" in line)
     assert int(peak.split()[1]) < 50 << 10
+
+
+def test_a_stopped_batch_keeps_no_card_that_it_is_not_using(lab):
+    write(lab, map(GATED.format, range(8)))
+    batch = begin(lab, began=4)
+    lab.until(lambda: lab.json("queue")["waiting"])
+    batch.send_signal(signal.SIGSTOP)
+    (lab.folder / "gate").touch()
+    lab.gpuset("run", "-n", "4", "true")
+    batch.send_signal(signal.SIGCONT)
+    assert batch.finish() == 0 and sorted(read(lab, "done")) == list("01234567")
+
+
+def test_the_next_line_asks_the_driver_too(lab):
+    write(lab, map(GATED.format, range(2)))
+    batch = begin(lab, "-g", "1", began=1)
+    stranger = lab.intrude(1)
+    (lab.folder / "gate0").touch()
+    batch.says(f"process {stranger.pid}")
+    stranger.finish()
+    lab.until(lambda: read(lab, "began") == ["0", "1"])
+
+
+def test_a_lease_that_is_passed_on_names_the_line_that_has_it(lab):
+    write(lab, ["true", GATED.format(0)])
+    begin(lab, "-j", "1", began=1)
+    assert lab.json("queue")["leases"][0]["command"].startswith("jobs:2 echo 0")

@@ -1,4 +1,5 @@
 #include "batch/dispatch.h"
+#include "acquire/renew.h"
 #include "batch/stop_signals.h"
 #include "batch/suspicion.h"
 #include "model/files.h"
@@ -8,13 +9,13 @@
 #include <sys/epoll.h>
 
 #define STRAY_CHECK (100 * MILLISECOND)
+#define ASKING_PAUSE (20 * MILLISECOND)
 
 typedef struct {
     Worker worker;
     BatchJob *job; /* NULL while it is idle */
     Attempt attempt;
-    GpuSet gpus;
-    char lease_file[RECORD_NAME_SIZE];
+    Grant grant;
 } Slot;
 
 typedef struct {
@@ -33,6 +34,8 @@ typedef struct {
     Slot *slot;
     Acquirer acquirer;
     bool takes_any_card;
+    int64_t asked_at;
+    bool renewing; /* lines are starting on renewed leases, so the request need not hurry */
     char command[LONGEST_COMMAND + 1], description[256];
 } Dispatcher;
 
@@ -64,13 +67,26 @@ static Slot *idle_slot(Dispatcher *self)
     return vacant;
 }
 
-static bool begin_asking(Dispatcher *self, BatchJob *job)
+static bool load_line(Dispatcher *self, const BatchJob *job)
 {
-    self->slot = idle_slot(self);
-    if (!self->slot || !job_file_command(&self->batch->file, job, self->command, self->error))
+    if (!job_file_command(&self->batch->file, job, self->command, self->error))
         return false;
     Text description = TEXT(self->description);
     text_add(&description, "%s:%d %s", self->plan->name, job->line, self->command);
+    return true;
+}
+
+static GpuSet doubted_for(const Dispatcher *self, const BatchJob *job)
+{
+    return suspicion_suspects(&self->suspicion) |
+           (job->failed_on == UNKNOWN ? 0 : gpu_bit(job->failed_on));
+}
+
+static bool begin_asking(Dispatcher *self, BatchJob *job)
+{
+    self->slot = idle_slot(self);
+    if (!self->slot || !load_line(self, job))
+        return false;
     Request request = self->plan->request;
     request.pid = self->slot->worker.pid;
     request.command = self->description;
@@ -80,10 +96,10 @@ static bool begin_asking(Dispatcher *self, BatchJob *job)
                          self->error);
 }
 
-static bool start_line(Dispatcher *self, Grant *grant)
+/* Starts the loaded line on the slot's grant. */
+static bool start_line(Dispatcher *self, Slot *slot, BatchJob *job)
 {
-    Slot *slot = self->slot;
-    BatchJob *job = self->asking;
+    Grant *grant = &slot->grant;
     int log = attempt_begin(&slot->attempt, self->plan->setup.logs, job, self->error);
     COPY(slot->attempt.gpus, grant->labels);
     slot->attempt.pid = slot->worker.pid;
@@ -97,13 +113,33 @@ static bool start_line(Dispatcher *self, Grant *grant)
         folder_withdraw(self->plan->setup.state_dir, &grant->held);
         return false;
     }
-    close_fd(&grant->held.fd);
-    COPY(slot->lease_file, grant->held.name);
     slot->job = job;
-    slot->gpus = list_to_set(&grant->gpus);
     self->busy++;
-    suspicion_note_start(&self->suspicion, slot->gpus);
+    suspicion_note_start(&self->suspicion, list_to_set(&grant->gpus));
     batch_started(self->batch, job);
+    return true;
+}
+
+/* Gives the next line the lease of one that has ended. The request in the queue moves on a line. */
+static bool renew(Dispatcher *self, Slot *slot)
+{
+    BatchJob *job = is_stopping(self) ? NULL
+                    : self->asking    ? self->asking
+                                      : batch_next(self->batch);
+    if (!job || (self->failed = !load_line(self, job)))
+        return false;
+    Request request = self->plan->request;
+    request.command = self->description;
+    request.avoid = doubted_for(self, job);
+    if (!lease_renew(self->machine, &request, &slot->grant,
+                     self->asking ? &self->acquirer.ticket : &NOTHING_HELD) ||
+        (self->failed = !start_line(self, slot, job)))
+        return false;
+    BatchJob *next = self->asking ? batch_next(self->batch) : NULL;
+    if (next && !(self->failed = !load_line(self, next)))
+        self->asking = next;
+    else
+        stop_asking(self);
     return true;
 }
 
@@ -111,9 +147,7 @@ static Progress ask(Dispatcher *self, Grant *grant)
 {
     Acquirer *acquirer = &self->acquirer;
     GpuSet proven = suspicion_outdone(&self->suspicion);
-    GpuSet doubted = suspicion_suspects(&self->suspicion);
-    if (self->asking->failed_on != UNKNOWN)
-        doubted |= gpu_bit(self->asking->failed_on);
+    GpuSet doubted = doubted_for(self, self->asking);
     acquirer->request.avoid = self->takes_any_card ? doubted & proven : doubted;
     /* Waiting for its own lines to end is not what --wait limits. */
     int64_t wait = self->plan->request.wait;
@@ -142,11 +176,11 @@ static bool start_next(Dispatcher *self)
         if (!job || (self->failed = !begin_asking(self, job)))
             return false;
     }
-    Grant grant;
-    Progress progress = ask(self, &grant);
+    Progress progress = ask(self, &self->slot->grant);
+    self->asked_at = clock_now();
     if (progress == ACQUIRE_WAITING)
         return false;
-    self->failed = progress == ACQUIRE_FAILED || !start_line(self, &grant);
+    self->failed = progress == ACQUIRE_FAILED || !start_line(self, self->slot, self->asking);
     stop_asking(self);
     return true;
 }
@@ -163,6 +197,8 @@ static void hear_worker(Dispatcher *self, Slot *slot)
             stop_asking(self);
         epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
         worker_stop(&slot->worker);
+        if (job)
+            close_fd(&slot->grant.held.fd);
         self->failed |= job && !batch_add_stray(self->batch, job, &slot->attempt, self->error);
         return;
     }
@@ -172,14 +208,17 @@ static void hear_worker(Dispatcher *self, Slot *slot)
     }
     if (!job)
         return;
-    /* Not by the worker, or the card would be seen free before a failure on it was known. */
-    folder_remove(self->plan->setup.state_dir, slot->lease_file);
+    bool ours = worker_take_lease(&slot->worker);
+    GpuSet gpus = list_to_set(&slot->grant.gpus);
     int status = ending_status(&report.ending);
     if (!report.ending.interrupted)
-        suspicion_note(&self->suspicion, slot->gpus, status == 0);
-    job->failed_on = gpus_next(slot->gpus, 0);
+        suspicion_note(&self->suspicion, gpus, status == 0);
+    job->failed_on = gpus_next(gpus, 0);
     batch_ended(self->batch, job, &slot->attempt, status,
                 report.ending.interrupted && self->plan->signal);
+    self->renewing = ours && renew(self, slot);
+    if (!self->renewing)
+        folder_withdraw(self->plan->setup.state_dir, &slot->grant.held);
 }
 
 /* The first ends the lines with TERM and a grace period, and a second cuts that short. */
@@ -210,6 +249,10 @@ static void run_lines(Dispatcher *self)
 {
     Batch *batch = self->batch;
     while (is_stopping(self) ? self->busy > 0 : batch->passed + batch->failed < batch->file.count) {
+        if (self->renewing && self->asking && clock_now() < self->asked_at + ASKING_PAUSE) {
+            hear_all(self, self->asked_at + ASKING_PAUSE);
+            continue;
+        }
         bool again = !is_stopping(self) && start_next(self);
         if (is_stopping(self))
             stop_asking(self);

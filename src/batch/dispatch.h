@@ -5,7 +5,7 @@
 #include "batch/batch.h"
 #include "batch/worker.h"
 
-enum { MOST_AT_ONCE = 512 };
+enum { MOST_AT_ONCE = 500 /* two descriptors each, within the usual 1024 */ };
 
 typedef struct {
     Request request;

@@ -6,16 +6,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { LOG, LEASE, DESCRIPTORS };
+enum { LEASE_KEPT_MS = 100 };
 
 typedef struct {
     Attempt attempt;
+    char lease_file[RECORD_NAME_SIZE];
     size_t variable_count;
     /* The command, then each NAME=VALUE, each ending in NUL. Only the part in use is sent. */
     char strings[LONGEST_COMMAND + 4 * GPU_LIST_SIZE];
@@ -100,8 +104,14 @@ static bool receive_order(int socket, Order *order, int *descriptors)
     return true;
 }
 
-static _Noreturn void serve(int socket, const WorkerSetup *setup)
+bool worker_take_lease(const Worker *worker)
 {
+    return __atomic_exchange_n(worker->lease_unclaimed, false, __ATOMIC_SEQ_CST);
+}
+
+static _Noreturn void serve(const Worker *self, const WorkerSetup *setup)
+{
+    int socket = self->socket;
     static Order order;
     close_others(socket);
     setsid(); /* the terminal's signals are for the batch, which decides what they mean */
@@ -128,7 +138,11 @@ static _Noreturn void serve(int socket, const WorkerSetup *setup)
         bool recorded = journal_end(&journal, &order.attempt, &report.ending, &report.error);
         close(descriptors[LOG]);
         close_fd(&lease.fd);
+        __atomic_store_n(self->lease_unclaimed, true, __ATOMIC_SEQ_CST);
         send(socket, &report, recorded ? offsetof(Report, error) : sizeof report, MSG_NOSIGNAL);
+        poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, LEASE_KEPT_MS);
+        if (worker_take_lease(self))
+            folder_remove(setup->state_dir, order.lease_file);
     }
     _exit(EXIT_SUCCESS);
 }
@@ -136,9 +150,14 @@ static _Noreturn void serve(int socket, const WorkerSetup *setup)
 bool worker_start(Worker *worker, const WorkerSetup *setup, Error *error)
 {
     int ends[2] = {-1, -1};
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    bool *shared =
+        mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t pid =
+        shared != MAP_FAILED && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0
+            ? fork()
+            : -1;
     if (pid == 0)
-        serve(ends[1], setup);
+        serve(&(Worker){.socket = ends[1], .lease_unclaimed = shared}, setup);
     close_fd(&ends[1]);
     if (pid < 0) {
         close_fd(&ends[0]);
@@ -147,7 +166,7 @@ bool worker_start(Worker *worker, const WorkerSetup *setup, Error *error)
     }
     Process process;
     process_read(pid, &process);
-    *worker = (Worker){.pid = pid, .start = process.start, .socket = ends[0]};
+    *worker = (Worker){pid, process.start, ends[0], shared};
     return true;
 }
 
@@ -161,6 +180,7 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
     variables_of_grant(&variables, grant);
     variables_set(&variables, "GPUSET_LINE", line);
     order.attempt = *attempt;
+    COPY(order.lease_file, grant->held.name);
     order.variable_count = variables.count;
     Text strings = TEXT(order.strings);
     text_add(&strings, "%s%c", command, 0);
@@ -191,7 +211,7 @@ bool worker_report(const Worker *worker, Report *report)
 void worker_stop(Worker *worker)
 {
     close_fd(&worker->socket);
-    if (worker->pid)
-        waitpid(worker->pid, NULL, 0);
+    waitpid(worker->pid, NULL, 0);
+    munmap(worker->lease_unclaimed, sizeof(bool));
     worker->pid = 0;
 }

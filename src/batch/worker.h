@@ -13,7 +13,8 @@ typedef struct {
 typedef struct {
     pid_t pid;
     int64_t start;
-    int socket; /* readable when there is a Report, or the worker has gone */
+    int socket;            /* readable when there is a Report, or the worker has gone */
+    bool *lease_unclaimed; /* in memory that both share */
 } Worker;
 
 typedef struct {
@@ -29,6 +30,10 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
 
 /* False if the worker has gone. */
 bool worker_report(const Worker *worker, Report *report);
+
+/* After a report, takes charge of the line's lease, to renew or end it. False if that came too
+ * late: a worker ends the lease itself rather than let a stopped batch keep the card. */
+bool worker_take_lease(const Worker *worker);
 
 /* Waits for an idle or dead worker to exit. */
 void worker_stop(Worker *worker);

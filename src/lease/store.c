@@ -314,6 +314,18 @@ bool store_still_waits(Store *store, const Lease *waiter)
     return waits;
 }
 
+bool store_has_waiters(const Store *store, const char *except)
+{
+    DIR *folder = opendir(store->path);
+    bool found = !folder;
+    for (struct dirent *file; !found && (errno = 0, file = readdir(folder));)
+        found = ends_with(file->d_name, WAITER_SUFFIX) && !same(file->d_name, except);
+    found |= errno != 0;
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
 void store_close(Store *store)
 {
     forget_entries(store);

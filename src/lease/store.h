@@ -33,4 +33,7 @@ const char *store_file_name(const Lease *lease);
 /* Whether a waiter of the last scan is still there, and not stopped. */
 bool store_still_waits(Store *store, const Lease *waiter);
 
+/* A quick look at the names alone: false only if there is surely no waiter but `except`. */
+bool store_has_waiters(const Store *store, const char *except);
+
 void store_close(Store *store);
