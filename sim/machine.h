@@ -1,4 +1,4 @@
-/* A simulated machine, as its machine file describes it: see docs/simulator.md. */
+/* A simulated machine, as its machine file describes it: see gpuset-sim(1). */
 #pragma once
 
 #include "model/error.h"

@@ -1,0 +1,37 @@
+gpuset-env(1)
+
+# NAME
+
+gpuset-env - lease GPUs for the calling shell
+
+# SYNOPSIS
+
+eval "$(*gpuset env* [_REQUEST_])"++
+*gpuset env* [_REQUEST_] | source++
+eval "\`*gpuset env* [_REQUEST_]\`"
+
+# DESCRIPTION
+
+Prints code that sets a job's variables in the shell that evaluates it. The
+three forms are for bash, zsh and dash; for fish; and for tcsh. _REQUEST_ is
+described in *gpuset*(1).
+
+The lease ends with that shell. Output that is not evaluated within 10 seconds
+lapses. On failure the output makes the evaluation fail, with 75 or 125.
+
+A second *env* replaces the first, and chooses from what the shell had before.
+If it fails the first stays, unless it had to wait: a shell lets go of its GPUs
+before it waits for others. In a script, *env* divides the caller's lease.
+
+The earlier values are kept in variables that begin with GPUSET_OUTER\_.
+
+# OPTIONS
+
+*--unset*
+	End this shell's lease, and restore its variables.
+*--shell* _NAME_
+	bash, zsh, dash, sh, fish or tcsh. The default is the calling shell.
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-run*(1)

@@ -1,0 +1,26 @@
+gpuset-release(1)
+
+# NAME
+
+gpuset-release - end a reservation or another lease
+
+# SYNOPSIS
+
+*gpuset release* [*-q*] [_ID_...]
+
+# DESCRIPTION
+
+Ends the named leases, or with no _ID_ all your reservations. Root may name
+anybody's. It signals nobody: a job runs on, and its GPU is busy while the job
+uses it. It does not need the driver.
+
+Exits 1 if a lease could not be ended, or there was none.
+
+# OPTIONS
+
+*-q*, *--quiet*
+	Print only errors.
+
+# SEE ALSO
+
+*gpuset-reserve*(1), *gpuset-queue*(1), *gpuset-kill*(1)
