@@ -64,7 +64,8 @@ def launches(results: Results) -> None:
     for cards in (8, 16, 64):
         with bed.simulated(cards) as env:
             times = medians({"floor": ["nvml_floor"], "run": RUN}, env, 200 // cards + 5)
-        ratio(results, f"run over the NVML floor, {cards} simulated", times, "run", "floor", most=1.15)
+        ratio(results, f"run over the NVML floor, {cards} simulated", times, "run", "floor",
+              most=1.15)
     slowest = subprocess.check_output(["choice_time", "64"], env=bed.base_env())
     results.add("slowest choice by topology among 64 cards", float(slowest), "ms", most=10)
 
@@ -88,7 +89,8 @@ def batches(results: Results) -> None:
         rounds = [(batch(1000), time_once(xargs, env)) for _ in range(7)]
         times = {"1,000": statistics.median(pair[0] for pair in rounds),
                  "xargs": statistics.median(pair[1] for pair in rounds), "10,000": batch(10000)}
-    ratio(results, "1,000 empty jobs over xargs -P8, 8 simulated", times, "1,000", "xargs", most=1.5)
+    ratio(results, "1,000 empty jobs over xargs -P8, 8 simulated", times, "1,000", "xargs",
+          most=1.5)
     ratio(results, "10,000 over 1,000", times, "10,000", "1,000", most=11)
 
 
@@ -164,7 +166,8 @@ def dead_records(results: Results) -> None:
             record = sample.with_name(f"{i}-dead.0.lease")
             record.write_text(text.replace(lease, f"{i}-dead"))
             shutil.chown(record, 61001 + i % 8)
-        added = statistics.median(time_once(RUN, littered) - time_once(RUN, clean) for _ in range(11))
+        added = statistics.median(time_once(RUN, littered) - time_once(RUN, clean)
+                                  for _ in range(11))
     results.add("added to a launch by 10,000 dead records, simulated", added, "ms", most=100)
 
 

@@ -9,7 +9,8 @@ def test_exclude(lab):
 
 
 def test_idle_memory_and_desktop(simulate):
-    machine = simulate(text="[gpu 0]\nused = 900M\n[gpu 1]\nresident = compute remote-desktop-server 1G")
+    machine = simulate(text="[gpu 0]\nused = 900M\n"
+                            "[gpu 1]\nresident = compute remote-desktop-server 1G")
     assert machine.states() == ["busy", "busy"]
     machine.configure("idle_memory = 1G\ndesktop = obs, remote-desktop-server")
     assert machine.states() == ["free", "free"]

@@ -1,4 +1,5 @@
 """The queue between users."""
+import os
 import signal
 
 import pytest
@@ -19,7 +20,8 @@ def stop(machine, job):
 
 def test_arrival_order(single):
     running = single.hold(user=DAVE)
-    waiters = [single.enqueue(user=user) for user in (ALICE, BOB, ALICE, ALICE, CAROL, ALICE, ALICE)]
+    users = (ALICE, BOB, ALICE, ALICE, CAROL, ALICE, ALICE)
+    waiters = [single.enqueue(user=user) for user in users]
     assert waiting(single) == [job.pid for job in waiters]
     assert "1st in line" in waiters[0].reason and "7th in line" in waiters[6].reason
     for job in waiters:
@@ -143,3 +145,15 @@ def test_a_users_limit_makes_them_wait_and_earmarks_nothing(lab):
     lab.hold(user=BOB), lab.gpuset("run", "--no-wait", "true", user=BOB)
     first.finish()
     third.line()
+
+
+@pytest.mark.unsanitized
+def test_a_waiter_that_is_frozen_out_of_sight_is_passed_over(single):
+    holder = single.hold(user=DAVE)
+    frozen = single.spawn("unshare", "-pf", "--mount-proc", "gpuset", "run", "true")
+    frozen.says("waiting for")
+    os.killpg(frozen.pid, signal.SIGSTOP)
+    waiter = single.enqueue(user=BOB)
+    holder.finish()
+    waiter.says("going to root's request")
+    assert waiter.line() == "0"

@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-enum { CLAIMS_IN_A_ROW = 6 };
+enum { MOST_DOUBLINGS = 7, LOSSES_TO_SETTLE = 12, MOST_LOSSES = 1000 };
 
 /* How long past its deadline a request looks on, for a dead job's memory or a rival's claim. */
 #define MEMORY_ALLOWANCE (600 * MILLISECOND)
@@ -149,20 +149,26 @@ static void listen_for_bell(Acquirer *acquirer)
 
 static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
 {
-    for (int lost = 0;; lost++) {
+    for (int lost = 0; lost < MOST_LOSSES; lost++) {
+        int64_t began = clock_now();
         if (!assess(acquirer, error))
             return ACQUIRE_FAILED;
         if (acquirer->decision.verdict != VERDICT_START)
             return keep_waiting(acquirer, error);
         if (acquirer->request.dry_run)
             return describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
+        acquirer->decision.alone &= lost < LOSSES_TO_SETTLE; /* for a card that is not the best */
         ClaimOutcome outcome = claim(acquirer, grant, error);
         if (outcome != CLAIM_LOST)
             return outcome == CLAIM_WON ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
         /* Rivals that saw each other both withdraw, and chance lets one go first. */
-        uint64_t spread = (uint64_t)MILLISECOND << smaller(lost, CLAIMS_IN_A_ROW);
-        clock_sleep((int64_t)(random_bits() % spread));
+        int64_t attempt = smaller(larger(clock_now() - began, MILLISECOND), 20 * MILLISECOND);
+        clock_sleep(
+            (int64_t)(random_bits() % (uint64_t)(attempt << smaller(lost, MOST_DOUBLINGS))));
     }
+    error_set(error, ERROR_SYSTEM, "no claim in %s holds; check that it is a local folder",
+              acquirer->machine->config.state_dir);
+    return ACQUIRE_FAILED;
 }
 
 Progress acquire_step(Acquirer *acquirer, Grant *grant, Error *error)

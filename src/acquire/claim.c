@@ -30,18 +30,22 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
     return folder_publish(acquirer->machine->config.state_dir, &record, &grant->held, error);
 }
 
-/* A second read that lacks the claim was of another folder: the first was deleted meanwhile. A
- * nested claim also needs its parent, which is what keeps the outside queue off these GPUs. */
-static bool stands(const Acquirer *acquirer, const Grant *grant)
+/* A second read that lacks the claim was of another folder: the first was deleted meanwhile. */
+static const Lease *find_claim(const Machine *machine, const Grant *grant)
 {
-    const Machine *machine = acquirer->machine;
+    for (size_t i = 0; i < machine->store.live_count; i++)
+        if (same(store_file_name(machine->store.live[i]), grant->held.name))
+            return machine->store.live[i];
+    return NULL;
+}
+
+/* It is the parent that keeps the outside queue off a nested claim's GPUs. */
+static bool has_parent(const Acquirer *acquirer)
+{
     World world = acquirer_world(acquirer);
-    bool seen = false;
-    for (size_t i = 0; i < world.lease_count; i++)
-        seen |= same(store_file_name(world.leases[i]), grant->held.name);
     const Lease *self = &acquirer->record.lease;
-    return seen &&
-           (!self->parents[0] || enclosing_lease(&world, &machine->surroundings, self->uid));
+    return !self->parents[0] ||
+           enclosing_lease(&world, &acquirer->machine->surroundings, self->uid);
 }
 
 static bool confirm(const Acquirer *acquirer, const Grant *grant, Error *error)
@@ -60,7 +64,15 @@ static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
     uint64_t inventory = machine->inventory;
     if (!machine_read_leases(machine, SCAN_FRONT, error))
         return CLAIM_FAILED;
-    if (!stands(acquirer, grant))
+    const Lease *published = find_claim(machine, grant);
+    if (published && published->uid != acquirer->record.lease.uid) {
+        error_set(error, ERROR_SYSTEM,
+                  "files in the state folder %s do not keep their owner; point GPUSET_STATE_DIR at "
+                  "a local folder that all users share",
+                  machine->config.state_dir);
+        return CLAIM_FAILED;
+    }
+    if (!published || !has_parent(acquirer))
         return CLAIM_LOST;
     /* A job without gpuset may have come, or a dead one's memory may not have gone yet. */
     if (!machine_read_driver(machine, claimed, 0, error))

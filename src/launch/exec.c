@@ -39,7 +39,7 @@ static int obstacle(const char *path)
 
 static int obstacle_on_path(const char *command)
 {
-    const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    const char *variable = getenv("PATH"), *folders = variable ? variable : "/bin:/usr/bin";
     int cause = ENOENT;
     for (;; folders++) {
         char path[PATH_MAX];

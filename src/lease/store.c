@@ -218,7 +218,7 @@ static bool check_front(Store *store, int folder)
 {
     Lease **front = calloc(store->live_count + 1, sizeof(Lease *));
     size_t front_count = 0, kept = 0;
-    bool read = front != NULL;
+    bool read = front && (store->entries || store->live_count == 0);
     for (size_t i = 0; read && i < store->live_count; i++) {
         Stored *stored = (Stored *)store->live[i];
         Lease *lease = &stored->record.lease;
