@@ -17,10 +17,14 @@ STRUCTS = {"NvmlPci": "nvmlPciInfo_t", "NvmlMemoryV1": "nvmlMemory_t", "CudaUuid
 # Two functions match if their parameters are alike in number, kind and size, pointees included.
 PRELUDE = """
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
+#if __has_include(<nvml.h>)
 #include <nvml.h>
+#endif
 #include <cuda.h>
 #include <cstddef>
 #include <type_traits>
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *, CUevent, CUevent); // renamed too
 #undef cuDeviceGetUuid
 extern "C" CUresult cuDeviceGetUuid(CUuuid *, CUdevice); // CUDA 13 renames it, and 9.2 began it
 template <class T, class = void> constexpr size_t pointee = 0;
@@ -47,7 +51,8 @@ def include():
 
 
 def checks(ours):
-    yield from (f"{name}(FUNCTION)" for name in re.findall(r"#define (\w+_FUNCTIONS)\(", ours))
+    yield from (f"{name}(FUNCTION)" for name in re.findall(r"#define (\w+_FUNCTIONS)\(", ours)
+                if name != "CUBLAS_FUNCTIONS")
     yield "CUDA_ATTRIBUTES(ATTRIBUTE)"
     yield "static_assert(NV_MEMORY_V2 == nvmlMemory_v2);"
     yield "static_assert(NV_NOT_AVAILABLE == (unsigned long long)NVML_VALUE_NOT_AVAILABLE);"
@@ -62,9 +67,9 @@ def checks(ours):
             yield f"static_assert(sizeof({name}::{field}) == sizeof({theirs}::{field}));"
 
 
-def compile_against(include, ours):
+def compile_against(include, ours, lines=None):
     return subprocess.run(["c++", "-std=c++17", "-fsyntax-only", "-w", "-I", include, "-xc++", "-"],
-                          input=PRELUDE + ours + "\n".join(checks(ours)), text=True,
+                          input=PRELUDE + ours + "\n".join(lines or checks(ours)), text=True,
                           capture_output=True)
 
 
@@ -75,6 +80,19 @@ def declarations():
 
 def test_declarations_match_the_headers(include):
     done = compile_against(include, declarations())
+    assert done.returncode == 0, done.stderr
+
+
+def test_cublas_declarations_match_its_header():
+    folders = (os.environ.get("NVIDIA_INCLUDE", ""), "/usr/local/cuda/include", "/usr/include")
+    found = [folder for folder in folders if (Path(folder) / "cublas_v2.h").exists()]
+    if not found:
+        pytest.skip("needs cublas_v2.h; point NVIDIA_INCLUDE at its folder")
+    ours = (ROOT / "src/driver/cuda_abi.h").read_text()
+    names = re.findall(r"\bBLAS_(\w+) = ", ours)
+    done = compile_against(found[0], "#include <cublas_v2.h>\n" + ours, [
+        "CUBLAS_FUNCTIONS(FUNCTION)",
+        *(f"static_assert((int)BLAS_{name} == (int)CUBLAS_{name});" for name in names)])
     assert done.returncode == 0, done.stderr
 
 

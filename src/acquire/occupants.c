@@ -6,6 +6,7 @@
 
 enum { MOST_ANCESTORS = 64 };
 
+#define MPS_PROGRAM "nvidia-cuda-mps" /* both the server and its control daemon */
 #define DISPLAY_SERVERS                                                                            \
     "Xorg X Xwayland Xorg.bin gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland"
 
@@ -18,7 +19,7 @@ static bool is_listed(const char *names, const char *name)
 
 static Role role_of(const Machine *machine, const GpuProcess *process, const char *name)
 {
-    if (same(name, "nvidia-cuda-mps"))
+    if (same(name, MPS_PROGRAM))
         return ROLE_MPS_SERVER;
     bool draws = process->graphics && (machine->snapshot->gpus[process->gpu].drives_display ||
                                        text_has_word(DISPLAY_SERVERS, name));
@@ -54,8 +55,7 @@ static const Lease *lease_above(const Store *store, const Process *member, int g
     return NULL;
 }
 
-/* A job that outlived its parents is known by the variable that it inherited. */
-static const Lease *lease_named_by(const Store *store, const Process *process)
+const Lease *occupant_named_lease(const Store *store, const Process *process)
 {
     char id[LEASE_ID_SIZE];
     if (store->live_count == 0 || !process_variable(process, "GPUSET_LEASE", id, sizeof id))
@@ -105,7 +105,7 @@ static void identify(const Machine *machine, GpuProcess *listed, Scrutiny scruti
         known && machine->surroundings.lease && is_callers_ancestor(listed->pid);
     listed->lease = known ? lease_above(&machine->store, &process, listed->gpu) : NULL;
     if (known && !listed->lease && scrutiny == LOOK_CLOSELY)
-        listed->lease = lease_named_by(&machine->store, &process);
+        listed->lease = occupant_named_lease(&machine->store, &process);
 }
 
 void occupants_identify(Machine *machine, Scrutiny scrutiny)
@@ -120,14 +120,35 @@ bool occupant_strays(const GpuProcess *process)
            !gpus_have(process->lease->gpus, process->gpu);
 }
 
+bool occupant_is_service(const Machine *machine, const Process *process)
+{
+    return same(process->name, MPS_PROGRAM) || text_has_word(DISPLAY_SERVERS, process->name) ||
+           is_listed(machine->config.desktop, process->name);
+}
+
+static bool has_context(const Snapshot *snapshot, pid_t pid)
+{
+    for (int i = 0; i < snapshot->process_count; i++)
+        if (snapshot->processes[i].pid == pid && snapshot->processes[i].presence != PRESENCE_DEAD)
+            return true;
+    return false;
+}
+
 bool occupant_left(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,
                    const Process *candidate)
 {
-    for (int i = 0; i < snapshot->process_count; i++)
-        if (snapshot->processes[i].pid == candidate->pid)
+    if (owner->presence != PRESENCE_DEAD)
+        return false;
+    const Process *eldest =
+        orphan_eldest(all, candidate, owner->pid, snapshot->gpus[owner->gpu].minor);
+    /* A living job may have made itself a daemon, or its workers may have been adopted. */
+    if (!eldest || has_context(snapshot, candidate->group))
+        return false;
+    for (const Process *member = candidate; member && member != eldest;
+         member = process_list_find(all, member->parent))
+        if (has_context(snapshot, member->pid))
             return false;
-    return owner->presence == PRESENCE_DEAD &&
-           orphan_of(all, candidate, owner->pid, snapshot->gpus[owner->gpu].minor);
+    return !has_context(snapshot, eldest->pid);
 }
 
 uid_t occupant_heir(const Snapshot *snapshot, const GpuProcess *owner)

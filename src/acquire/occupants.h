@@ -12,8 +12,14 @@ typedef enum {
 /* Fills the second half of each GpuProcess. Needed after each read of the driver or the leases. */
 void occupants_identify(Machine *machine, Scrutiny scrutiny);
 
+/* The lease in the variable that it inherited, by which a job that outlived its parents is known. */
+const Lease *occupant_named_lease(const Store *store, const Process *process);
+
 /* Whether a process runs under a lease, on a GPU that the lease does not hold. */
 bool occupant_strays(const GpuProcess *process);
+
+/* Whether it is a display server, part of MPS, or named under `desktop` in the configuration. */
+bool occupant_is_service(const Machine *machine, const Process *process);
 
 /* Whether `candidate` holds the memory that the driver lists under the dead `owner`. */
 bool occupant_left(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,

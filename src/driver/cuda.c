@@ -37,6 +37,17 @@ static const char *init_failure(int status)
     case CU_ERROR_SYSTEM_DRIVER_MISMATCH:
         return "libcuda does not match the loaded kernel module; reboot, or take any compat "
                "folder out of LD_LIBRARY_PATH";
+    case CU_ERROR_OUT_OF_MEMORY:
+        return "it cannot reserve its address space; lift 'ulimit -v', or free some host memory";
+    case CU_ERROR_DEVICE_UNAVAILABLE:
+        return "the GPU is taken in exclusive-process mode, or prohibited; choose another";
+    case CU_ERROR_OPERATING_SYSTEM:
+        return "a system call was refused, as in a sandbox; allow it /dev/nvidia* and /proc";
+    case CU_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+        return "a forward-compatibility libcuda was loaded, which these cards cannot use; take "
+               "the compat folder out of LD_LIBRARY_PATH";
+    case CU_ERROR_MPS_CONNECTION_FAILED:
+        return "the MPS daemon does not answer; restart it, or unset CUDA_MPS_PIPE_DIRECTORY";
     case CU_ERROR_UNKNOWN:
         return "often the nvidia_uvm module is missing or stuck; have the administrator reload it";
     default:

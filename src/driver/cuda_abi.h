@@ -6,12 +6,18 @@
 
 enum {
     CU_SUCCESS = 0,
+    CU_ERROR_OUT_OF_MEMORY = 2,
     CU_ERROR_NOT_INITIALIZED = 3,
     CU_ERROR_STUB_LIBRARY = 34,
+    CU_ERROR_DEVICE_UNAVAILABLE = 46,
     CU_ERROR_NO_DEVICE = 100,
     CU_ERROR_INVALID_DEVICE = 101,
+    CU_ERROR_JIT_COMPILER_NOT_FOUND = 221,
+    CU_ERROR_OPERATING_SYSTEM = 304,
     CU_ERROR_SYSTEM_NOT_READY = 802,
     CU_ERROR_SYSTEM_DRIVER_MISMATCH = 803,
+    CU_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE = 804,
+    CU_ERROR_MPS_CONNECTION_FAILED = 805,
     CU_ERROR_UNKNOWN = 999,
 };
 
@@ -31,6 +37,31 @@ typedef struct {
     X(cuDevicePrimaryCtxRetain, (void **, int))                                                    \
     X(cuCtxSetCurrent, (void *))                                                                   \
     X(cuCtxGetDevice, (int *))
+
+typedef unsigned long long CudaAddress;
+
+/* What it takes to run and time a kernel. */
+#define CUDA_KERNEL_FUNCTIONS(X) \
+    X(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **)) \
+    X(cuModuleLoadData, (void **, const void *)) \
+    X(cuModuleGetFunction, (void **, void *, const char *)) \
+    X(cuMemGetInfo_v2, (size_t *, size_t *)) \
+    X(cuMemAlloc_v2, (CudaAddress *, size_t)) \
+    X(cuMemFree_v2, (CudaAddress)) \
+    X(cuMemHostAlloc, (void **, size_t, unsigned)) \
+    X(cuMemsetD32_v2, (CudaAddress, unsigned, size_t)) \
+    X(cuMemcpyHtoD_v2, (CudaAddress, const void *, size_t)) \
+    X(cuMemcpyDtoH_v2, (void *, CudaAddress, size_t)) \
+    X(cuEventCreate, (void **, unsigned)) \
+    X(cuEventRecord, (void *, void *)) \
+    X(cuEventSynchronize, (void *)) \
+    X(cuEventElapsedTime, (float *, void *, void *))
+
+#define CUBLAS_FUNCTIONS(X) \
+    X(cublasCreate_v2, (void **)) \
+    X(cublasSgemm_v2, (void *, unsigned, unsigned, int, int, int, const float *, const float *, int, const float *, int, const float *, float *, int))
+
+enum { BLAS_OP_N = 0, BLAS_STATUS_ARCH_MISMATCH = 8 };
 
 /* Our property, NVIDIA's name after CU_DEVICE_ATTRIBUTE_, and its number. */
 #define CUDA_ATTRIBUTES(X)                                                                         \

@@ -3,6 +3,10 @@
 
 #include "host/process.h"
 
-/* Whether `process` was forked from the dead `owner` and still maps its card, /dev/nvidia<minor>.
- * The caller rules out processes that the driver lists themselves. */
-bool orphan_of(const ProcessList *all, const Process *process, pid_t owner, int minor);
+/* If `process` was forked from a process that is gone, and still maps /dev/nvidia<minor>: the eldest
+ * of its forked family, which may be itself. Else NULL. The caller rules out families that have a
+ * context of their own. */
+const Process *orphan_eldest(const ProcessList *all, const Process *process, pid_t owner, int minor);
+
+/* Whether it has a GPU's node open and maps none, as programs that only read NVML do. */
+bool process_is_monitor(const Process *process);

@@ -1,3 +1,5 @@
 #include "cli/command.h"
 
-const Command *const fix_commands[] = {NULL};
+extern const Command command_kill, command_check;
+
+const Command *const fix_commands[] = {&command_kill, &command_check, NULL};

@@ -1,5 +1,5 @@
 #include "cli/command.h"
 
-extern const Command command_ls, command_info;
+extern const Command command_ls, command_ps, command_info;
 
-const Command *const see_commands[] = {&command_ls, &command_info, NULL};
+const Command *const see_commands[] = {&command_ls, &command_ps, &command_info, NULL};

@@ -1,0 +1,184 @@
+#include "cli/request_options.h"
+#include "diagnose/toolkits.h"
+#include "driver/cuda_trial.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { LONGEST_SIDE = 1 << 20, NEWEST_CUBLAS = 14, OLDEST_CUBLAS = 10 };
+
+/* Where cuBLAS may be: on the loader's path first, then in each toolkit. */
+typedef struct {
+    char paths[NEWEST_CUBLAS + MOST_TOOLKITS][FOLDER_SIZE + 32];
+    const char *names[NEWEST_CUBLAS + MOST_TOOLKITS + 1];
+    Toolkits toolkits;
+} Libraries;
+
+static void list_libraries(Libraries *libraries)
+{
+    size_t count = 0;
+    for (int major = NEWEST_CUBLAS; major >= OLDEST_CUBLAS; major--)
+        snprintf(libraries->paths[count++], sizeof libraries->paths[0], "libcublas.so.%d", major);
+    toolkits_find(&libraries->toolkits);
+    for (size_t i = 0; i < libraries->toolkits.count; i++) {
+        const Toolkit *toolkit = &libraries->toolkits.at[i];
+        Text path = TEXT(libraries->paths[count]);
+        text_add(&path, "%s/libcublas.so", toolkit->libraries);
+        count += toolkit->libraries[0] != '\0';
+    }
+    for (size_t i = 0; i < count; i++)
+        libraries->names[i] = libraries->paths[i];
+}
+
+static bool parse_shape(const char *text, MatrixShape *shape, Error *error)
+{
+    int64_t sides[3] = {0};
+    size_t count = 0;
+    bool valid = true;
+    for (const char *at = text; valid && at; count++) {
+        char digits[16];
+        size_t length = strcspn(at, "x");
+        text_copy(digits, (size_t)smaller((int64_t)length + 1, sizeof digits), at);
+        valid = count < 3 && length < sizeof digits &&
+                parse_number(digits, 1, LONGEST_SIDE, &sides[count]);
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    if (!valid || count == 2)
+        return fail(error, ERROR_USAGE,
+                    "--matrix: '%.80s' is not a size; write N or MxNxK, each from 1 to %d", text,
+                    LONGEST_SIDE);
+    *shape = (MatrixShape){(int)sides[0], (int)sides[count / 2], (int)sides[count - 1]};
+    return true;
+}
+
+static void print_result(const Gpu *gpu, const TrialResult *result, bool passed)
+{
+    printf("GPU %s (", gpu->label);
+    print_text(gpu_short_name(gpu));
+    printf("): %s\n", passed ? "passed" : "FAILED");
+    if (result->elements_added)
+        printf("  Vector addition   %" PRId64 " elements, all correct\n", result->elements_added);
+    if (result->memory_rate > 0)
+        printf("  Memory bandwidth  %.0f GB/s, read plus written\n", result->memory_rate / 1e9);
+    if (result->upload_rate > 0)
+        printf("  Host to device    %.1f GB/s\n  Device to host    %.1f GB/s\n",
+               result->upload_rate / 1e9, result->download_rate / 1e9);
+    if (result->fp32_peak > 0)
+        printf("  FP32 throughput   %.0f GFLOP/s, %.0f%% of the peak of %.0f at %.0f MHz\n",
+               result->fp32_rate / 1e9, 100 * result->fp32_rate / result->fp32_peak,
+               result->fp32_peak / 1e9, result->clock / 1e6);
+    else if (result->fp32_rate > 0)
+        printf("  FP32 throughput   %.0f GFLOP/s; this card's peak is not known\n",
+               result->fp32_rate / 1e9);
+    if (result->matrix_rate > 0)
+        printf("  Matrix product    %.*f GFLOP/s for %dx%dx%d in FP32, verified\n",
+               result->matrix_rate < 1e11 ? 3 : 0, result->matrix_rate / 1e9, result->shape.m,
+               result->shape.n, result->shape.k);
+    else if (passed)
+        printf("  Matrix product    not run: no usable cuBLAS was found\n");
+    fflush(stdout);
+}
+
+static json_t *json_figure(double value, double unit)
+{
+    return value > 0 ? json_real(value / unit) : json_null();
+}
+
+static json_t *json_result(const Gpu *gpu, const TrialResult *result, const char *failure)
+{
+    const MatrixShape *shape = &result->shape;
+    json_t *object = json_pack(
+        "{si,ss,so,so,sb,so,so}", "index", gpu->index, "label", gpu->label, "uuid",
+        json_text(gpu->uuid), "name", json_text(gpu->name), "passed", !failure, "error",
+        json_text(failure), "elements_added",
+        json_known(result->elements_added ? result->elements_added : UNKNOWN));
+    json_object_set_new(object, "memory_gb_per_s", json_figure(result->memory_rate, 1e9));
+    json_object_set_new(object, "host_to_device_gb_per_s", json_figure(result->upload_rate, 1e9));
+    json_object_set_new(object, "device_to_host_gb_per_s", json_figure(result->download_rate, 1e9));
+    json_object_set_new(object, "fp32_gflops", json_figure(result->fp32_rate, 1e9));
+    json_object_set_new(object, "fp32_peak_gflops", json_figure(result->fp32_peak, 1e9));
+    json_object_set_new(object, "clock_mhz", json_figure(result->clock, 1e6));
+    json_object_set_new(object, "matrix_gflops", json_figure(result->matrix_rate, 1e9));
+    json_object_set_new(object, "matrix",
+                        shape->m ? json_pack("[iii]", shape->m, shape->n, shape->k) : json_null());
+    json_object_set_new(object, "cublas", json_text(result->cublas[0] ? result->cublas : NULL));
+    return object;
+}
+
+/* Prints the outcome, or adds it to `results`. */
+static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Deadline *deadline, json_t *results)
+{
+    TrialResult result;
+    Error error;
+    plan->uuid = gpu->uuid;
+    bool passed = trial_run(plan, deadline, &result, &error);
+    if (passed && plan->shape.m && !result.cublas[0])
+        passed = fail(&error, ERROR_DRIVER,
+                      "--matrix needs cuBLAS, and no usable one was found; put the folder of "
+                      "libcublas.so into LD_LIBRARY_PATH");
+    if (results)
+        json_array_append_new(results, json_result(gpu, &result, passed ? NULL : error.message));
+    else
+        print_result(gpu, &result, passed);
+    if (!passed)
+        say("GPU %s: %s", gpu->label, error.message);
+    return passed;
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    const char *matrix = argument(arguments, "matrix");
+    TrialPlan plan = {0};
+    Request request;
+    Grant grant;
+    Error error;
+    if (!request_from_arguments(arguments, &request, &error) ||
+        (matrix && !parse_shape(matrix, &plan.shape, &error)))
+        return command_fail(arguments, &error);
+    request.command = "gpuset check";
+    Observer observer = wait_observer(arguments);
+    bool granted = acquire(machine, &request, &observer, &grant, &error);
+    live_line_clear();
+    if (!granted)
+        return command_fail(arguments, &error);
+    if (request.dry_run) {
+        print_dry_run(arguments, machine->snapshot, &grant);
+        return EXIT_SUCCESS;
+    }
+
+    Libraries *libraries = allocate(1, sizeof *libraries);
+    list_libraries(libraries);
+    plan.cublas = libraries->names;
+    json_t *results = argument(arguments, "json") ? json_array() : NULL;
+    /* Without the note on a slow driver: this work is meant to take seconds. */
+    Deadline deadline = {.timeout = machine->config.driver_timeout};
+    bool passed = true;
+    for (int i = 0; i < grant.gpus.count; i++)
+        passed &= check_gpu(&machine->snapshot->gpus[grant.gpus.at[i]], &plan, &deadline, results);
+    folder_withdraw(machine->config.state_dir, &grant.held);
+    free(libraries);
+    if (results)
+        print_json(json_pack("{si,so}", "schema", 1, "gpus", results));
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const Option options[] = {
+    {"matrix", 0, "N|MxNxK", "the size of the matrix product (8192, if that fits)"},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_check = {
+    .name = "check",
+    .summary = "run real kernels on a GPU, and measure it",
+    .usage = "[REQUEST] [OPTIONS]",
+    .description = "Leases GPUs and tries each: a vector addition, memory and transfer bandwidth,\n"
+                   "FP32 throughput and, if cuBLAS is installed, a matrix product. Results are\n"
+                   "verified, and no toolkit is needed. Exits 1 if kernels fail or cannot run.",
+    .examples = "gpuset check -g 1\n"
+                "gpuset check -n all --json\n"
+                "gpuset check --matrix 4096x2048x1024",
+    .options = options,
+    .takes_request = true,
+    .run = run,
+};

@@ -1,0 +1,170 @@
+#include "cli/command.h"
+#include "cli/see/process_columns.h"
+#include "diagnose/inside.h"
+#include "model/gpu_name.h"
+#include "model/units.h"
+#include "plan/cards.h"
+#include "plan/names.h"
+
+#include <stdlib.h>
+
+#define COLUMNS_BEFORE_NOTE "pid,user,label,cuda_index,memory_used,age,lease,"
+
+/* The PIDs that were asked about. */
+typedef struct {
+    struct {
+        pid_t pid;
+        bool found;
+    } *at;
+    int count;
+    ProcessList all;
+} Wanted;
+
+static bool parse_pids(const Arguments *arguments, Wanted *wanted, Error *error)
+{
+    wanted->at = allocate((size_t)arguments->word_count, sizeof *wanted->at);
+    for (char **word = arguments->words; *word; word++) {
+        int64_t pid;
+        if (!parse_number(*word, 1, INT32_MAX, &pid))
+            return fail(error, ERROR_USAGE, "'%.80s' is not a PID; write numbers, or -g for a GPU",
+                        *word);
+        wanted->at[wanted->count++].pid = (pid_t)pid;
+    }
+    return true;
+}
+
+/* The PID that people know is often that of a script, or of the parent that died. */
+static bool is_wanted(Wanted *wanted, const RosterEntry *entry)
+{
+    bool matches = wanted->count == 0;
+    for (int i = 0; i < wanted->count; i++) {
+        pid_t pid = wanted->at[i].pid;
+        if ((entry->listed->presence == PRESENCE_DEAD && entry->listed->pid == pid) ||
+            (entry->known && (entry->process.pid == pid ||
+                              process_list_descends(&wanted->all, &entry->process, pid))))
+            matches = wanted->at[i].found = true;
+    }
+    return matches;
+}
+
+static void explain_absence(const Machine *machine, pid_t pid)
+{
+    Process process;
+    for (size_t i = 0; i < machine->store.live_count; i++) {
+        const Lease *lease = machine->store.live[i];
+        if (lease->pid != pid || lease->keeper != KEPT_BY_PROCESS)
+            continue;
+        if (lease->waiting)
+            say("process %d is waiting for GPUs; see 'gpuset queue'", (int)pid);
+        else
+            say("process %d has leased GPU %s, but has no context there yet", (int)pid,
+                lease->labels);
+        return;
+    }
+    if (process_read(pid, &process) == PROCESS_GONE)
+        say("there is no process %d; see 'gpuset ps'", (int)pid);
+    else
+        say("the driver shows neither process %d nor its children on a GPU; see 'gpuset ps'",
+            (int)pid);
+}
+
+/* So that an empty list is never taken for an idle card. */
+static void mention_unseen(const Machine *machine, GpuSet gpus)
+{
+    World world = machine_world(machine);
+    Card cards[MAX_GPUS];
+    cards_assess(&world, NULL, cards);
+    FOR_EACH_GPU (at, gpus) {
+        const Gpu *gpu = &world.snapshot->gpus[at];
+        if (cards[at].unexplained)
+            say("GPU %s has memory in use by no process that the driver shows; its owner may be "
+                "in another container",
+                gpu->label);
+        else if (!gpu->lists_processes && !cards[at].fault)
+            say("the driver does not list the processes of GPU %s", gpu->label);
+    }
+}
+
+static bool show(const Arguments *arguments, Machine *machine, const Roster *roster, GpuSet gpus,
+                 Wanted *wanted, Error *error)
+{
+    ProcessRow *rows = allocate(roster->count, sizeof *rows);
+    Numberings numberings = {0};
+    size_t count = 0;
+    bool notable = false;
+    for (size_t i = 0; i < roster->count; i++) {
+        const RosterEntry *entry = &roster->at[i];
+        if (!gpus_have(gpus, entry->listed->gpu) || !is_wanted(wanted, entry))
+            continue;
+        rows[count++] =
+            (ProcessRow){machine->snapshot, entry, cuda_number_inside(machine, &numberings, entry)};
+        notable |= !same(roster_state(entry), "running");
+    }
+    Table table;
+    bool chosen =
+        table_choose(&table, process_columns,
+                     notable ? COLUMNS_BEFORE_NOTE "note,command" : COLUMNS_BEFORE_NOTE "command",
+                     argument(arguments, "output"), error);
+    table.no_header = argument(arguments, "no-header");
+    if (chosen && argument(arguments, "json"))
+        print_json(json_pack("{si,so}", "schema", 1, "processes",
+                             table_json(&table, rows, sizeof *rows, count)));
+    else if (chosen && (count || !wanted->count))
+        table_print(&table, rows, sizeof *rows, count);
+    fflush(stdout);
+    free(rows);
+    return chosen;
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    const char *devices = argument(arguments, "devices");
+    Wanted wanted = {0};
+    Roster roster = {0};
+    GpuList named = {0};
+    Error error;
+    bool read = parse_pids(arguments, &wanted, &error) && gpu_names_check("-g", devices, &error) &&
+                machine_survey(machine, 0, &error) &&
+                machine_find_gpus(machine, "-g", devices, &named, &error) &&
+                roster_read(machine, &roster, &error);
+    if (read && wanted.count)
+        process_list(&wanted.all);
+    GpuSet gpus = with_instances(machine->snapshot, list_to_set(&named));
+    read = read && show(arguments, machine, &roster, gpus, &wanted, &error);
+    int status = read ? EXIT_SUCCESS : command_fail(arguments, &error);
+    if (read && !wanted.count)
+        mention_unseen(machine, gpus);
+    for (int i = 0; read && i < wanted.count; i++)
+        if (!wanted.at[i].found) {
+            explain_absence(machine, wanted.at[i].pid);
+            status = EXIT_FAILURE;
+        }
+    free(roster.at);
+    free(wanted.at);
+    free(wanted.all.at);
+    return status;
+}
+
+static const Option options[] = {
+    {"devices", 'g', "LIST", "only processes on these GPUs"},
+    {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
+    {"no-header", 0, NULL, "leave out the headings"},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_ps = {
+    .name = "ps",
+    .summary = "list the processes on the GPUs, and find orphans",
+    .usage = "[OPTIONS] [PID...]",
+    .description = "Lists each process with the GPU that it is really on, and what CUDA calls that\n"
+                   "GPU inside it. An orphan holds memory for a dead process, and nvidia-smi does\n"
+                   "not show it. A PID stands for its children too; exits 1 if none is on a GPU.",
+    .examples = "gpuset ps\n"
+                "gpuset ps 6120\n"
+                "gpuset ps -g 1 -o pid,user --no-header",
+    .options = options,
+    .columns = process_columns,
+    .words = WORDS_ANYWHERE,
+    .run = run,
+};

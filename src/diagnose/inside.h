@@ -1,0 +1,14 @@
+/* What CUDA calls a GPU inside another process. */
+#pragma once
+
+#include "diagnose/roster.h"
+
+/* CUDA's devices with no mask, under each order. Zero it; each is learnt when first needed. */
+typedef struct {
+    bool asked[2];
+    GpuList unmasked[2];
+} Numberings;
+
+/* By the variables that the process started with. UNKNOWN if those cannot be read, or if it has
+ * plainly changed them since. */
+int cuda_number_inside(Machine *machine, Numberings *numberings, const RosterEntry *entry);

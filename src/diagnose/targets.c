@@ -1,0 +1,261 @@
+#include "diagnose/targets.h"
+#include "host/orphans.h"
+#include "model/units.h"
+#include "plan/cards.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct {
+    const Machine *machine;
+    Roster roster;
+    ProcessList all;
+    Targets *targets;
+} Choice;
+
+static bool is_caller_or_above(const Choice *choice, pid_t pid)
+{
+    return pid == getpid() ||
+           process_list_descends(&choice->all, process_list_find(&choice->all, getpid()), pid);
+}
+
+/* What a process is, if it must never be signalled. Else NULL. */
+static const char *protection(const Choice *choice, const Process *process)
+{
+    if (is_caller_or_above(choice, process->pid))
+        return "what this command runs in";
+    bool serves = occupant_is_service(choice->machine, process);
+    for (size_t i = 0; i < choice->roster.count; i++) {
+        const RosterEntry *entry = &choice->roster.at[i];
+        serves |= entry->known && entry->process.pid == process->pid &&
+                  entry->listed->role != ROLE_WORK;
+    }
+    return serves ? "part of the desktop or of MPS" : NULL;
+}
+
+static bool is_taken(const Targets *targets, pid_t pid)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->at[i].process.pid == pid)
+            return true;
+    return false;
+}
+
+/* Only what is still the same process in `all` is taken, so the array always has room. */
+static void take(Choice *choice, const Process *process, const char *why)
+{
+    Targets *targets = choice->targets;
+    const Process *current = process_list_find(&choice->all, process->pid);
+    if (!current || current->start != process->start || is_taken(targets, process->pid) ||
+        protection(choice, process))
+        return;
+    Target *target = &targets->at[targets->count++];
+    *target = (Target){.process = *process, .memory = UNKNOWN};
+    Text note = TEXT(target->why);
+    for (size_t i = 0; i < choice->roster.count; i++) {
+        const RosterEntry *entry = &choice->roster.at[i];
+        if (!entry->known || entry->process.pid != process->pid)
+            continue;
+        target->listed_as = entry->listed->pid;
+        target->gpus |= gpu_bit(entry->listed->gpu);
+        if (entry->memory != UNKNOWN)
+            target->memory = larger(target->memory, 0) + entry->memory;
+        if (!note.length)
+            text_add_roster_note(&note, entry);
+    }
+    if (!note.length)
+        text_add(&note, "%s", why);
+    targets->gpus |= target->gpus;
+}
+
+/* Its forked workers go with it, or they would keep its memory as orphans. */
+static void take_with_workers(Choice *choice, const Process *parent)
+{
+    char why[32];
+    snprintf(why, sizeof why, "worker of %d", (int)parent->pid);
+    take(choice, parent, "");
+    if (!is_taken(choice->targets, parent->pid))
+        return;
+    for (const Process *at = choice->all.at; at < choice->all.at + choice->all.count; at++)
+        if (at->forked_only && process_list_descends(&choice->all, at, parent->pid) &&
+            process_maps_gpu(at, UNKNOWN) == 1)
+            take(choice, at, why);
+}
+
+/* A shell's lease, a reservation or the lease around the caller is more than a job. */
+static bool is_whole_job(const Choice *choice, const Lease *lease)
+{
+    const char *own = choice->machine->surroundings.lease;
+    if (lease->keeper == KEPT_BY_HIDDEN_PROCESS ||
+        (lease->keeper == KEPT_BY_PROCESS && is_caller_or_above(choice, lease->pid)))
+        return false;
+    return lease->waiting || (lease->kind == LEASE_JOB && !(own && same(own, lease->id)));
+}
+
+static void take_lease(Choice *choice, const Lease *lease)
+{
+    char why[64];
+    snprintf(why, sizeof why, "%s %s", lease->waiting ? "waiter" : "lease", lease->id);
+    const Process *holder =
+        lease->keeper == KEPT_BY_PROCESS ? process_list_find(&choice->all, lease->pid) : NULL;
+    if (holder && holder->start != lease->start)
+        holder = NULL;
+    bool whole = is_whole_job(choice, lease);
+    if (whole && holder)
+        take(choice, holder, why);
+    if (lease->waiting)
+        return;
+    for (const Process *at = choice->all.at; whole && at < choice->all.at + choice->all.count; at++) {
+        bool member = (holder && process_list_descends(&choice->all, at, holder->pid)) ||
+                      (at->uid == lease->uid &&
+                       occupant_named_lease(&choice->machine->store, at) == lease);
+        if (member && !process_is_monitor(at))
+            take(choice, at, why);
+    }
+    for (size_t i = 0; i < choice->roster.count; i++) {
+        const RosterEntry *entry = &choice->roster.at[i];
+        if (entry->known && (entry->lease == lease || process_is_under(entry->listed, lease)))
+            take_with_workers(choice, &entry->process);
+    }
+    if (whole)
+        choice->targets->gpus |= lease->gpus;
+}
+
+static bool check_owner(const Choice *choice, const char *name, uid_t owner, Error *error)
+{
+    uid_t caller = choice->machine->identity.uid;
+    if (owner == caller || caller == 0)
+        return true;
+    char buffer[256];
+    Text user = TEXT(buffer);
+    text_add_user(&user, owner);
+    return fail(error, ERROR_IMPOSSIBLE, "%s belongs to %s; ask them, or the administrator", name,
+                buffer);
+}
+
+static bool take_named_lease(Choice *choice, const char *name, const Lease *lease, Error *error)
+{
+    size_t before = choice->targets->count;
+    if (!check_owner(choice, name, lease->uid, error))
+        return false;
+    if (lease->keeper == KEPT_BY_HIDDEN_PROCESS)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "the job of lease %s is in another PID namespace; end it from its container",
+                    lease->id);
+    take_lease(choice, lease);
+    return choice->targets->count > before || is_taken(choice->targets, lease->pid) ||
+           fail(error, ERROR_IMPOSSIBLE,
+                "lease %s has no job that can be ended; 'gpuset release %s' gives its GPUs back",
+                lease->id, lease->id);
+}
+
+static bool take_named_entry(Choice *choice, const char *name, const RosterEntry *entry,
+                             Error *error)
+{
+    if (!entry->known)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "the driver lists %s, but that process is %s; ask the administrator to end it "
+                    "from the host",
+                    name,
+                    entry->listed->presence == PRESENCE_DEAD ? "dead, and no orphan of it shows here"
+                                                             : "hidden, or in another PID namespace");
+    const char *protected = protection(choice, &entry->process);
+    if (protected)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "%s (%s) is %s, which gpuset never ends; use kill(1) if you mean it", name,
+                    entry->process.name, protected);
+    if (!check_owner(choice, name, entry->process.uid, error))
+        return false;
+    take_with_workers(choice, &entry->process);
+    return true;
+}
+
+static bool take_named(Choice *choice, const char *name, Error *error)
+{
+    int64_t pid = UNKNOWN;
+    bool by_pid = parse_number(name, 1, INT32_MAX, &pid), found = false;
+    for (size_t i = 0; by_pid && i < choice->roster.count; i++) {
+        const RosterEntry *entry = &choice->roster.at[i];
+        if (entry->process.pid != pid && entry->listed->pid != pid)
+            continue;
+        if (!take_named_entry(choice, name, entry, error))
+            return false;
+        found = true;
+    }
+    const Store *store = &choice->machine->store;
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        if (by_pid ? lease->pid != pid || lease->keeper == KEPT_BY_HIDDEN_PROCESS
+                   : !same(lease->id, name))
+            continue;
+        /* Its first process may be gone, and its number may now be somebody else's. */
+        if (by_pid && lease->keeper != KEPT_BY_PROCESS && process_list_find(&choice->all, lease->pid))
+            continue;
+        if (found)
+            take_lease(choice, lease);
+        else if (!take_named_lease(choice, name, lease, error))
+            return false;
+        found = true;
+    }
+    if (!found && by_pid)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "process %s is not on a GPU and has no lease; see 'gpuset ps'", name);
+    return found || fail(error, ERROR_IMPOSSIBLE, "there is no lease %s; see 'gpuset queue'", name);
+}
+
+static void take_selected(Choice *choice, const Selection *selection)
+{
+    uid_t caller = choice->machine->identity.uid;
+    const Store *store = &choice->machine->store;
+    for (size_t i = 0; !selection->orphans_only && i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        bool matches = lease->waiting ? selection->with_waiters : (lease->gpus & selection->gpus) != 0;
+        /* Ending a job for one of its GPUs is meant; ending all that a shell started is not. */
+        if (matches && (selection->all_users || lease->uid == caller) && is_whole_job(choice, lease))
+            take_lease(choice, lease);
+    }
+    for (size_t i = 0; i < choice->roster.count; i++) {
+        const RosterEntry *entry = &choice->roster.at[i];
+        if (!entry->known || !gpus_have(selection->gpus, entry->listed->gpu) ||
+            (selection->orphans_only && !entry->orphan) || protection(choice, &entry->process))
+            continue;
+        if (!selection->all_users && entry->process.uid != caller)
+            choice->targets->withheld += !is_taken(choice->targets, entry->process.pid);
+        else if (entry->orphan)
+            take(choice, &entry->process, "");
+        else
+            take_with_workers(choice, &entry->process);
+    }
+}
+
+static int eldest_first(const void *a, const void *b)
+{
+    const Process *left = &((const Target *)a)->process, *right = &((const Target *)b)->process;
+    int order = compare(left->start, right->start);
+    return order ? order : compare(left->pid, right->pid);
+}
+
+bool targets_choose(const Machine *machine, const Selection *selection, Targets *targets,
+                    Error *error)
+{
+    Choice choice = {.machine = machine, .targets = targets};
+    *targets = (Targets){0};
+    /* A PID that is read there would mean another process when it is signalled. */
+    if (!machine->identity.pid_namespace)
+        return fail(error, ERROR_SYSTEM,
+                    "/proc is missing or belongs to another PID namespace; mount this one's");
+    bool chosen = roster_read(machine, &choice.roster, error);
+    if (chosen && process_list(&choice.all))
+        targets->at = calloc(choice.all.count + 1, sizeof(Target));
+    chosen = chosen && (targets->at || fail_no_memory(error));
+    for (size_t i = 0; chosen && i < selection->name_count; i++)
+        chosen = take_named(&choice, selection->names[i], error);
+    if (chosen && !selection->name_count)
+        take_selected(&choice, selection);
+    if (chosen)
+        qsort(targets->at, targets->count, sizeof(Target), eldest_first);
+    free(choice.roster.at);
+    free(choice.all.at);
+    return chosen;
+}

@@ -1,0 +1,34 @@
+/* Choosing the processes that `kill` ends, and sparing those that it must never signal. */
+#pragma once
+
+#include "diagnose/roster.h"
+
+typedef struct {
+    Process process;
+    pid_t listed_as; /* under which the driver counts its memory: for an orphan, the dead one */
+    GpuSet gpus;
+    int64_t memory;
+    char why[64]; /* such as "worker of 6120" */
+    int refusal;  /* the errno of a signal that could not be sent, or 0 */
+} Target;
+
+/* It outlives the readings that it was chosen from. Free `at`. */
+typedef struct {
+    Target *at; /* eldest first, so that a script ends before it can start its next step */
+    size_t count;
+    GpuSet gpus;     /* where memory should come back */
+    size_t withheld; /* processes that matched, but are other users' */
+} Targets;
+
+typedef struct {
+    char *const *names; /* PIDs and lease IDs; if there are none, the rest selects */
+    size_t name_count;
+    GpuSet gpus;
+    bool orphans_only;
+    bool with_waiters;
+    bool all_users;
+} Selection;
+
+/* Needs occupants that were identified closely. Any name that it must refuse refuses them all. */
+bool targets_choose(const Machine *machine, const Selection *selection, Targets *targets,
+                    Error *error);
