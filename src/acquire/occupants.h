@@ -12,7 +12,8 @@ typedef enum {
 /* Fills the second half of each GpuProcess. Needed after each read of the driver or the leases. */
 void occupants_identify(Machine *machine, Scrutiny scrutiny);
 
-/* The lease in the variable that it inherited, by which a job that outlived its parents is known. */
+/* The lease in the variable that it inherited, by which a job that outlived its parents is known.
+ */
 const Lease *occupant_named_lease(const Store *store, const Process *process);
 
 /* Whether a process runs under a lease, on a GPU that the lease does not hold. */

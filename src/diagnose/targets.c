@@ -28,8 +28,8 @@ static const char *protection(const Choice *choice, const Process *process)
     bool serves = occupant_is_service(choice->machine, process);
     for (size_t i = 0; i < choice->roster.count; i++) {
         const RosterEntry *entry = &choice->roster.at[i];
-        serves |= entry->known && entry->process.pid == process->pid &&
-                  entry->listed->role != ROLE_WORK;
+        serves |=
+            entry->known && entry->process.pid == process->pid && entry->listed->role != ROLE_WORK;
     }
     return serves ? "part of the desktop or of MPS" : NULL;
 }
@@ -106,10 +106,11 @@ static void take_lease(Choice *choice, const Lease *lease)
         take(choice, holder, why);
     if (lease->waiting)
         return;
-    for (const Process *at = choice->all.at; whole && at < choice->all.at + choice->all.count; at++) {
-        bool member = (holder && process_list_descends(&choice->all, at, holder->pid)) ||
-                      (at->uid == lease->uid &&
-                       occupant_named_lease(&choice->machine->store, at) == lease);
+    for (const Process *at = choice->all.at; whole && at < choice->all.at + choice->all.count;
+         at++) {
+        bool member =
+            (holder && process_list_descends(&choice->all, at, holder->pid)) ||
+            (at->uid == lease->uid && occupant_named_lease(&choice->machine->store, at) == lease);
         if (member && !process_is_monitor(at))
             take(choice, at, why);
     }
@@ -158,8 +159,9 @@ static bool take_named_entry(Choice *choice, const char *name, const RosterEntry
                     "the driver lists %s, but that process is %s; ask the administrator to end it "
                     "from the host",
                     name,
-                    entry->listed->presence == PRESENCE_DEAD ? "dead, and no orphan of it shows here"
-                                                             : "hidden, or in another PID namespace");
+                    entry->listed->presence == PRESENCE_DEAD
+                        ? "dead, and no orphan of it shows here"
+                        : "hidden, or in another PID namespace");
     const char *protected = protection(choice, &entry->process);
     if (protected)
         return fail(error, ERROR_IMPOSSIBLE,
@@ -190,7 +192,8 @@ static bool take_named(Choice *choice, const char *name, Error *error)
                    : !same(lease->id, name))
             continue;
         /* Its first process may be gone, and its number may now be somebody else's. */
-        if (by_pid && lease->keeper != KEPT_BY_PROCESS && process_list_find(&choice->all, lease->pid))
+        if (by_pid && lease->keeper != KEPT_BY_PROCESS &&
+            process_list_find(&choice->all, lease->pid))
             continue;
         if (found)
             take_lease(choice, lease);
@@ -210,9 +213,11 @@ static void take_selected(Choice *choice, const Selection *selection)
     const Store *store = &choice->machine->store;
     for (size_t i = 0; !selection->orphans_only && i < store->live_count; i++) {
         const Lease *lease = store->live[i];
-        bool matches = lease->waiting ? selection->with_waiters : (lease->gpus & selection->gpus) != 0;
+        bool matches =
+            lease->waiting ? selection->with_waiters : (lease->gpus & selection->gpus) != 0;
         /* Ending a job for one of its GPUs is meant; ending all that a shell started is not. */
-        if (matches && (selection->all_users || lease->uid == caller) && is_whole_job(choice, lease))
+        if (matches && (selection->all_users || lease->uid == caller) &&
+            is_whole_job(choice, lease))
             take_lease(choice, lease);
     }
     for (size_t i = 0; i < choice->roster.count; i++) {

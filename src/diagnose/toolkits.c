@@ -68,7 +68,8 @@ static bool has(const char *folder, const char *name, int mode)
 static Toolkit *add(Toolkits *toolkits, const char *folder, const char *source)
 {
     char home[PATH_MAX];
-    if (!has(folder, "bin/nvcc", X_OK) || !realpath(folder, home) || strlen(home) >= FOLDER_SIZE - 64)
+    if (!has(folder, "bin/nvcc", X_OK) || !realpath(folder, home) ||
+        strlen(home) >= FOLDER_SIZE - 64)
         return NULL;
     for (size_t i = 0; i < toolkits->count; i++)
         if (same(toolkits->at[i].home, home))
@@ -83,7 +84,8 @@ static Toolkit *add(Toolkits *toolkits, const char *folder, const char *source)
                    "{version.json,version.txt,conda-meta/cuda-nvcc-[0-9]*.json,include/cuda.h,"
                    "targets/*/include/cuda.h}",
                    read_version, toolkit);
-    /* The lib of conda or of /usr is full of other libraries, which would displace the right ones. */
+    /* The lib of conda or of /usr is full of other libraries, which would displace the right ones.
+     */
     if (!same(home, "/usr"))
         for_each_match(home, conda ? "targets/*/lib" : "{lib64,targets/*/lib,lib}", take_libraries,
                        toolkit);
@@ -107,7 +109,8 @@ static void add_from_path(Toolkits *toolkits)
             continue;
         /* Conda links it into a subfolder, and others link to it from a common bin. */
         char beside[PATH_MAX + 16];
-        snprintf(beside, sizeof beside, "%.*s/..", (int)(strlen(program) - strlen("/nvcc")), program);
+        snprintf(beside, sizeof beside, "%.*s/..", (int)(strlen(program) - strlen("/nvcc")),
+                 program);
         if (ends_with(real, "/bin/nvcc"))
             real[strlen(real) - strlen("/bin/nvcc")] = '\0';
         bool stays = has(beside, "conda-meta", F_OK) || !has(real, "bin/nvcc", X_OK);
@@ -155,9 +158,9 @@ void toolkits_find(Toolkits *toolkits)
     add_from_path(toolkits);
     char root[PATH_MAX];
     system_path(root, sizeof root, "");
-    for_each_match(root,
-                   "{usr/local/cuda*,opt/cuda*,opt/nvidia/hpc_sdk/*/*/cuda/*,usr,opt/conda{,/envs/*}}",
-                   add_folder, toolkits);
+    for_each_match(
+        root, "{usr/local/cuda*,opt/cuda*,opt/nvidia/hpc_sdk/*/*/cuda/*,usr,opt/conda{,/envs/*}}",
+        add_folder, toolkits);
     const char *home = getenv("HOME");
     if (home && *home)
         add_from_home(toolkits, home);

@@ -23,7 +23,8 @@ void toolkits_find(Toolkits *toolkits);
 
 typedef enum { FIT_NONE, FIT_UNKNOWN, FIT_PARTLY, FIT_WHOLLY } Fit;
 
-/* Says why in `reason`, unless it fits wholly. The snapshot needs READ_SENSORS, and may be empty. */
+/* Says why in `reason`, unless it fits wholly. The snapshot needs READ_SENSORS, and may be empty.
+ */
 Fit toolkit_fit(const Toolkit *toolkit, const Snapshot *snapshot, Text *reason);
 
 /* The newest of those that fit best; NULL if none can work. */

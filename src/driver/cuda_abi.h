@@ -41,25 +41,27 @@ typedef struct {
 typedef unsigned long long CudaAddress;
 
 /* What it takes to run and time a kernel. */
-#define CUDA_KERNEL_FUNCTIONS(X) \
-    X(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **)) \
-    X(cuModuleLoadData, (void **, const void *)) \
-    X(cuModuleGetFunction, (void **, void *, const char *)) \
-    X(cuMemGetInfo_v2, (size_t *, size_t *)) \
-    X(cuMemAlloc_v2, (CudaAddress *, size_t)) \
-    X(cuMemFree_v2, (CudaAddress)) \
-    X(cuMemHostAlloc, (void **, size_t, unsigned)) \
-    X(cuMemsetD32_v2, (CudaAddress, unsigned, size_t)) \
-    X(cuMemcpyHtoD_v2, (CudaAddress, const void *, size_t)) \
-    X(cuMemcpyDtoH_v2, (void *, CudaAddress, size_t)) \
-    X(cuEventCreate, (void **, unsigned)) \
-    X(cuEventRecord, (void *, void *)) \
-    X(cuEventSynchronize, (void *)) \
+#define CUDA_KERNEL_FUNCTIONS(X)                                                                   \
+    X(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,         \
+                       unsigned, void *, void **, void **))                                        \
+    X(cuModuleLoadData, (void **, const void *))                                                   \
+    X(cuModuleGetFunction, (void **, void *, const char *))                                        \
+    X(cuMemGetInfo_v2, (size_t *, size_t *))                                                       \
+    X(cuMemAlloc_v2, (CudaAddress *, size_t))                                                      \
+    X(cuMemFree_v2, (CudaAddress))                                                                 \
+    X(cuMemHostAlloc, (void **, size_t, unsigned))                                                 \
+    X(cuMemsetD32_v2, (CudaAddress, unsigned, size_t))                                             \
+    X(cuMemcpyHtoD_v2, (CudaAddress, const void *, size_t))                                        \
+    X(cuMemcpyDtoH_v2, (void *, CudaAddress, size_t))                                              \
+    X(cuEventCreate, (void **, unsigned))                                                          \
+    X(cuEventRecord, (void *, void *))                                                             \
+    X(cuEventSynchronize, (void *))                                                                \
     X(cuEventElapsedTime, (float *, void *, void *))
 
-#define CUBLAS_FUNCTIONS(X) \
-    X(cublasCreate_v2, (void **)) \
-    X(cublasSgemm_v2, (void *, unsigned, unsigned, int, int, int, const float *, const float *, int, const float *, int, const float *, float *, int))
+#define CUBLAS_FUNCTIONS(X)                                                                        \
+    X(cublasCreate_v2, (void **))                                                                  \
+    X(cublasSgemm_v2, (void *, unsigned, unsigned, int, int, int, const float *, const float *,    \
+                       int, const float *, int, const float *, float *, int))
 
 enum { BLAS_OP_N = 0, BLAS_STATUS_ARCH_MISMATCH = 8 };
 

@@ -26,7 +26,8 @@ bool bench_check(const char *call, int status, Error *error)
 static bool load_functions(Bench *table, const Cuda *cuda, Error *error)
 {
     void *library = dlopen(CUDA_SONAME, RTLD_LAZY);
-    const char *missing = cuda->cuDevicePrimaryCtxRetain && cuda->cuCtxSetCurrent ? NULL : "contexts";
+    const char *missing =
+        cuda->cuDevicePrimaryCtxRetain && cuda->cuCtxSetCurrent ? NULL : "contexts";
     CUDA_KERNEL_FUNCTIONS(SYMBOL_LOAD)
     CUDA_KERNEL_FUNCTIONS(REQUIRE)
     return !missing || fail(error, ERROR_DRIVER,
@@ -118,8 +119,8 @@ static bool time_repeats(Bench *bench, Work work, void *job, int repeats, double
            BENCH_CALL(bench, error, cuEventSynchronize, bench->ended) &&
            BENCH_CALL(bench, error, cuEventElapsedTime, &milliseconds, bench->began, bench->ended);
     *seconds = milliseconds / 1e3 / repeats;
-    return done && (*seconds > 0 || fail(error, ERROR_DRIVER,
-                                         "the GPU's timer stands still; see what dmesg says"));
+    return done && (*seconds > 0 ||
+                    fail(error, ERROR_DRIVER, "the GPU's timer stands still; see what dmesg says"));
 }
 
 bool bench_time(Bench *bench, Work work, void *job, double *seconds, Error *error)

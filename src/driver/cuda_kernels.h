@@ -14,5 +14,6 @@ enum {
  *   vector_add(float *a, float *b, float *sum)
  *   copy(uint4 *from, uint4 *to)
  *   multiply_add(float *sums, uint64 *timing, uint32 rounds, float factor, float step)
- * The last starts chain i at i, and leaves the first thread's cycles and nanoseconds in `timing`. */
+ * The last starts chain i at i, and leaves the first thread's cycles and nanoseconds in `timing`.
+ */
 void text_add_kernels(Text *text);

@@ -39,7 +39,8 @@ static bool verify(Bench *bench, const char *what, CudaAddress from, size_t floa
             return false;
         for (size_t i = 0; i < count; i++)
             if (bench->chunk[i] != expected(done + i))
-                return fail_wrong_result(what, done + i, bench->chunk[i], expected(done + i), error);
+                return fail_wrong_result(what, done + i, bench->chunk[i], expected(done + i),
+                                         error);
     }
     return true;
 }
@@ -87,7 +88,8 @@ static bool try_memory(Bench *bench, const TrialPlan *plan, TrialResult *result,
     CudaAddress from, to;
     Launch copy = {"copy", floats / COPY_FLOATS_PER_THREAD, (void *[]){&from, &to}, NULL};
     double seconds;
-    if (!bench_allocate(bench, floats, &from, error) || !bench_allocate(bench, floats, &to, error) ||
+    if (!bench_allocate(bench, floats, &from, error) ||
+        !bench_allocate(bench, floats, &to, error) ||
         !bench_upload(bench, from, 0, floats, error) ||
         !bench_time(bench, launch, &copy, &seconds, error) ||
         !verify(bench, "the copy", to, floats, expected_copy, error))
@@ -98,12 +100,14 @@ static bool try_memory(Bench *bench, const TrialPlan *plan, TrialResult *result,
 
 static bool upload(Bench *bench, void *job, Error *error)
 {
-    return BENCH_CALL(bench, error, cuMemcpyHtoD_v2, *(CudaAddress *)job, bench->chunk, CHUNK_BYTES);
+    return BENCH_CALL(bench, error, cuMemcpyHtoD_v2, *(CudaAddress *)job, bench->chunk,
+                      CHUNK_BYTES);
 }
 
 static bool download(Bench *bench, void *job, Error *error)
 {
-    return BENCH_CALL(bench, error, cuMemcpyDtoH_v2, bench->chunk, *(CudaAddress *)job, CHUNK_BYTES);
+    return BENCH_CALL(bench, error, cuMemcpyDtoH_v2, bench->chunk, *(CudaAddress *)job,
+                      CHUNK_BYTES);
 }
 
 static bool try_transfers(Bench *bench, const TrialPlan *plan, TrialResult *result, Error *error)

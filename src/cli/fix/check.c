@@ -87,11 +87,11 @@ static json_t *json_figure(double value, double unit)
 static json_t *json_result(const Gpu *gpu, const TrialResult *result, const char *failure)
 {
     const MatrixShape *shape = &result->shape;
-    json_t *object = json_pack(
-        "{si,ss,so,so,sb,so,so}", "index", gpu->index, "label", gpu->label, "uuid",
-        json_text(gpu->uuid), "name", json_text(gpu->name), "passed", !failure, "error",
-        json_text(failure), "elements_added",
-        json_known(result->elements_added ? result->elements_added : UNKNOWN));
+    json_t *object =
+        json_pack("{si,ss,so,so,sb,so,so}", "index", gpu->index, "label", gpu->label, "uuid",
+                  json_text(gpu->uuid), "name", json_text(gpu->name), "passed", !failure, "error",
+                  json_text(failure), "elements_added",
+                  json_known(result->elements_added ? result->elements_added : UNKNOWN));
     json_object_set_new(object, "memory_gb_per_s", json_figure(result->memory_rate, 1e9));
     json_object_set_new(object, "host_to_device_gb_per_s", json_figure(result->upload_rate, 1e9));
     json_object_set_new(object, "device_to_host_gb_per_s", json_figure(result->download_rate, 1e9));

@@ -79,15 +79,17 @@ static bool check_usage(const Arguments *arguments, uid_t caller, Error *error)
     bool selects = argument(arguments, "mine") || argument(arguments, "orphans") ||
                    argument(arguments, "devices");
     if (selects == (arguments->word_count > 0))
-        return fail(error, ERROR_USAGE, "%s PIDs and lease IDs, or select with --mine, --orphans or -g",
+        return fail(error, ERROR_USAGE,
+                    "%s PIDs and lease IDs, or select with --mine, --orphans or -g",
                     selects ? "that says it twice; either name" : "there is nothing to end; name");
     for (char **word = arguments->words; *word; word++) {
         int64_t pid;
         if (!parse_number(*word, 1, INT32_MAX, &pid) &&
             !(strchr(*word, '-') && lease_id_is_valid(*word)))
-            return fail(error, ERROR_USAGE,
-                        "'%.80s' is neither a PID nor a lease ID; see 'gpuset ps', or use -g for a GPU",
-                        *word);
+            return fail(
+                error, ERROR_USAGE,
+                "'%.80s' is neither a PID nor a lease ID; see 'gpuset ps', or use -g for a GPU",
+                *word);
     }
     if (argument(arguments, "all-users") && caller != 0)
         return fail(error, ERROR_USAGE, "--all-users is for root; leave it out, or use sudo");
@@ -172,8 +174,9 @@ static bool await_memory(Machine *machine, const Targets *targets, Error *error)
             return false;
         bool settled = true;
         FOR_EACH_GPU (gpu, targets->gpus)
-            settled &= !still_listed(machine->snapshot, targets, gpu) &&
-                       (machine->snapshot->gpus[gpu].lists_processes || waited > UNLISTED_ALLOWANCE);
+            settled &=
+                !still_listed(machine->snapshot, targets, gpu) &&
+                (machine->snapshot->gpus[gpu].lists_processes || waited > UNLISTED_ALLOWANCE);
         if (settled || waited > MEMORY_ALLOWANCE)
             return true;
     }
@@ -239,7 +242,8 @@ static int run(const Arguments *arguments, Machine *machine)
     if (targets.withheld && !argument(arguments, "mine"))
         say("leaving %zu process%s of other users; %s", targets.withheld,
             targets.withheld == 1 ? "" : "es",
-            machine->identity.uid ? "ask them, or the administrator" : "name them, or add --all-users");
+            machine->identity.uid ? "ask them, or the administrator"
+                                  : "name them, or add --all-users");
     if (targets.count)
         print_targets(machine->snapshot, &targets);
     else
@@ -265,9 +269,10 @@ const Command command_kill = {
     .name = "kill",
     .summary = "end jobs or orphans, and check that the memory came back",
     .usage = "[OPTIONS] [PID|LEASE...]",
-    .description = "Shows what it will end and asks; then sends SIGTERM, and SIGKILL after a grace\n"
-                   "period. A job's forked workers go with it. Selections take only your own\n"
-                   "processes, and never a monitor, a display server or an MPS server.",
+    .description =
+        "Shows what it will end and asks; then sends SIGTERM, and SIGKILL after a grace\n"
+        "period. A job's forked workers go with it. Selections take only your own\n"
+        "processes, and never a monitor, a display server or an MPS server.",
     .examples = "gpuset kill 6120\n"
                 "gpuset kill --orphans\n"
                 "gpuset kill -g 2 --yes",

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
-extern const Command command_ls, command_ps, command_info;
+extern const Command command_ls, command_ps, command_info, command_topo, command_top;
 
-const Command *const see_commands[] = {&command_ls, &command_ps, &command_info, NULL};
+const Command *const see_commands[] = {&command_ls,   &command_ps,  &command_info,
+                                       &command_topo, &command_top, NULL};

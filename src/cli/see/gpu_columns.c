@@ -71,16 +71,21 @@ static void fill_compute_mode(const void *row, Cell *cell)
     text_add(&cell->text, "%s", mode ? mode : "");
 }
 
-static void fill_state(const void *row, Cell *cell)
+Colour state_colour(CardState state)
 {
     static const Colour colours[] = {[STATE_FREE] = COLOUR_GREEN,
                                      [STATE_LEASED] = COLOUR_YELLOW,
                                      [STATE_SHARED] = COLOUR_CYAN,
                                      [STATE_BUSY] = COLOUR_RED,
                                      [STATE_UNAVAILABLE] = COLOUR_RED};
+    return colours[state];
+}
+
+static void fill_state(const void *row, Cell *cell)
+{
     CardState state = card_state(((const GpuRow *)row)->card);
     text_add(&cell->text, "%s", card_state_name(state));
-    cell->colour = colours[state];
+    cell->colour = state_colour(state);
 }
 
 static void fill_reason(const void *row, Cell *cell)

@@ -15,5 +15,7 @@ typedef struct {
 
 extern const Column gpu_columns[];
 
+Colour state_colour(CardState state);
+
 /* The READ_ flags of driver.h that these columns need. */
 unsigned gpu_columns_need(const Table *table, bool json);

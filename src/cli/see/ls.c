@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/see/gpu_columns.h"
+#include "cli/see/hosts.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 
@@ -52,11 +53,18 @@ static int run(const Arguments *arguments, Machine *machine)
     Error error;
     if (!table_choose(&table, gpu_columns, GPU_DEFAULT_COLUMNS, argument(arguments, "output"),
                       &error) ||
-        !gpu_names_check("-g", devices, &error) ||
-        !machine_survey(machine, gpu_columns_need(&table, json), &error) ||
-        !machine_find_gpus(machine, "-g", devices, &named, &error))
+        !gpu_names_check("-g", devices, &error))
         return command_fail(arguments, &error);
     table.no_header = argument(arguments, "no-header");
+    if (argument(arguments, "hosts"))
+        return list_hosts(arguments, &table);
+    if (argument(arguments, "timeout")) {
+        say("--timeout is for --hosts; for this machine's driver, set GPUSET_DRIVER_TIMEOUT");
+        return EXIT_USAGE;
+    }
+    if (!machine_survey(machine, gpu_columns_need(&table, json), &error) ||
+        !machine_find_gpus(machine, "-g", devices, &named, &error))
+        return command_fail(arguments, &error);
 
     GpuList cuda_view = shows_cuda_index(&table) ? read_cuda_view(machine) : (GpuList){0};
     World world = machine_world(machine);
@@ -86,6 +94,8 @@ static const Option options[] = {
     {"devices", 'g', "LIST", "only these GPUs"},
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
+    {"hosts", 0, "LIST", "the GPUs of these machines, through ssh"},
+    {"timeout", 0, "TIME", "give up on a host after this long (20s)"},
     OPTION_JSON,
     {0},
 };
@@ -98,6 +108,7 @@ const Command command_ls = {
                    "what\na program started from this shell would call it. '-' means unknown.",
     .examples = "gpuset\n"
                 "gpuset ls -o +temperature,power\n"
+                "gpuset ls --hosts node1,node2,node3\n"
                 "gpuset ls -g cuda:0 -o index,uuid --no-header",
     .options = options,
     .columns = gpu_columns,

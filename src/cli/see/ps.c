@@ -15,7 +15,7 @@ typedef struct {
     struct {
         pid_t pid;
         bool found;
-    } *at;
+    } * at;
     int count;
     ProcessList all;
 } Wanted;
@@ -157,9 +157,10 @@ const Command command_ps = {
     .name = "ps",
     .summary = "list the processes on the GPUs, and find orphans",
     .usage = "[OPTIONS] [PID...]",
-    .description = "Lists each process with the GPU that it is really on, and what CUDA calls that\n"
-                   "GPU inside it. An orphan holds memory for a dead process, and nvidia-smi does\n"
-                   "not show it. A PID stands for its children too; exits 1 if none is on a GPU.",
+    .description =
+        "Lists each process with the GPU that it is really on, and what CUDA calls that\n"
+        "GPU inside it. An orphan holds memory for a dead process, and nvidia-smi does\n"
+        "not show it. A PID stands for its children too; exits 1 if none is on a GPU.",
     .examples = "gpuset ps\n"
                 "gpuset ps 6120\n"
                 "gpuset ps -g 1 -o pid,user --no-header",

@@ -1,0 +1,116 @@
+#include "cli/see/top/sampler.h"
+#include "model/units.h"
+#include "plan/names.h"
+
+#include <time.h>
+
+#define LONGEST_PAUSE (5 * SECOND)
+
+enum {
+    SENSORS_EVERY = 5,    /* temperature and power change slowly, and cost a call each */
+    PAUSE_PER_COST = 140, /* 0.7% of a core */
+};
+
+int sampler_socket(const Sampler *sampler)
+{
+    return sampler->asked_at ? sampler->machine->driver.helper.socket : -1;
+}
+
+static int64_t processor_time(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    return clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &time) == 0
+               ? time.tv_sec * SECOND + time.tv_nsec
+               : 0;
+}
+
+/* Once a second, unless many cards or processes make that dear. */
+static int64_t next_pause(Sampler *sampler)
+{
+    int64_t spent = processor_time(0) + processor_time(sampler->machine->driver.helper.pid);
+    if (sampler->answers > 1) /* the first includes starting the driver */
+        sampler->cost +=
+            (larger(spent - sampler->spent, 0) - sampler->cost) / (sampler->answers > 2 ? 4 : 1);
+    sampler->spent = spent;
+    return sampler->interval
+               ? sampler->interval
+               : smaller(larger(sampler->cost * PAUSE_PER_COST, SECOND), LONGEST_PAUSE);
+}
+
+static void read_the_rest(Sampler *sampler, View *view)
+{
+    Error error;
+    if (!machine_read_leases(sampler->machine, SCAN_ALL, &error))
+        COPY(view->trouble, error.message);
+    occupants_identify(sampler->machine, LOOK_CLOSELY);
+    view_update(view, sampler->machine, sampler->gpus);
+}
+
+static bool take_answer(Sampler *sampler, View *view, Error *error)
+{
+    Machine *machine = sampler->machine;
+    uint64_t inventory = machine->inventory;
+    sampler->asked_at = 0;
+    if (!machine_collect_driver(machine, error))
+        return false;
+    if (machine->inventory != inventory) {
+        GpuList named;
+        if (!machine_find_gpus(machine, "-g", sampler->devices, &named, error))
+            return false;
+        sampler->gpus = with_instances(machine->snapshot, list_to_set(&named));
+        /* A card is shown as its MIG instances. */
+        FOR_EACH_GPU (gpu, sampler->gpus)
+            if (gpus_count(with_instances(machine->snapshot, gpu_bit(gpu))) > 1)
+                sampler->gpus &= ~gpu_bit(gpu);
+    }
+    sampler->answers++;
+    sampler->patience = 0;
+    view->trouble[0] = '\0';
+    view_record(view, machine->snapshot, sampler->gpus);
+    read_the_rest(sampler, view);
+    sampler->due = clock_now() + next_pause(sampler);
+    return true;
+}
+
+static bool ask(Sampler *sampler, Error *error)
+{
+    unsigned extras = sampler->answers % SENSORS_EVERY ? READ_UTILIZATION : READ_SENSORS;
+    sampler->due = clock_now() + 2 * SECOND;
+    if (!driver_ask(&sampler->machine->driver, EVERY_GPU, extras, error))
+        return false;
+    sampler->asked_at = clock_now();
+    /* Doubled at each hang, since a helper that is stuck in the kernel stays for good. */
+    sampler->patience = larger(2 * sampler->patience, sampler->machine->config.driver_timeout);
+    return true;
+}
+
+static void bear_silence(Sampler *sampler, View *view)
+{
+    int64_t silence = clock_now() - sampler->asked_at;
+    Text trouble = TEXT(view->trouble);
+    text_add(&trouble, "The NVIDIA driver has not answered for ");
+    text_add_time(&trouble, silence / SECOND * SECOND);
+    text_add(&trouble, sampler->answers ? "; these readings are old" : "; still waiting");
+    read_the_rest(sampler, view);
+    sampler->due = clock_now() + SECOND;
+    if (silence > sampler->patience) {
+        driver_close(&sampler->machine->driver);
+        sampler->asked_at = 0;
+    }
+}
+
+bool sampler_step(Sampler *sampler, bool answered, View *view, Error *error)
+{
+    if (!answered && clock_now() < sampler->due)
+        return true;
+    if (!answered && sampler->asked_at) {
+        bear_silence(sampler, view);
+        return true;
+    }
+    if (answered ? take_answer(sampler, view, error) : ask(sampler, error))
+        return true;
+    COPY(view->trouble, error->message);
+    sampler->patience = 0;
+    return sampler->answers > 0;
+}

@@ -1,0 +1,209 @@
+#include "cli/command.h"
+#include "cli/see/top/sampler.h"
+#include "diagnose/ending.h"
+#include "model/gpu_name.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SHORTEST_INTERVAL (100 * MILLISECOND)
+#define ENDING_POLL (100 * MILLISECOND)
+
+enum { KEY_ESCAPE = 27, KEY_RUB_OUT = 127, PAGE = 10 };
+
+typedef enum { KILL_NONE, KILL_ASKING, KILL_ENDING } KillStage;
+
+typedef struct {
+    Screen screen;
+    View view;
+    Sampler sampler;
+    KillStage stage;
+    Targets targets;
+    Ending ending;
+    bool quitting;
+} Top;
+
+static void forget_targets(Top *top)
+{
+    free(top->targets.at);
+    top->targets = (Targets){0};
+    top->stage = KILL_NONE;
+}
+
+static void ask_to_kill(Top *top)
+{
+    View *view = &top->view;
+    Machine *machine = top->sampler.machine;
+    Text message = TEXT(view->message);
+    bool present = false;
+    for (size_t i = 0; i < view->item_count; i++)
+        present |= view_has_selected(view, &view->items[i]);
+    if (!present || top->stage != KILL_NONE) {
+        text_add(&message, present ? "The last kill is still under way"
+                                   : "Select a line with the arrows first");
+        return;
+    }
+    /* Anew, because a listed PID may have gone to another process since the last reading. */
+    occupants_identify(machine, LOOK_CLOSELY);
+    Error error = {.message = "It has ended"};
+    Selection selection = {.names = (char *[]){view->selected.id}, .name_count = 1};
+    if (!targets_choose(machine, &selection, &top->targets, &error) || !top->targets.count) {
+        text_add(&message, "%s", error.message);
+        forget_targets(top);
+        return;
+    }
+    top->stage = KILL_ASKING;
+    text_add(&message, "End %s's %s", view->selected.user, view->selected.id);
+    if (top->targets.count > 1)
+        text_add(&message, " (%zu processes)", top->targets.count);
+    text_add(&message, "? [y/N]  %s", view->selected.command);
+}
+
+static void answer(Top *top, int key)
+{
+    bool agreed = key == 'y' || key == 'Y';
+    COPY(top->view.message,
+         agreed ? "Sent SIGTERM; SIGKILL follows if need be" : "Nothing was ended");
+    if (!agreed) {
+        forget_targets(top);
+        return;
+    }
+    top->ending = ending_begin(&top->targets, USUAL_GRACE);
+    top->stage = KILL_ENDING;
+}
+
+static void follow_ending(Top *top)
+{
+    if (top->stage != KILL_ENDING || ending_continues(&top->ending))
+        return;
+    Text message = TEXT(top->view.message);
+    for (size_t i = 0; i < top->targets.count && !message.length; i++)
+        ending_explain(&top->targets.at[i], &message);
+    if (!message.length)
+        text_add(&message, "Ended %zu process%s", top->targets.count,
+                 top->targets.count == 1 ? "" : "es");
+    forget_targets(top);
+}
+
+static void type(View *view, int key)
+{
+    size_t length = strlen(view->filter);
+    if (key == KEY_BACKSPACE || key == KEY_RUB_OUT || key == '\b') {
+        while (length > 0 && ((unsigned char)view->filter[--length] & 0xc0) == 0x80)
+            ;
+    } else if (key >= ' ' && key <= UINT8_MAX && length + 1 < sizeof view->filter) {
+        view->filter[length++] = (char)key;
+    }
+    view->filter[key == KEY_ESCAPE ? 0 : length] = '\0';
+    view->typing = key != KEY_ESCAPE && key != '\n' && key != '\r' && key != KEY_ENTER;
+}
+
+static void obey(Top *top, int key)
+{
+    static const struct {
+        int key, steps;
+    } moves[] = {{KEY_UP, -1},      {KEY_DOWN, 1},          {KEY_PPAGE, -PAGE},
+                 {KEY_NPAGE, PAGE}, {KEY_HOME, -INT32_MAX}, {KEY_END, INT32_MAX}};
+    View *view = &top->view;
+    view->message[0] = '\0';
+    for (size_t i = 0; i < LENGTH(moves); i++)
+        if (key == moves[i].key)
+            view_move(view, moves[i].steps);
+    top->quitting |= key == 'q';
+    view->typing = key == '/';
+    if (key == KEY_ESCAPE)
+        view->filter[0] = '\0';
+    if (key == '\f')
+        clearok(curscr, true);
+    if (key == 'k')
+        ask_to_kill(top);
+    if (key == 's') {
+        view->sort = (view->sort + 1) % SORT_COUNT;
+        view_sort(view);
+    }
+}
+
+static void take_keys(Top *top)
+{
+    for (int key; (key = getch()) != ERR;) {
+        if (key == KEY_RESIZE)
+            continue;
+        if (top->stage == KILL_ASKING)
+            answer(top, key);
+        else if (top->view.typing)
+            type(&top->view, key);
+        else
+            obey(top, key);
+    }
+}
+
+/* Until the user quits, `signal` comes, or there turns out to be no driver. */
+static bool watch(Top *top, int *signal, Error *error)
+{
+    for (bool answered = false; !top->quitting && !*signal;) {
+        bool idle = !top->sampler.asked_at;
+        if (!sampler_step(&top->sampler, answered, &top->view, error))
+            return false;
+        follow_ending(top);
+        /* Not for a question that was just put: its answer is a moment away. */
+        if (!idle || !top->sampler.asked_at || !top->sampler.answers)
+            view_draw(&top->view, &top->screen);
+        struct pollfd watches[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                                   {.fd = top->screen.signals, .events = POLLIN},
+                                   {.fd = sampler_socket(&top->sampler), .events = POLLIN}};
+        int64_t until = top->stage == KILL_ENDING ? clock_now() + ENDING_POLL : FOREVER;
+        poll(watches, LENGTH(watches), clock_milliseconds_until(smaller(until, top->sampler.due)));
+        answered = watches[2].revents;
+        top->quitting = watches[0].revents & (POLLHUP | POLLERR | POLLNVAL);
+        *signal = watches[1].revents ? screen_take_signals(&top->screen) : 0;
+        if (watches[0].revents == POLLIN)
+            take_keys(top);
+    }
+    return true;
+}
+
+static bool parse_interval(const char *text, int64_t *interval, Error *error)
+{
+    return !text || (parse_time("--interval", text, interval, error) &&
+                     (*interval >= SHORTEST_INTERVAL ||
+                      fail(error, ERROR_USAGE, "--interval: the shortest is 0.1s; raise it")));
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Sampler sampler = {.machine = machine, .devices = argument(arguments, "devices")};
+    Error error;
+    if (!gpu_names_check("-g", sampler.devices, &error) ||
+        !parse_interval(argument(arguments, "interval"), &sampler.interval, &error))
+        return command_fail(arguments, &error);
+    machine->driver.deadline.on_slow = NULL; /* the view says so itself */
+    Top *top = allocate(1, sizeof *top);
+    top->sampler = sampler;
+    int signal = 0;
+    bool watched = screen_open(&top->screen, &error) && watch(top, &signal, &error);
+    screen_close(&top->screen, signal);
+    forget_targets(top);
+    free(top->view.items);
+    free(top);
+    return watched ? EXIT_SUCCESS : command_fail(arguments, &error);
+}
+
+static const Option options[] = {
+    {"devices", 'g', "LIST", "only these GPUs"},
+    {"interval", 'd', "TIME", "between readings (1s, or more where that costs 1% of a core)"},
+    {0},
+};
+
+const Command command_top = {
+    .name = "top",
+    .summary = "watch the GPUs, their processes, the leases and the queue",
+    .usage = "[OPTIONS]",
+    .description =
+        "A live view, in place of 'watch nvidia-smi'. Keys: arrows select a line, k ends\n"
+        "it after asking, s changes the order, / filters, Esc clears that, q quits.",
+    .examples = "gpuset top\n"
+                "gpuset top -g 0-3 -d 0.5s",
+    .options = options,
+    .run = run,
+};

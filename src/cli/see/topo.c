@@ -1,0 +1,118 @@
+#include "cli/command.h"
+#include "driver/pci.h"
+
+#include <stdlib.h>
+
+enum { CPUS_SIZE = 1024 };
+
+/* The short names are those of `nvidia-smi topo -m`. */
+static const struct {
+    const char *key, *name, *meaning;
+} paths[] = {
+    [PATH_UNKNOWN] = {NULL, "-", "unknown"},
+    [PATH_SYSTEM] = {"system", "SYS", "PCIe, and the link between NUMA nodes"},
+    [PATH_NUMA_NODE] = {"numa_node", "NODE", "PCIe, between host bridges of one NUMA node"},
+    [PATH_HOST_BRIDGE] = {"host_bridge", "PHB", "PCIe, through one host bridge"},
+    [PATH_SWITCHES] = {"switches", "PXB", "PCIe, through several switches"},
+    [PATH_SWITCH] = {"switch", "PIX", "PCIe, through one switch"},
+};
+
+static void print_link(Link link, bool to_itself)
+{
+    char name[16];
+    snprintf(name, sizeof name, "NV%d", link.nvlinks);
+    printf("  %4s", to_itself ? "X" : link.nvlinks ? name : paths[link.path].name);
+}
+
+static void print_legend(const Snapshot *snapshot, GpuSet cards)
+{
+    bool used[LENGTH(paths)] = {0}, nvlink = false;
+    FOR_EACH_GPU (a, cards)
+        FOR_EACH_GPU (b, cards & ~gpu_bit(a))
+            *(snapshot->links[a][b].nvlinks ? &nvlink : &used[snapshot->links[a][b].path]) = true;
+    if (gpus_count(cards) > 1)
+        putchar('\n');
+    if (nvlink)
+        printf("NVn   n NVLinks\n");
+    for (size_t path = LENGTH(paths); path-- > 0;)
+        if (used[path])
+            printf("%-5s %s\n", paths[path].name, paths[path].meaning);
+}
+
+static void print_matrix(const Snapshot *snapshot, GpuSet cards)
+{
+    printf("GPU");
+    FOR_EACH_GPU (card, cards)
+        printf("  %4s", snapshot->gpus[card].label);
+    printf("  NUMA  CPUS\n");
+    FOR_EACH_GPU (card, cards) {
+        const Gpu *gpu = &snapshot->gpus[card];
+        printf("%3s", gpu->label);
+        FOR_EACH_GPU (peer, cards)
+            print_link(snapshot->links[card][peer], peer == card);
+        char cpus[CPUS_SIZE];
+        int node = pci_numa_node(gpu);
+        if (node == UNKNOWN)
+            printf("     -  ");
+        else
+            printf("  %4d  ", node);
+        pci_read(gpu, "local_cpulist", cpus, sizeof cpus);
+        print_text(cpus[0] ? cpus : "-");
+        putchar('\n');
+    }
+    print_legend(snapshot, cards);
+}
+
+static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
+{
+    const Gpu *gpu = &snapshot->gpus[card];
+    json_t *links = json_array();
+    FOR_EACH_GPU (peer, cards & ~gpu_bit(card)) {
+        Link link = snapshot->links[card][peer];
+        bool known = gpu->health == HEALTH_OK && snapshot->gpus[peer].health == HEALTH_OK;
+        json_array_append_new(links,
+                              json_pack("{si,so,so}", "gpu", snapshot->gpus[peer].index, "nvlinks",
+                                        json_known(known ? link.nvlinks : UNKNOWN), "pcie",
+                                        json_text(paths[link.path].key)));
+    }
+    char cpus[CPUS_SIZE];
+    pci_read(gpu, "local_cpulist", cpus, sizeof cpus);
+    return json_pack("{si,so,so,so,so,so}", "index", gpu->index, "uuid",
+                     json_text(gpu->uuid[0] ? gpu->uuid : NULL), "pci_bus_id",
+                     json_text(gpu->pci_bus_id[0] ? gpu->pci_bus_id : NULL), "numa_node",
+                     json_known(pci_numa_node(gpu)), "cpus", json_text(cpus[0] ? cpus : NULL),
+                     "links", links);
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Error error;
+    if (!machine_read_driver(machine, EVERY_GPU, READ_LINKS, &error))
+        return command_fail(arguments, &error);
+    const Snapshot *snapshot = machine->snapshot;
+    GpuSet cards = snapshot_all(snapshot) & ~snapshot_instances(snapshot);
+    if (!argument(arguments, "json")) {
+        print_matrix(snapshot, cards);
+        return EXIT_SUCCESS;
+    }
+    json_t *gpus = json_array();
+    FOR_EACH_GPU (card, cards)
+        json_array_append_new(gpus, json_card(snapshot, cards, card));
+    print_json(json_pack("{si,so}", "schema", 1, "gpus", gpus));
+    return EXIT_SUCCESS;
+}
+
+static const Option options[] = {OPTION_JSON, {0}};
+
+const Command command_topo = {
+    .name = "topo",
+    .summary = "show the links between GPUs, and their NUMA nodes and CPUs",
+    .usage = "[--json]",
+    .description =
+        "Shows how each pair of cards is joined, and which CPUs are near each card.\n"
+        "'gpuset run -n' prefers the best-connected set, and --bind keeps a job near it.",
+    .examples = "gpuset topo\n"
+                "gpuset topo --json",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,39 @@
+#include "diagnose/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+Text finding_add(Findings *findings, Severity severity, const char *id, const char *format, ...)
+{
+    /* When it is full, the last place is reused, and a problem there is never forgotten. */
+    bool full = findings->count == MOST_FINDINGS;
+    Finding *finding = &findings->at[full ? MOST_FINDINGS - 1 : findings->count++];
+    finding->id = id;
+    finding->severity = full && finding->severity == PROBLEM ? PROBLEM : severity;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(finding->cause, sizeof finding->cause, format, arguments);
+    va_end(arguments);
+    return TEXT(finding->fix);
+}
+
+void fix_add_word(Text *fix, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-,:";
+    const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
+    text_add(fix, "%s", quote);
+    for (; *word; word++)
+        text_add(fix, "%s%c", *word == '\'' ? "'\\'" : "", *word);
+    text_add(fix, "%s", quote);
+}
+
+void findings_collect(Findings *findings, Machine *machine)
+{
+    findings->count = 0;
+    bool cuda_starts = examine_driver(findings, machine);
+    examine_variables(findings, machine, cuda_starts);
+    examine_cards(findings, machine, cuda_starts);
+    examine_toolkit(findings, machine->snapshot);
+    examine_state_folder(findings, machine->config.state_dir);
+}

@@ -1,0 +1,37 @@
+/* What `doctor` finds wrong with a set-up. */
+#pragma once
+
+#include "acquire/machine.h"
+
+typedef enum { ADVICE, PROBLEM } Severity; /* a problem would break or misplace a job */
+
+enum { MOST_FINDINGS = 64, FIX_SIZE = 1280 };
+
+typedef struct {
+    const char *id; /* lasting, for scripts */
+    Severity severity;
+    char cause[MESSAGE_SIZE]; /* both may hold users' raw text */
+    char fix[FIX_SIZE];       /* a command for a POSIX shell */
+} Finding;
+
+typedef struct {
+    Finding at[MOST_FINDINGS];
+    size_t count;
+} Findings;
+
+/* Returns the finding's fix, for the caller to write. */
+Text finding_add(Findings *findings, Severity severity, const char *id, const char *format, ...)
+    PRINTF_LIKE(4);
+
+/* Adds one word for a POSIX shell, quoted only if it must be. */
+void fix_add_word(Text *fix, const char *word);
+
+/* Examines everything. The snapshot stays empty if the driver does not answer. */
+void findings_collect(Findings *findings, Machine *machine);
+
+/* The parts, each in a file of its name. The first says whether CUDA starts. */
+bool examine_driver(Findings *findings, Machine *machine);
+void examine_variables(Findings *findings, Machine *machine, bool cuda_starts);
+void examine_cards(Findings *findings, Machine *machine, bool cuda_starts);
+void examine_toolkit(Findings *findings, const Snapshot *snapshot);
+void examine_state_folder(Findings *findings, const char *path);

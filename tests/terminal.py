@@ -1,0 +1,56 @@
+"""A real terminal for tests: a shell in a tmux server of its own."""
+import itertools
+import shlex
+from pathlib import Path
+
+SERIALS = itertools.count()
+
+
+class Terminal:
+    """Terminal(host).enter("gpuset top"). Mark the test with needs("tmux")."""
+
+    def __init__(self, host, width=80, height=24, shell=("sh",), user=None, env=None):
+        self.host = host
+        self.options = {"user": user, "env": {"PS1": "$ ", "SHELL": "/bin/sh", **(env or {})}}
+        self.socket = host.folder / f"tmux.{next(SERIALS)}"
+        # In the foreground, so that the server ends with the host's other jobs.
+        self.server = host.spawn("tmux", "-f", "/dev/null", "-S", self.socket, "-D", **self.options)
+        host.until(self.socket.exists, "tmux to start")
+        self.tmux("set", "-g", "status", "off", ";", "set", "-s", "escape-time", 0, ";",
+                  "new-session", "-d", "-x", width, "-y", height, "exec " + shlex.join(shell))
+        self.shell = int(self.ask("pane_pid"))
+        host.until(lambda: self.text().strip(), "a prompt")
+
+    def tmux(self, *words):
+        return self.host.call("tmux", "-u", "-N", "-S", self.socket, *words, **self.options).stdout
+
+    def ask(self, variable):
+        """One of tmux's format variables, such as alternate_on."""
+        return self.tmux("display", "-p", f"#{{{variable}}}").strip()
+
+    def text(self, *flags):
+        return self.tmux("capture-pane", "-p", *flags)
+
+    def press(self, *keys):
+        """By tmux's names: "q", "Down", "C-c"."""
+        self.tmux("send-keys", *keys)
+
+    def enter(self, line):
+        self.tmux("send-keys", "-l", "--", line + "\n")
+
+    def resize(self, width, height):
+        self.tmux("resize-window", "-x", width, "-y", height)
+
+    def until(self, condition):
+        """Waits until the screen's text meets the condition, and returns that text."""
+        try:
+            return self.host.until(lambda: condition(text := self.text()) and text)
+        except AssertionError:
+            raise AssertionError(f"the screen stayed at:\n{self.text()}") from None
+
+    def shows(self, *texts):
+        return self.until(lambda screen: all(text in screen for text in texts))
+
+    def child(self):
+        """The PID of the one command that the shell is running."""
+        return int(Path(f"/proc/{self.shell}/task/{self.shell}/children").read_text())
