@@ -14,8 +14,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(GNUInstallDirs)
 
 add_compile_definitions(_GNU_SOURCE GPUSET_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -fstack-protector-strong -fno-semantic-interposition)
-add_link_options(-Wl,-z,relro,--as-needed)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -fstack-protector-strong -fno-semantic-interposition
+                    -ffunction-sections -fdata-sections)
+add_link_options(-Wl,-z,relro,--as-needed,--gc-sections)
 if(GPUSET_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -28,11 +29,20 @@ include(cmake/dependencies.cmake)
 
 # All that neither prints nor exits.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|library)/")
 add_library(gpuset_core STATIC ${core_sources})
 target_include_directories(gpuset_core PUBLIC src include)
 target_link_libraries(gpuset_core PUBLIC jansson utf8proc inih ${CMAKE_DL_LIBS} -pthread)
 
+include(cmake/library.cmake)
+# pip is building the Python package, which needs no more.
+if(SKBUILD)
+  install(FILES $<TARGET_FILE:gpuset_shared> DESTINATION gpuset RENAME libgpuset.so.1 COMPONENT python)
+  return()
+endif()
+
+gpuset_depend(ncursesw curses.h libncurses-dev)
+gpuset_depend(tinfo term.h libncurses-dev)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gpuset ${cli_sources})
 target_link_libraries(gpuset PRIVATE gpuset_core ncursesw tinfo)
@@ -41,3 +51,4 @@ install(TARGETS gpuset)
 include(cmake/simulator.cmake)
 include(cmake/manual.cmake)
 include(cmake/tests.cmake)
+include(cmake/packages.cmake)

@@ -8,11 +8,11 @@ BUILD_TARGET = cmake --build $(BUILD) -j $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 export GPUSET_BUILD = $(abspath $(BUILD))
 
-.PHONY: all test-programs setup demo test test-gpu bench stress fuzz lint format install clean
+.PHONY: all test-programs setup demo test test-gpu bench stress fuzz lint format install dist clean
 
 all:
 	@command -v cmake >/dev/null || { echo "cmake is missing; run 'make setup'" >&2; exit 1; }
-	@cmake -S . -B $(BUILD) -DCMAKE_INSTALL_PREFIX=$(PREFIX) -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@cmake -S . -B $(BUILD) -DCMAKE_INSTALL_PREFIX="$(patsubst ~/%,$(HOME)/%,$(PREFIX))" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
 	@$(BUILD_TARGET) all
 
 test-programs: all
@@ -57,5 +57,9 @@ format:
 install: all
 	cmake --install $(BUILD)
 
+dist:
+	@scripts/setup build dist
+	@JOBS=$(JOBS) scripts/dist
+
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist

@@ -16,3 +16,12 @@ gpuset_test_programs(tests/unit cmocka)
 gpuset_test_programs(tests/fuzz)
 gpuset_test_programs(tests/stress)
 gpuset_test_programs(bench)
+
+# These use the library as any program would.
+foreach(source examples/which_card.c tests/library/calls.c)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE gpuset_shared ${CMAKE_DL_LIBS} -pthread)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/library")
+  add_dependencies(test-programs ${name})
+endforeach()

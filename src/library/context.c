@@ -1,0 +1,65 @@
+#include "library/context.h"
+#include "driver/own_cuda.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define BETWEEN_ROUNDS SECOND
+
+/* Waits for a card, then tries the others that are free. `refused` gets those that gave no context.
+ */
+static gpuset_gpus *try_each_card(View *view, Request request, Waiting *waiting, GpuSet *refused,
+                                  Error *error)
+{
+    char *excluded = NULL;
+    gpuset_gpus *lease;
+    while ((lease = take(view, &request, waiting, error)) &&
+           !own_cuda_enter(lease->at[0].cuda_index, &lease->context, error)) {
+        *refused |= gpu_bit(view->cuda.at[lease->at[0].cuda_index]);
+        char *longer = NULL;
+        if (asprintf(&longer, "%s%s%s", request.exclude ? request.exclude : "",
+                     request.exclude ? "," : "", lease->at[0].gpu.label) < 0) {
+            longer = NULL;
+            (void)fail_no_memory(error);
+        }
+        free(excluded);
+        request.exclude = excluded = longer;
+        request.wait = 0;
+        give_back(lease);
+        lease = NULL;
+        if (error->kind != ERROR_BUSY)
+            break;
+    }
+    free(excluded);
+    return lease;
+}
+
+gpuset_gpus *take_with_context(View *view, const Request *request, Waiting *waiting, Error *error)
+{
+    int64_t began = clock_now();
+    Request round = *request;
+    round.count = 1;
+    for (;;) {
+        GpuSet refused = 0;
+        gpuset_gpus *lease = try_each_card(view, round, waiting, &refused, error);
+        if (lease || !refused || waiting->given_up ||
+            (error->kind != ERROR_BUSY && error->kind != ERROR_IMPOSSIBLE))
+            return lease;
+        char buffer[MESSAGE_SIZE];
+        Text reason = TEXT(buffer);
+        text_add(&reason, "waiting for 1 GPU: ");
+        size_t cause = reason.length;
+        text_add_gpus(&reason, view->machine.snapshot, refused);
+        text_add(&reason, " had no place for a context, and no other is free");
+        int64_t left = request->wait - (clock_now() - began);
+        if (left <= 0) {
+            error_set(error, ERROR_BUSY, "%s; wait longer, or try again later", buffer + cause);
+            return NULL;
+        }
+        if (!waiting_goes_on(waiting, buffer, error))
+            return NULL;
+        clock_sleep(smaller(left, BETWEEN_ROUNDS));
+        if (request->wait != FOREVER)
+            round.wait = larger(left - BETWEEN_ROUNDS, 0);
+    }
+}

@@ -1,0 +1,86 @@
+#include "library/handle.h"
+#include "plan/cards.h"
+
+#include <stdlib.h>
+
+gpuset_gpus *handle_make(const Machine *machine, const GpuList *gpus, const GpuList *cuda_view)
+{
+    gpuset_gpus *handle = calloc(1, sizeof *handle + (size_t)gpus->count * sizeof(Listed));
+    if (!handle)
+        return NULL;
+    World world = machine_world(machine);
+    Card cards[MAX_GPUS];
+    cards_assess(&world, NULL, cards);
+    handle->held = NOTHING_HELD;
+    handle->count = gpus->count;
+    for (int i = 0; i < gpus->count; i++) {
+        int gpu = gpus->at[i];
+        handle->at[i] = (Listed){.gpu = machine->snapshot->gpus[gpu],
+                                 .cuda_index = list_find(cuda_view, gpu),
+                                 .state = card_state_name(card_state(&cards[gpu]))};
+    }
+    return handle;
+}
+
+static const Listed *listed(const gpuset_gpus *gpus, int at)
+{
+    static const Listed nothing = {
+        .gpu = {.index = UNKNOWN, .memory_total = UNKNOWN, .memory_free = UNKNOWN},
+        .cuda_index = UNKNOWN};
+    return at >= 0 && at < gpuset_count(gpus) ? &gpus->at[at] : &nothing;
+}
+
+static const char *if_known(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+int gpuset_count(const gpuset_gpus *gpus)
+{
+    return gpus ? gpus->count : 0;
+}
+
+int gpuset_index(const gpuset_gpus *gpus, int at)
+{
+    return listed(gpus, at)->gpu.index;
+}
+
+int gpuset_cuda_index(const gpuset_gpus *gpus, int at)
+{
+    return listed(gpus, at)->cuda_index;
+}
+
+const char *gpuset_label(const gpuset_gpus *gpus, int at)
+{
+    return if_known(listed(gpus, at)->gpu.label);
+}
+
+const char *gpuset_uuid(const gpuset_gpus *gpus, int at)
+{
+    return if_known(listed(gpus, at)->gpu.uuid);
+}
+
+const char *gpuset_pci_bus_id(const gpuset_gpus *gpus, int at)
+{
+    return if_known(listed(gpus, at)->gpu.pci_bus_id);
+}
+
+const char *gpuset_name(const gpuset_gpus *gpus, int at)
+{
+    return if_known(listed(gpus, at)->gpu.name);
+}
+
+const char *gpuset_state(const gpuset_gpus *gpus, int at)
+{
+    return listed(gpus, at)->state;
+}
+
+int64_t gpuset_memory_total(const gpuset_gpus *gpus, int at)
+{
+    return listed(gpus, at)->gpu.memory_total;
+}
+
+int64_t gpuset_memory_free(const gpuset_gpus *gpus, int at)
+{
+    return listed(gpus, at)->gpu.memory_free;
+}

@@ -1,0 +1,32 @@
+/* What a gpuset_gpus holds. */
+#pragma once
+
+#include "acquire/machine.h"
+#include "gpuset.h"
+
+#include <pthread.h>
+
+typedef struct {
+    Gpu gpu;
+    int cuda_index;
+    const char *state;
+} Listed;
+
+struct gpuset_gpus {
+    /* The lease, if `held` is. */
+    Held held;
+    char id[LEASE_ID_SIZE];
+    char state_dir[sizeof((Config *)0)->state_dir];
+    bool shared;
+    bool in_mask;
+    pid_t process; /* any other is a forked child, which only has a copy */
+    pthread_t thread;
+    void *context;     /* the primary context that it retains, or NULL */
+    gpuset_gpus *next; /* among the process's leases */
+
+    int count;
+    Listed at[];
+};
+
+/* `cuda_view` is what CUDA calls 0, 1, ... Returns NULL if there is no memory. */
+gpuset_gpus *handle_make(const Machine *machine, const GpuList *gpus, const GpuList *cuda_view);

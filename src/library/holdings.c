@@ -1,0 +1,191 @@
+#include "library/holdings.h"
+#include "launch/variables.h"
+
+#include <stdlib.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static gpuset_gpus *leases; /* oldest first */
+
+/* The mask that we set, while `grant.gpus` is not empty. Values from before point into the old
+ * environment, whose strings the C library never frees. */
+static struct {
+    Grant grant;
+    Variables ours, before;
+    Surroundings inherited;
+} mask;
+
+/* The driver's helper may be forked while the mask is being written. */
+static _Thread_local bool locked;
+
+static void before_fork(void)
+{
+    if (!locked)
+        pthread_mutex_lock(&mutex);
+}
+
+static void after_fork_in_parent(void)
+{
+    if (!locked)
+        pthread_mutex_unlock(&mutex);
+}
+
+static void after_fork_in_child(void)
+{
+    leases = NULL;
+    mask.grant.gpus.count = 0;
+    after_fork_in_parent();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static void lock(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&mutex);
+    locked = true;
+}
+
+static void unlock(void)
+{
+    locked = false;
+    pthread_mutex_unlock(&mutex);
+}
+
+bool holdings_open_machine(Machine *machine, Environment environment, Error *error)
+{
+    lock();
+    bool opened = machine_open(machine, NULL, error);
+    if (environment == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
+        machine->surroundings = mask.inherited;
+    unlock();
+    return opened;
+}
+
+bool holdings_read_launcher(Launcher *launcher, Error *error)
+{
+    lock();
+    bool read = launcher_read(launcher, error);
+    unlock();
+    return read;
+}
+
+static gpuset_gpus **link_to(const gpuset_gpus *lease)
+{
+    gpuset_gpus **link = &leases;
+    while (*link && *link != lease)
+        link = &(*link)->next;
+    return link;
+}
+
+void holdings_add(gpuset_gpus *lease)
+{
+    lock();
+    *link_to(NULL) = lease;
+    unlock();
+}
+
+static void remember_environment(void)
+{
+    surroundings_read(&mask.inherited);
+    mask.before = mask.ours;
+    for (size_t i = 0; i < mask.before.count; i++)
+        mask.before.at[i].value = getenv(mask.before.at[i].name);
+}
+
+/* A variable that the program has changed since is the program's. */
+static void restore_environment(void)
+{
+    Variables restored = {0};
+    for (size_t i = 0; i < mask.ours.count; i++) {
+        const char *value = getenv(mask.ours.at[i].name);
+        if (value && same(value, mask.ours.at[i].value))
+            variables_set(&restored, mask.before.at[i].name, mask.before.at[i].value);
+    }
+    Error ignored;
+    variables_apply(&restored, &ignored);
+    mask.grant.gpus.count = 0;
+}
+
+static bool widen_mask(const gpuset_gpus *lease, Machine *machine, const GpuList *gpus,
+                       IdStyle style, Error *error)
+{
+    bool first = mask.grant.gpus.count == 0;
+    GpuList all = mask.grant.gpus;
+    char buffer[GPU_LIST_SIZE];
+    Text uuids = TEXT(buffer);
+    text_add_uuids(&uuids, machine->snapshot, &all);
+    if (!first && !same(buffer, mask.grant.uuids))
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "the machine's GPUs have changed since this process set its mask; release the "
+                    "earlier leases first");
+    for (int i = 0; i < gpus->count; i++)
+        if (list_find(&all, gpus->at[i]) == UNKNOWN)
+            list_add(&all, gpus->at[i]);
+    if (!grant_describe(&mask.grant, machine, &all, style, error))
+        return false;
+    if (first)
+        COPY(mask.grant.id, lease->id);
+    variables_of_grant(&mask.ours, &mask.grant);
+    if (first)
+        remember_environment();
+    if (variables_apply(&mask.ours, error))
+        return true;
+    if (first)
+        restore_environment();
+    return false;
+}
+
+bool holdings_add_to_mask(gpuset_gpus *lease, Machine *machine, const GpuList *gpus, IdStyle style,
+                          Error *error)
+{
+    lock();
+    lease->in_mask = widen_mask(lease, machine, gpus, style, error);
+    if (lease->in_mask)
+        *link_to(NULL) = lease;
+    for (int i = 0; i < gpus->count; i++)
+        lease->at[i].cuda_index = list_find(&mask.grant.gpus, gpus->at[i]);
+    unlock();
+    return lease->in_mask;
+}
+
+/* GPUSET_LEASE can name only one, and children must find it alive. */
+static void name_oldest_lease(void)
+{
+    const gpuset_gpus *oldest = leases;
+    while (oldest && !oldest->in_mask)
+        oldest = oldest->next;
+    if (!oldest) {
+        restore_environment();
+    } else if (!same(mask.grant.id, oldest->id)) {
+        COPY(mask.grant.id, oldest->id);
+        setenv("GPUSET_LEASE", oldest->id, 1);
+    }
+}
+
+void holdings_remove(gpuset_gpus *lease)
+{
+    lock();
+    gpuset_gpus **link = link_to(lease);
+    if (*link) {
+        *link = lease->next;
+        if (lease->in_mask)
+            name_oldest_lease();
+    }
+    unlock();
+}
+
+GpuSet holdings_of_thread(const Snapshot *snapshot)
+{
+    GpuSet held = 0;
+    lock();
+    for (const gpuset_gpus *lease = leases; lease; lease = lease->next)
+        for (int i = 0; i < lease->count; i++)
+            if (!lease->shared && pthread_equal(lease->thread, pthread_self()))
+                held |= snapshot_find_uuids(snapshot, lease->at[i].gpu.uuid);
+    unlock();
+    return held;
+}

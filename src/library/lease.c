@@ -1,0 +1,85 @@
+/* The calls that acquire and release. */
+#include "driver/own_cuda.h"
+#include "host/process.h"
+#include "library/context.h"
+#include "library/holdings.h"
+#include "library/request.h"
+#include "library/status.h"
+
+#include <unistd.h>
+
+static bool read_request(const char *const *words, bool with_context, Request *request,
+                         Error *error)
+{
+    if (!request_from_words(words, request, error))
+        return false;
+    return !with_context || request->count == 0 || request->count == 1 ||
+           fail(error, ERROR_USAGE,
+                "a context is made on one GPU; leave out the count, or acquire without a context");
+}
+
+/* The driver is asked before CUDA is started, because only that can be abandoned if it hangs. */
+static bool open_view(View *view, bool with_context, Error *error)
+{
+    return holdings_open_machine(&view->machine, ENVIRONMENT_INHERITED, error) &&
+           machine_read_driver(&view->machine, EVERY_GPU, 0, error) &&
+           (!with_context || own_cuda_start(error)) && view_follow_cuda(view, error);
+}
+
+static bool fit_request(const View *view, Request *request, Text *command, Error *error)
+{
+    Process self;
+    if (process_read(getpid(), &self) == PROCESS_FOUND)
+        process_add_command(command, &self);
+    request->command = command->data;
+    if (view->started) {
+        request->ids = IDS_AUTO;
+        request->ignore_mask &= view->machine.surroundings.scheduler != NULL; /* which refuses it */
+    }
+    Launcher launcher;
+    if (!holdings_read_launcher(&launcher, error))
+        return false;
+    /* A rank that waits would hang the others at their first barrier. */
+    if (launcher.name && request->wait == FOREVER)
+        request->wait = 0;
+    return true;
+}
+
+static gpuset_status lease_gpus(const char *const *words, Waiting waiting, bool with_context,
+                                gpuset_gpus **gpus)
+{
+    if (!gpus)
+        return status_no_place_for_handle();
+    *gpus = NULL;
+    Request request;
+    Error error;
+    if (!read_request(words, with_context, &request, &error))
+        return status_of_error(&error);
+    View view = {0};
+    char buffer[512];
+    Text command = TEXT(buffer);
+    if (open_view(&view, with_context, &error) && fit_request(&view, &request, &command, &error))
+        *gpus = (with_context ? take_with_context : take)(&view, &request, &waiting, &error);
+    if (!*gpus)
+        view_explain(&view, &error);
+    machine_close(&view.machine);
+    return *gpus ? GPUSET_OK : status_of_error(&error);
+}
+
+gpuset_status gpuset_acquire(const char *const *request, gpuset_wait_callback on_wait, void *data,
+                             gpuset_gpus **gpus)
+{
+    return lease_gpus(request, (Waiting){.callback = on_wait, .data = data}, false, gpus);
+}
+
+gpuset_status gpuset_acquire_context(const char *const *request, gpuset_wait_callback on_wait,
+                                     void *data, gpuset_gpus **gpus)
+{
+    return lease_gpus(request, (Waiting){.callback = on_wait, .data = data}, true, gpus);
+}
+
+void gpuset_release(gpuset_gpus *gpus)
+{
+    if (gpus)
+        give_back(gpus);
+}

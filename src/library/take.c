@@ -1,0 +1,107 @@
+#include "library/take.h"
+#include "acquire/acquire.h"
+#include "driver/own_cuda.h"
+#include "library/holdings.h"
+#include "model/files.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+bool waiting_goes_on(Waiting *waiting, const char *reason, Error *error)
+{
+    char buffer[MESSAGE_SIZE];
+    Text printable = TEXT(buffer);
+    text_add_printable(&printable, reason);
+    waiting->given_up = waiting->callback && waiting->callback(buffer, waiting->data) != 0;
+    return !waiting->given_up || fail(error, ERROR_BUSY, "the program gave up %s; try again later",
+                                      *reason ? reason : "waiting for GPUs");
+}
+
+/* Having an observer is what makes the loop keep its reason. */
+static void ignore_change(void *context, const char *reason)
+{
+    (void)context, (void)reason;
+}
+
+static bool may_wait(const Acquirer *acquirer, Error *error)
+{
+    const Snapshot *snapshot = acquirer->machine->snapshot;
+    const Lease *self = &acquirer->record.lease;
+    GpuSet own = self->gpus & holdings_of_thread(snapshot);
+    if (acquirer->request.wait != FOREVER || gpus_count(self->gpus & ~own) >= self->count)
+        return true;
+    char buffer[MESSAGE_SIZE / 2];
+    Text gpus = TEXT(buffer);
+    text_add_gpus(&gpus, snapshot, own);
+    return fail(error, ERROR_IMPOSSIBLE,
+                "this thread would wait for ever for its own lease on %s; release that first, or "
+                "set a time to wait if another thread will",
+                buffer);
+}
+
+static bool wait_for_grant(Machine *machine, const Request *request, Waiting *waiting, Grant *grant,
+                           Error *error)
+{
+    Acquirer acquirer;
+    Observer observer = {.on_wait = waiting->callback ? ignore_change : NULL};
+    Progress progress = ACQUIRE_FAILED;
+    if (acquire_begin(&acquirer, machine, request, &observer, error))
+        while ((progress = acquire_step(&acquirer, grant, error)) == ACQUIRE_WAITING &&
+               may_wait(&acquirer, error) && waiting_goes_on(waiting, acquirer.reason, error))
+            acquire_sleep(&acquirer, -1, waiting->callback ? clock_now() + SECOND : FOREVER);
+    acquire_end(&acquirer);
+    return progress == ACQUIRE_GRANTED;
+}
+
+static bool hold(View *view, const Request *request, const Grant *grant, gpuset_gpus *lease,
+                 Error *error)
+{
+    /* Another thread may have started CUDA during the wait. */
+    if (!view->started && !view_follow_cuda(view, error))
+        return false;
+    if (!view->started)
+        return holdings_add_to_mask(lease, &view->machine, &grant->gpus, request->ids, error);
+    for (int i = 0; i < lease->count; i++)
+        if ((lease->at[i].cuda_index = list_find(&view->cuda, grant->gpus.at[i])) == UNKNOWN)
+            return fail(error, ERROR_IMPOSSIBLE, "GPU %s is hidden from CUDA",
+                        lease->at[i].gpu.label);
+    holdings_add(lease);
+    return true;
+}
+
+gpuset_gpus *take(View *view, const Request *request, Waiting *waiting, Error *error)
+{
+    Machine *machine = &view->machine;
+    Grant grant;
+    if (!wait_for_grant(machine, request, waiting, &grant, error))
+        return NULL;
+    gpuset_gpus *lease = handle_make(machine, &grant.gpus, &view->cuda);
+    if (!lease) {
+        folder_withdraw(machine->config.state_dir, &grant.held);
+        (void)fail_no_memory(error);
+        return NULL;
+    }
+    lease->held = grant.held;
+    lease->shared = request->share;
+    lease->process = getpid();
+    lease->thread = pthread_self();
+    COPY(lease->id, grant.id);
+    COPY(lease->state_dir, machine->config.state_dir);
+    if (hold(view, request, &grant, lease, error))
+        return lease;
+    give_back(lease);
+    return NULL;
+}
+
+void give_back(gpuset_gpus *gpus)
+{
+    if (gpus->held.fd >= 0 && gpus->process == getpid()) {
+        /* The context first, so that the next in line finds the card empty. */
+        if (gpus->context)
+            own_cuda_leave(gpus->at[0].cuda_index, gpus->context);
+        holdings_remove(gpus);
+        folder_withdraw(gpus->state_dir, &gpus->held);
+    }
+    close_fd(&gpus->held.fd);
+    free(gpus);
+}

@@ -1,0 +1,91 @@
+"""The Python package and the Fortran module."""
+import signal
+import sys
+
+import pytest
+
+from harness import BUILD, ROOT
+from library_harness import library_env, python_words, run_python
+
+pytestmark = pytest.mark.unsanitized
+
+FIELDS = ("index", "cuda_index", "label", "uuid", "pci_bus_id", "name", "state", "memory_total",
+          "memory_free")
+
+
+@pytest.mark.parametrize("name", ["desktop", "lost", "mig"])
+def test_python_lists_what_ls_does(simulate, name):
+    machine = simulate(name)
+    lines = run_python(machine, "for gpu in gpuset.list_gpus(): print(vars(gpu))")
+    assert lines == [str({field: gpu[field] for field in FIELDS}) for gpu in machine.gpus()]
+
+
+def test_python_with_block_sets_and_restores_os_environ(lab):
+    assert run_python(lab, """
+with gpuset.acquire(count=2, exclude=[1], mem="1G", min_cc=6.1, model="1080", wait=0) as gpus:
+    print(gpus, [gpu.cuda_index for gpu in gpus], os.environ["CUDA_VISIBLE_DEVICES"])
+    print([gpu.state for gpu in gpuset.list_gpus("1-3")])
+gpus.release()
+print(gpus, os.environ["CUDA_VISIBLE_DEVICES"], "GPUSET_LEASE" in os.environ)
+with gpuset.acquire(devices=0, ignore_mask=True, share=True, ids="uuid") as gpus:
+    print(gpus[0].state, os.environ["CUDA_VISIBLE_DEVICES"] == gpus[0].uuid)
+with gpuset.acquire(devices=3, context=True):
+    print(gpuset.current()[0].index)
+""", CUDA_VISIBLE_DEVICES="1,2,3") == [
+        "<Lease on GPU 2,3> [0, 1] 2,3", "['free', 'leased', 'leased']",
+        "<Released lease on GPU 2,3> 1,2,3 False", "shared True", "3"]
+
+
+def test_python_raises_by_kind(single):
+    single.hold()
+    assert run_python(single, """
+def no_driver():
+    os.environ["GPUSET_DRIVER_TIMEOUT"] = "0.000001s"
+    open(os.environ["GPUSET_SIM"] + "/machine.ini", "a").write("[gpu 0]\\nfault = hung\\n")
+    gpuset.list_gpus()
+for call in (gpuset.current, lambda: gpuset.acquire(wait=0), lambda: gpuset.acquire(2),
+             lambda: gpuset.acquire(mem=20), lambda: gpuset.acquire(note="a\\0b"),
+             lambda: gpuset.acquire(devices=[]), lambda: gpuset.acquire(on_wait=lambda _: 1 / 0),
+             no_driver):
+    try:
+        call()
+    except Exception as error:
+        print(type(error).__name__)
+""") == ["NoContext", "Busy", "Impossible", "InvalidRequest", "InvalidRequest", "InvalidRequest",
+         "ZeroDivisionError", "DriverError"]
+
+
+def test_ctrl_c_ends_a_wait_in_python(single):
+    single.hold()
+    job = single.spawn(*python_words("""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    gpuset.acquire(on_wait=print)
+except KeyboardInterrupt:
+    print("interrupted")
+    input()"""), env=library_env(single))
+    assert job.line().startswith("waiting for 1 GPU, 1st in line")
+    job.send_signal(signal.SIGINT)
+    assert job.line() == "interrupted"
+    assert not list(single.state.glob("*.wait"))
+
+
+def test_the_translating_example(simulate):
+    machine = simulate("desktop")
+    gpu = machine.gpu(1)
+    done = machine.call(sys.executable, ROOT / "examples/translate.py", "cuda:0",
+                        env=library_env(machine))
+    assert done.stdout == f"GPU 1 = cuda:0 = {gpu['pci_bus_id']} = {gpu['uuid']}\n"
+
+
+@pytest.mark.needs("gfortran")
+def test_fortran_reaches_every_call(simulate):
+    machine = simulate("desktop")
+    machine.call("gfortran", "-std=f2003", "-Wall", "-Wextra", "-Werror", "-fcheck=all",
+                 ROOT / "fortran/gpuset.f90", ROOT / "tests/library/calls.f90", "-L", BUILD,
+                 "-lgpuset", "-o", "calls")
+    listed = ["|".join(str(gpu[field]) for field in FIELDS) for gpu in machine.gpus()]
+    assert machine.call("./calls", env=library_env(machine)).stdout.splitlines() == [
+        machine.gpuset("--version").stdout.split()[1], *listed, "1", "T no context yet",
+        "T mem:", "0 shared", "1 0 leased", "T", "0"]
