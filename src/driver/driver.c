@@ -36,15 +36,23 @@ static bool answer_nvml(void *shared, Error *error)
     return true;
 }
 
-bool driver_ask(Driver *driver, GpuSet gpus, unsigned extras, Error *error)
+static bool ask_nvml(Driver *driver, GpuSet gpus, unsigned extras)
 {
-    if (!driver_is_warm(driver) &&
-        !helper_start(&driver->helper, sizeof(NvmlExchange), answer_nvml, error))
-        return false;
     NvmlExchange *exchange = driver->helper.shared;
     exchange->gpus = gpus;
     exchange->extras = extras;
-    helper_ask(&driver->helper);
+    return helper_ask(&driver->helper);
+}
+
+bool driver_ask(Driver *driver, GpuSet gpus, unsigned extras, Error *error)
+{
+    if (driver_is_warm(driver) && ask_nvml(driver, gpus, extras))
+        return true;
+    /* A helper that was killed while idle, as before a GPU's reset, must not end a long wait. */
+    driver_close(driver);
+    if (!helper_start(&driver->helper, sizeof(NvmlExchange), answer_nvml, error))
+        return false;
+    ask_nvml(driver, gpus, extras);
     return true;
 }
 

@@ -82,10 +82,12 @@ static bool await_readable(int socket, const Deadline *deadline)
     return false;
 }
 
-void helper_ask(const Helper *helper)
+bool helper_ask(const Helper *helper)
 {
-    if (send(helper->socket, "?", 1, MSG_NOSIGNAL) != 1)
-        shutdown(helper->socket, SHUT_RDWR); /* so that the wait for an answer ends at once */
+    if (send(helper->socket, "?", 1, MSG_NOSIGNAL) == 1)
+        return true;
+    shutdown(helper->socket, SHUT_RDWR); /* so that the wait for an answer ends at once */
+    return false;
 }
 
 bool helper_await(Helper *helper, const Deadline *deadline, Error *error)

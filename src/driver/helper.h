@@ -26,8 +26,9 @@ bool helper_start(Helper *helper, size_t shared_size, HelperTask task, Error *er
 /* Runs the task once. After a failure the helper can only be stopped. */
 bool helper_call(Helper *helper, const Deadline *deadline, Error *error);
 
-/* The halves of helper_call, for a caller that polls `socket` itself in between. */
-void helper_ask(const Helper *helper);
+/* The halves of helper_call, for a caller that polls `socket` itself in between. Asking fails if
+ * the child has died, and so then does the wait. */
+bool helper_ask(const Helper *helper);
 bool helper_await(Helper *helper, const Deadline *deadline, Error *error);
 
 /* Ends and reaps the child, unless the kernel cannot end it. Does nothing if there is none. */

@@ -1,6 +1,7 @@
 #include "host/identity.h"
 #include "model/files.h"
 
+#include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,8 +17,9 @@ void identity_read(Identity *identity)
     identity->boot[strcspn(identity->boot, "\n")] = '\0';
     char self[16] = "";
     struct stat status;
-    if (readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid() &&
-        stat("/proc/self/ns/pid", &status) == 0)
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || stat("/proc/self/ns/pid", &status) < 0)
+        identity->unsure = errno != ENOENT && errno != EACCES && errno != EPERM;
+    else if (strtol(self, NULL, 10) == getpid())
         identity->pid_namespace = (int64_t)status.st_ino;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     uid_t uid;
     char boot[40];
     int64_t pid_namespace; /* 0 where /proc belongs to another one, and so tells us nothing */
+    bool unsure;           /* it is 0 only because a call failed, as for lack of memory */
 } Identity;
 
 void identity_read(Identity *identity);

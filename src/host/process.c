@@ -30,6 +30,11 @@ static ProcPath proc_path(pid_t pid, const char *file)
     return path;
 }
 
+static int64_t tick(void)
+{
+    return SECOND / sysconf(_SC_CLK_TCK);
+}
+
 Lookup process_parse_stat(const char *stat, Process *process)
 {
     const char *open = strchr(stat, '('), *close = strrchr(stat, ')');
@@ -46,6 +51,8 @@ Lookup process_parse_stat(const char *stat, Process *process)
             return PROCESS_HIDDEN;
         at = end;
     }
+    if (fields[START] < 0 || fields[START] > FOREVER / tick())
+        return PROCESS_HIDDEN;
     process->parent = (pid_t)fields[PARENT];
     process->group = (pid_t)fields[GROUP];
     process->session = (pid_t)fields[SESSION];
@@ -68,7 +75,10 @@ Lookup process_read(pid_t pid, Process *process)
         stat(proc_path(pid, "").text, &status) < 0)
         return kill(pid, 0) < 0 && errno == ESRCH ? PROCESS_GONE : PROCESS_HIDDEN;
     process->uid = status.st_uid;
-    return process_parse_stat(text, process);
+    Lookup found = process_parse_stat(text, process);
+    if (found == PROCESS_FOUND)
+        process->start -= clock_namespace_offset() / tick();
+    return found;
 }
 
 bool process_lives(pid_t pid, int64_t start)
@@ -79,7 +89,7 @@ bool process_lives(pid_t pid, int64_t start)
 
 int64_t process_started_at(const Process *process)
 {
-    return process->start * (SECOND / sysconf(_SC_CLK_TCK));
+    return process->start * tick();
 }
 
 /* Reading the memory of a process that is stuck in the driver can block for good. */

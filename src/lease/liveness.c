@@ -50,7 +50,8 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     }
     if (!shares_our_pids(record, self)) {
         lease->keeper = KEPT_BY_HIDDEN_PROCESS;
-        return locked;
+        /* A failure of our own must not make a living process look dead. */
+        return locked || (self->unsure && process_read(lease->pid, &(Process){0}) != PROCESS_GONE);
     }
     Lookup found = find_process(lease, self);
     lease->keeper = found == PROCESS_FOUND    ? KEPT_BY_PROCESS

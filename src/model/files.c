@@ -48,8 +48,13 @@ void close_fd(int *fd)
 void close_others(int keep)
 {
     DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
+    if (!folder) {
+        /* No /proc, or no descriptor to spare. */
+        for (int fd = (int)smaller(sysconf(_SC_OPEN_MAX), 1 << 20); --fd > STDERR_FILENO;)
+            if (fd != keep)
+                close(fd);
         return;
+    }
     for (struct dirent *entry; (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (fd > STDERR_FILENO && fd != keep && fd != dirfd(folder))

@@ -1,7 +1,10 @@
 #include "model/units.h"
+#include "model/files.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <time.h>
 
@@ -154,9 +157,29 @@ static int64_t read_clock(clockid_t clock)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+static int64_t read_namespace_offset(void)
+{
+    char text[128], *end;
+    int saved = errno;
+    read_small_file("/proc/self/timens_offsets", text, sizeof text);
+    const char *line = strstr(text, "boottime");
+    int64_t seconds = strtoll(line ? line + strlen("boottime") : "", &end, 10);
+    int64_t offset = seconds * SECOND + strtoll(end, NULL, 10);
+    errno = saved;
+    return offset;
+}
+
+int64_t clock_namespace_offset(void)
+{
+    static _Atomic int64_t offset = FOREVER;
+    if (offset == FOREVER)
+        offset = read_namespace_offset();
+    return offset;
+}
+
 int64_t clock_now(void)
 {
-    return read_clock(CLOCK_BOOTTIME);
+    return read_clock(CLOCK_BOOTTIME) - clock_namespace_offset();
 }
 
 int64_t clock_to_epoch(int64_t moment)

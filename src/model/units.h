@@ -29,6 +29,9 @@ void text_add_time(Text *text, int64_t span);  /* 45s, 2h14m */
 /* Time since boot. All users read the same value, and setting the date does not move it. */
 int64_t clock_now(void);
 
+/* What the caller's time namespace adds to the kernel's times since boot. */
+int64_t clock_namespace_offset(void);
+
 /* A time of clock_now() as seconds since 1970. */
 int64_t clock_to_epoch(int64_t moment);
 

@@ -160,6 +160,15 @@ static int by_user(const void *first, const void *second)
     return compare(((const Entry *)first)->waiter->uid, ((const Entry *)second)->waiter->uid);
 }
 
+/* `parents` is the waiter's own word, so inside a lease only its owner and root are believed. */
+static bool competes(const Lease *waiter, const Lease *request)
+{
+    if (!request || !request->parents[0])
+        return !waiter->parents[0];
+    return same(waiter->parents, request->parents) &&
+           (waiter->uid == request->uid || waiter->uid == 0);
+}
+
 /* The waiters that compete with `request`, and itself, in order. NULL means the outermost queue. */
 static Entry *line_up(const World *world, const Lease *request, size_t *count)
 {
@@ -169,8 +178,7 @@ static Entry *line_up(const World *world, const Lease *request, size_t *count)
     *count = 0;
     for (size_t i = 0; i < world->lease_count && !(request && request->adopts); i++) {
         const Lease *waiter = world->leases[i];
-        if (waiter->waiting && same(waiter->parents, request ? request->parents : "") &&
-            !(request && lease_is(waiter, request)))
+        if (waiter->waiting && competes(waiter, request) && !(request && lease_is(waiter, request)))
             entries[(*count)++].waiter = waiter;
     }
     if (request)

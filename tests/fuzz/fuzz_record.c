@@ -1,0 +1,55 @@
+/* Another user's record, from its text to the planner and the words that describe it. */
+#include "acquire/explain.h"
+#include "fuzz.h"
+#include "lease/record.h"
+
+static void check_round_trip(const Record *record)
+{
+    static char first[8 * RECORD_SIZE], copy[sizeof first], second[sizeof first];
+    Text formatted = TEXT(first), again = TEXT(second);
+    record_format(record, &formatted);
+    COPY(copy, first);
+    Record reread;
+    REQUIRE(record_parse(copy, &reread));
+    record_format(&reread, &again);
+    REQUIRE(same(first, second));
+}
+
+static void check_plan(Lease *foreign, int limit)
+{
+    const Snapshot *machine = sample_machine();
+    foreign->uid = 1;
+    foreign->gpus = snapshot_find_uuids(machine, foreign->uuids);
+    Lease held = {.id = "1-a", .uid = 1, .gpus = gpu_bit(4), .count = 1, .parents = ""};
+    Lease ours = {
+        .id = "2-a", .uid = 2, .waiting = true, .since = 9, .gpus = 3, .count = 1, .parents = ""};
+    const Lease *leases[] = {&held, foreign, &ours};
+    World world = {.snapshot = machine,
+                   .leases = leases,
+                   .lease_count = LENGTH(leases),
+                   .now = DAY,
+                   .patience = HOUR,
+                   .max_gpus_per_user = limit};
+    Decision decisions[LENGTH(leases)];
+    size_t count;
+    REQUIRE(queue_decide_all(&world, decisions, &count));
+    for (const Decision *decision = decisions; decision < decisions + count; decision++) {
+        char buffer[MESSAGE_SIZE];
+        Text reason = TEXT(buffer);
+        explain_wait(&reason, &world, decision, ours.uid);
+        bool exclusive = !foreign->waiting && !foreign->share && !foreign->inside_shared &&
+                         !lease_encloses(&held, foreign);
+        REQUIRE(decision->waiter != &ours || !exclusive || !(decision->gpus & foreign->gpus));
+    }
+}
+
+static void check(char *text, size_t size)
+{
+    Record record;
+    if (size > RECORD_SIZE || !record_parse(text, &record))
+        return;
+    REQUIRE(record.lease.pid >= 0); /* kill() takes a negative one for a group */
+    check_round_trip(&record);
+    check_plan(&record.lease, 0);
+    check_plan(&record.lease, 2);
+}

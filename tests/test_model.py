@@ -1,0 +1,33 @@
+"""Spin searches every state of the claim protocol."""
+import re
+import subprocess
+
+import pytest
+
+from harness import ROOT
+
+pytestmark = [pytest.mark.needs("spin", "gcc"), pytest.mark.unsanitized]
+
+
+def verify(folder, *defines):
+    # -E, because the model itself says which of the states where nothing moves are sound.
+    for command in (["spin", *defines, "-a", ROOT / "tests/model/claim.pml"],
+                    ["gcc", "-w", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c"],
+                    ["./pan", "-E", "-m1000000"]):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0 or command[0] == "./pan", done.stdout + done.stderr
+    return done.stdout
+
+
+def test_no_card_is_doubled_and_nobody_is_stuck(tmp_path):
+    report = verify(tmp_path)
+    print(report)
+    assert "errors: 0" in report
+    assert "Search not completed" not in report and "depth too small" not in report
+    assert re.search(r"unreached in proctype launcher\s+(.*-end-.*\s+)?\([01] of", report)
+
+
+@pytest.mark.parametrize("flaw, broken", [
+    ("NO_SECOND_READ", "working"), ("TEXT_BEFORE_LOCK", "working"), ("NO_WITHDRAWAL", "fate")])
+def test_the_check_fails_without_each_rule(tmp_path, flaw, broken):
+    assert re.search(f"assertion violated.*{broken}", verify(tmp_path, f"-D{flaw}"))
