@@ -2,6 +2,7 @@
 #include "model/files.h"
 #include "nvml.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 enum { QUICK = 10 };
@@ -39,6 +40,8 @@ int nvmlInit_v2(void)
         return machine->nvml_error;
     if (machine->module[0] && !same(machine->module, machine->driver))
         return NV_ERROR_LIB_RM_VERSION_MISMATCH;
+    if (users && visible_count && fcntl(nodes[0], F_GETFD) < 0) /* closed in a forked child */
+        return NV_ERROR_OPERATING_SYSTEM;
     if (users++)
         return NV_SUCCESS;
     sim_spend(machine, 11400);

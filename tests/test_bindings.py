@@ -89,3 +89,12 @@ def test_fortran_reaches_every_call(simulate):
     assert machine.call("./calls", env=library_env(machine)).stdout.splitlines() == [
         machine.gpuset("--version").stdout.split()[1], *listed, "1", "T no context yet",
         "T mem:", "0 shared", "1 0 leased", "T", "0"]
+
+
+def test_a_program_that_has_started_nvml_itself(lab):
+    assert run_python(lab, """
+import ctypes
+nvml, count = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_uint()
+assert nvml.nvmlInit_v2() == 0
+print(gpuset.acquire(devices=2), nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)), count.value)
+""") == ["<Lease on GPU 2> 0 4"]

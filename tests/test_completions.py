@@ -18,7 +18,7 @@ SOURCES = ROOT / "completions"
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], f"""source '{SOURCES}/gpuset.bash'
 report() {{ echo "<<$READLINE_LINE>>"; READLINE_LINE=; }}; bind -x '"\\C-t": report'"""),
-    "zsh": (["zsh", "-fi"], """fpath=($PWD $fpath); autoload compinit; compinit -uD
+    "zsh": (["zsh", "-fi"], """fpath=($PWD $fpath); autoload compinit; compinit -u -D
 report() { print "<<$BUFFER>>"; BUFFER=; }; zle -N report; bindkey -e '^T' report"""),
     "fish": (["fish", "--no-config", "-i"], f"""source '{SOURCES}/gpuset.fish'
 fish_default_key_bindings; bind \\ct 'echo "<<"(commandline)">>"; commandline ""'"""),
@@ -32,7 +32,7 @@ CASES = {
     "gpuset run -g 1:": "gpuset run -g 1:0",
     "gpuset run --share --exclude 0,1:": "gpuset run --share --exclude 0,1:0",
     "gpuset ls --devices=1:": "gpuset ls --devices=1:0",
-    "gpuset ls -g 1,1:0,": "gpuset ls -g 1,1:0,0",
+    "gpuset ls -g 1:0,": "gpuset ls -g 1:0,0",
     "gpuset ls -g 7": "gpuset ls -g 7",
     "gpuset ls -o index,pci": "gpuset ls -o index,pci_bus_id",
     "gpuset run -n a": "gpuset run -n all",
@@ -79,7 +79,7 @@ def terminal(machine, shell):
                                    for name in SHELLS])
 def test_tab_completes(simulate, shell):
     machine = simulate(text="[gpu 0]\nminor = 0\n[gpu 1]\nmig = 7")
-    assert [gpu["label"] for gpu in machine.gpus()] == ["0", "1", "1:0"]
+    assert [gpu["label"] for gpu in machine.gpus()] == ["0", "1:0"]
     overview = machine.gpuset("--help").stdout.partition("Examples:")[0]
     commands = re.findall(r"^  (\w+) ", overview, re.M)
     cases = {**CASES, **{f"gpuset {name} --hel": f"gpuset {name} --help" for name in commands}}

@@ -35,6 +35,8 @@ for top in etc usr var; do
     mount -t overlay none -o lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work /$top
 done
 rm -rf /var/tmp/gpuset
+echo /usr/lib64 >/etc/ld.so.conf.d/lib64.conf  # as on a system of RPMs
+
 """
 
 

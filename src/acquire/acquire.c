@@ -63,7 +63,12 @@ bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
     if (!name_holder(acquirer, error))
         return false;
     if (!machine->inventory) {
-        if (!machine_read_driver(machine, EVERY_GPU, 0, error))
+        if (!driver_ask(&machine->driver, EVERY_GPU, 0, error))
+            return false;
+        /* While the driver starts: dead records are then known, and cost the next read nothing. */
+        Error told_later;
+        machine_read_leases(machine, SCAN_FRONT, &told_later);
+        if (!machine_collect_driver(machine, error))
             return false;
         acquirer->readings_current = true;
     }

@@ -4,6 +4,7 @@
 #include "library/status.h"
 #include "library/view.h"
 #include "model/gpu_name.h"
+#include "plan/names.h"
 
 static bool survey(View *view, Error *error)
 {
@@ -32,6 +33,8 @@ gpuset_status gpuset_list(const char *devices, gpuset_gpus **gpus)
     MaskReading reading;
     bool found = survey(&view, &error) &&
                  machine_find_gpus(&view.machine, "devices", devices, &named, &error);
+    if (found)
+        named = cards_as_instances(view.machine.snapshot, &named);
     /* A CUDA that cannot start has no numbers, which is no reason to withhold the rest. */
     if (found && !view.started && machine_read_mask(&view.machine, true, &reading, &error))
         view.cuda = reading.gpus;

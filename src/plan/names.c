@@ -115,3 +115,17 @@ GpuSet with_instances(const Snapshot *snapshot, GpuSet gpus)
             all |= gpu_bit(gpu);
     return all;
 }
+
+GpuList cards_as_instances(const Snapshot *snapshot, const GpuList *named)
+{
+    GpuList listed = {0};
+    for (int i = 0; i < named->count; i++) {
+        GpuSet gpus = with_instances(snapshot, gpu_bit(named->at[i]));
+        if (gpus_count(gpus) > 1)
+            gpus &= ~gpu_bit(named->at[i]);
+        gpus &= ~list_to_set(&listed);
+        FOR_EACH_GPU (gpu, gpus)
+            list_add(&listed, gpu);
+    }
+    return listed;
+}

@@ -15,3 +15,6 @@ GpuSet names_find(const char *list, const Snapshot *snapshot);
 
 /* The GPUs, and the MIG instances of those that are partitioned. */
 GpuSet with_instances(const Snapshot *snapshot, GpuSet gpus);
+
+/* As they are listed: a card with MIG instances gives way to them, and none comes twice. */
+GpuList cards_as_instances(const Snapshot *snapshot, const GpuList *named);

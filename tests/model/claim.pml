@@ -7,7 +7,7 @@
 #define BIT(i) (1 << (i))
 
 mtype = { ACTIVE, STOPPED, GONE };
-mtype fate[N] = ACTIVE;
+mtype fate[N] = STOPPED;
 byte wants[N];                     /* a set of cards */
 byte published, locked, confirmed; /* sets of launchers, by the state of their records */
 byte listed[N];                    /* the records that a scan has still to read */
@@ -20,46 +20,51 @@ byte working;
 #define WORKS_BESIDE(j, i) (RIVALS(i, j) && working & BIT(j))
 #define BLOCKS_STOPPED(j, i) (BLOCKS(j, i) && fate[j] == STOPPED)
 
-/* No snapshot: readdir promises only the names that were there all along, and each record is read
- * in two steps. */
-inline read_folder() {
-    atomic { conflict = false; listed[_pid] = published & ~BIT(_pid) }
-    for (j : 0 .. N - 1) {
-        if
-        :: atomic { listed[_pid] & BIT(j) && RIVALS(_pid, j) ->
+#define LISTS(j) (listed[_pid] & BIT(j))
+#define HOLDS_LOCK(j) ((locked & BIT(j)) != 0)
+#define SAYS_CONFIRMED(j) (confirmed & BIT(j) && fate[j] != GONE)
+#define RIVAL_BIT(j) (RIVALS(_pid, j) -> BIT(j) : 0)
+
 #ifdef TEXT_BEFORE_LOCK
-                    seen = (confirmed & BIT(j)) != 0 }
-           atomic { conflict = conflict || locked & BIT(j) || (seen && fate[j] != GONE);
+#define FIRST_LOOK SAYS_CONFIRMED
+#define SECOND_LOOK HOLDS_LOCK
 #else
-                    seen = (locked & BIT(j)) != 0 }
-           atomic { conflict = conflict || seen || (confirmed & BIT(j) && fate[j] != GONE);
+#define FIRST_LOOK HOLDS_LOCK
+#define SECOND_LOOK SAYS_CONFIRMED
 #endif
-                    seen = false }
-        :: else
-        fi
-    }
-    listed[_pid] = 0
+
+/* No snapshot: readdir promises only the names that were there all along, in any order, and each
+ * record is read in two steps. */
+inline read_folder() {
+    listed[_pid] = published & (RIVAL_BIT(0) | RIVAL_BIT(1) | RIVAL_BIT(2));
+    do
+    :: atomic { if :: LISTS(0) -> j = 0 :: LISTS(1) -> j = 1 :: LISTS(2) -> j = 2 fi;
+                conflict = conflict || FIRST_LOOK(j) }
+       d_step { conflict = conflict || (LISTS(j) && SECOND_LOOK(j));
+                listed[_pid] = listed[_pid] & ~BIT(j);
+                j = 0 }
+    :: !listed[_pid] -> break
+    od
 }
 
 /* Names are never reused, so a scan that listed this record will not find the next. */
 inline withdraw() {
-    d_step {
-        published = published & ~BIT(_pid);
-        locked = locked & ~BIT(_pid);
-        for (j : 0 .. N - 1) { listed[j] = listed[j] & ~BIT(_pid) }
-    }
+    published = published & ~BIT(_pid);
+    locked = locked & ~BIT(_pid);
+    for (j : 0 .. N - 1) { listed[j] = listed[j] & ~BIT(_pid) }
+    j = 0
 }
 
 inline end_process(i) {
-    fate[i] = GONE;
     locked = locked & ~BIT(i);
-    working = working & ~BIT(i)
+    working = working & ~BIT(i);
+    listed[i] = 0;
+    fate[i] = GONE /* last, since a launcher takes no step after it */
 }
 
 active [N] proctype launcher() provided (fate[_pid] == ACTIVE) {
     byte j;
-    bool conflict, seen;
-    if :: wants[_pid] = 1 :: wants[_pid] = 2 :: wants[_pid] = 3 fi;
+    bool conflict;
     do
     :: !FOR_ANY(BLOCKS, _pid) -> /* the first read, or a wait that ends; stale at once */
        atomic { published = published | BIT(_pid); locked = locked | BIT(_pid) } /* rename */
@@ -67,15 +72,14 @@ active [N] proctype launcher() provided (fate[_pid] == ACTIVE) {
        read_folder();
 #endif
        if
-       :: conflict ->
+       :: d_step { conflict ->
 #ifndef NO_WITHDRAWAL
-          withdraw();
+                   withdraw();
 #endif
-          conflict = false
-       :: else -> break
+                   conflict = false }
+       :: atomic { !conflict -> confirmed = confirmed | BIT(_pid) }; break
        fi
     od;
-    confirmed = confirmed | BIT(_pid);
     atomic { assert(!FOR_ANY(WORKS_BESIDE, _pid)); working = working | BIT(_pid) }
     if :: locked = locked & ~BIT(_pid) /* a job may close its descriptors */ :: skip fi;
     atomic { end_process(_pid) } /* its record stays behind */
@@ -85,6 +89,13 @@ active [N] proctype launcher() provided (fate[_pid] == ACTIVE) {
 
 active proctype misfortune() {
     byte i;
+    atomic { /* every choice of cards, but for the order of the launchers */
+        select (i : 1 .. 3); wants[0] = i;
+        select (i : wants[0] .. 3); wants[1] = i;
+        select (i : wants[1] .. 3); wants[2] = i;
+        for (i : 0 .. N - 1) { fate[i] = ACTIVE }
+        i = 0
+    }
     do
     :: atomic {
            if :: i = 0 :: i = 1 :: i = 2 fi;

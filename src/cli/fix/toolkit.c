@@ -99,7 +99,12 @@ static void print_prepend(Shell shell, const char *name, const char *folder)
     } else if (shell == SHELL_CSH) {
         printf("if (! $?%s) setenv %s;\n", name, name);
         printf("if (\"$%s\" == '') setenv %s %s;\n", name, name, word);
-        printf("if (\"${%s}\": !~ %s:*) setenv %s %s:\"$%s\";\n", name, word, name, word, name);
+        /* Quotes do not keep csh from reading a pattern's special characters. */
+        char pattern[sizeof word];
+        COPY(pattern, word);
+        for (char *special = pattern; (special = strpbrk(special, "*[]{}"));)
+            *special = '?';
+        printf("if (\"${%s}\": !~ %s:*) setenv %s %s:\"$%s\";\n", name, pattern, name, word, name);
     } else {
         printf("case \"${%s-}:\" in %s:*) ;; *) export %s=%s\"${%s:+:$%s}\" ;; esac;\n", name, word,
                name, word, name, name);

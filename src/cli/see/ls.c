@@ -71,15 +71,11 @@ static int run(const Arguments *arguments, Machine *machine)
     Card cards[MAX_GPUS];
     cards_assess(&world, NULL, cards);
     GpuRow rows[MAX_GPUS];
-    size_t count = 0;
-    GpuSet listed = 0;
-    for (int i = 0; i < named.count; i++) {
-        GpuSet gpus = with_instances(world.snapshot, gpu_bit(named.at[i]));
-        if (gpus_count(gpus) > 1) /* a card is listed as its MIG instances */
-            gpus &= ~gpu_bit(named.at[i]);
-        FOR_EACH_GPU (gpu, gpus & ~listed)
-            rows[count++] = (GpuRow){&world, &cards[gpu], gpu, list_find(&cuda_view, gpu)};
-        listed |= gpus;
+    GpuList listed = cards_as_instances(world.snapshot, &named);
+    size_t count = (size_t)listed.count;
+    for (size_t i = 0; i < count; i++) {
+        int gpu = listed.at[i];
+        rows[i] = (GpuRow){&world, &cards[gpu], gpu, list_find(&cuda_view, gpu)};
     }
     if (json)
         print_document(world.snapshot, table_json(&table, rows, sizeof rows[0], count));

@@ -50,8 +50,8 @@ int detach_open_log(const char *name, char *path, Error *error)
 
 void detach_leave(int log)
 {
+    setsid(); /* first: whoever reads the output may hang up at once */
     fflush(stdout);
-    setsid();
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);

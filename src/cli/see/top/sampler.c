@@ -58,11 +58,8 @@ static bool take_answer(Sampler *sampler, View *view, Error *error)
         GpuList named;
         if (!machine_find_gpus(machine, "-g", sampler->devices, &named, error))
             return false;
-        sampler->gpus = with_instances(machine->snapshot, list_to_set(&named));
-        /* A card is shown as its MIG instances. */
-        FOR_EACH_GPU (gpu, sampler->gpus)
-            if (gpus_count(with_instances(machine->snapshot, gpu_bit(gpu))) > 1)
-                sampler->gpus &= ~gpu_bit(gpu);
+        named = cards_as_instances(machine->snapshot, &named);
+        sampler->gpus = list_to_set(&named);
     }
     sampler->answers++;
     sampler->patience = 0;

@@ -1,0 +1,66 @@
+"""The examples of the README, the docs and --help run, and the man pages keep up with the help."""
+import re
+
+import pytest
+
+from harness import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Users' own programs, each played by one that makes a context.
+STAND_INS = ("python", "solver", "pmemd.cuda", "app", "cp2k.popt")
+
+
+def blocks(kinds):
+    for page in PAGES:
+        pattern = rf"(<!-- not run.*?-->\n)?```({kinds})\n(.*?)```"
+        for number, (excused, kind, text) in enumerate(re.findall(pattern, page.read_text(), re.S)):
+            if kind == "console":
+                text = "\n".join(line[2:] for line in text.splitlines() if line.startswith("$ "))
+            if not excused:
+                yield pytest.param(text, id=f"{page.stem}-{number}")
+
+
+@pytest.fixture
+def user(simulate):
+    machine = simulate("h100")
+    for name in STAND_INS:
+        (machine.folder / name).write_text("#!/bin/sh\nexec gpuset-sim-job\n")
+        (machine.folder / name).chmod(0o755)
+    (machine.folder / "sweep.txt").write_text("python train.py\n" * 3)
+    machine.env.update(PATH=f"{machine.folder}:{machine.env['PATH']}",
+                       TMUX_TMPDIR=str(machine.folder))
+    return machine
+
+
+@pytest.mark.needs("tmux")
+@pytest.mark.parametrize("script", blocks("sh|console"))
+def test_an_example_runs(user, script):
+    user.call("bash", "-ec", script)
+
+
+@pytest.mark.parametrize("text", blocks("ini"))
+def test_an_example_configuration_is_accepted(user, text):
+    user.configure(text)
+    assert "unavailable" in user.states()
+
+
+def commands(machine):
+    return re.findall(r"^  (?!gpuset)([a-z]+)  ", machine.gpuset("--help").stdout, re.M)
+
+
+def test_the_man_pages_have_every_command_and_option(user):
+    overview = (ROOT / "man/gpuset.1.scd").read_text()
+    assert len(commands(user)) >= 16
+    for command in commands(user):
+        assert f"*{command}*" in overview
+        manual = overview + (ROOT / f"man/gpuset-{command}.1.scd").read_text()
+        shown = user.gpuset(command, "--help").stdout
+        assert "\nExamples:\n  " in shown and max(map(len, shown.splitlines())) <= 100
+        for option in re.findall(r"^  (?:-\w, |    )(--[a-z-]+)", shown, re.M):
+            assert f"{option}*" in manual, (command, option)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)

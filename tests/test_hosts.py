@@ -1,0 +1,130 @@
+"""ls --hosts, against a real sshd in a private network namespace."""
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.root, pytest.mark.needs("sshd", "ssh", "ip")]
+
+
+class Servers:
+    """One sshd. Each host name has a key of its own, which decides what a login there runs."""
+
+    def __init__(self, client):
+        self.client, self.folder = client, client.folder
+        self.make_key("host")
+        (self.folder / "known").write_text(f"server {(self.folder / 'host.pub').read_text()}")
+        (self.folder / "sshd_config").write_text(
+            f"ListenAddress 127.0.0.1:22022\nHostKey {self.folder}/host\nPidFile none\n"
+            f"AuthorizedKeysFile {self.folder}/authorized\nStrictModes no\nUsePAM no\n"
+            f"AuthenticationMethods publickey\nPermitUserRC no\nSetEnv HOME={self.folder}\n"
+            "KexAlgorithms curve25519-sha256\n")
+        (self.folder / "ssh_config").write_text(
+            "Host dead\nPort 22023\nHost *\nHostName 127.0.0.1\nPort 22022\nHostKeyAlias server\n"
+            f"IdentityFile {self.folder}/%n\nIdentitiesOnly yes\nIdentityAgent none\n"
+            f"UserKnownHostsFile {self.folder}/known\n")
+        (self.folder / "ssh").write_text(
+            f'#!/bin/sh\nexec {shutil.which("ssh")} -F {self.folder}/ssh_config "$@"\n')
+        (self.folder / "ssh").chmod(0o755)
+        client.env["PATH"] = f"{self.folder}:{client.env['PATH']}"
+        Path("/run/sshd").mkdir(exist_ok=True)
+        sshd = client.spawn("unshare", "-n", "sh", "-c", "ip link set lo up && "
+                            f"exec /usr/sbin/sshd -De -f {self.folder}/sshd_config")
+        sshd.says("Server listening")
+        self.ls_words = ("nsenter", "-t", sshd.pid, "-n", "gpuset", "ls", "--hosts")
+
+    def make_key(self, name):
+        self.client.call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / name)
+
+    def add(self, name, script):
+        self.make_key(name)
+        (self.folder / f"{name}.sh").write_text(script)
+        with (self.folder / "authorized").open("a") as keys:
+            keys.write(f'command="sh {self.folder}/{name}.sh" '
+                       + (self.folder / f"{name}.pub").read_text())
+
+    def add_machine(self, name, machine, first=""):
+        variables = shlex.join(f"{key}={value}" for key, value in machine.env.items())
+        self.add(name, f'{first}\nexec env {variables} sh -c "$SSH_ORIGINAL_COMMAND"')
+
+    def ls(self, *words, **options):
+        return self.client.call(*self.ls_words, *words, **options)
+
+
+@pytest.fixture
+def servers(single):
+    return Servers(single)
+
+
+def test_the_same_table_with_a_host_column(servers, lab, simulate):
+    lab.hold("-g", "2", "--note", "thesis")
+    desktop = simulate("desktop")
+    servers.add_machine("a", lab, "echo 'Welcome {to a}'")
+    servers.add_machine("b", desktop)
+    columns = ("-o", "label,cuda_index,model,memory,utilization,state")
+    heading, *rows = servers.ls("a,b", *columns).stdout.splitlines()
+    assert heading.split() == ["HOST", *lab.gpuset("ls", *columns).stdout.split("\n")[0].split()]
+    assert sorted(row.split() for row in rows) == [
+        [host, *row.split()] for host, machine in (("a", lab), ("b", desktop))
+        for row in machine.gpuset("ls", "--no-header", *columns).stdout.splitlines()]
+    assert "thesis" in servers.ls("a", "-g", "2").stdout
+    [a, b] = json.loads(servers.ls("a,b", "--json").stdout)["hosts"]
+    assert (a["host"], a["error"], a["gpus"][2]["state"]) == ("a", None, "leased")
+    assert [gpu["uuid"] for gpu in b["gpus"]] == [gpu["uuid"] for gpu in desktop.gpus()]
+
+
+def test_every_column_works_on_other_hosts(servers, lab):
+    servers.add_machine("a", lab)
+    everything = ",".join({**lab.gpu(0), "model": 0, "memory": 0, "who": 0})
+    heading, row = servers.ls("a", "-g", "1", "-o", everything).stdout.splitlines()
+    assert [heading.split()[1:], row.split()[1:]] == \
+        [line.split() for line in lab.gpuset("ls", "-g", "1", "-o", everything).stdout.splitlines()]
+
+
+def test_a_slow_host_does_not_hold_up_the_rest(servers, lab):
+    servers.add_machine("slow", lab, f"read line <{lab.folder}/gate")
+    servers.add_machine("quick", lab)
+    lab.call("mkfifo", "gate")
+    ls = servers.client.spawn(*servers.ls_words, "slow,quick", "-g", "0", "--no-header")
+    assert ls.line().startswith("quick")
+    (lab.folder / "gate").write_text("\n")
+    assert ls.line().startswith("slow") and ls.wait() == 0
+
+
+def test_each_failure_gets_a_line(servers, lab, simulate):
+    servers.add_machine("good", lab)
+    servers.add_machine("broken", simulate("lab", "[machine]\nnvml_error = 9"))
+    servers.add("bare", "exit 127")
+    servers.add("chatty", "echo '{\"gpus\": 7}'")
+    servers.add("endless", "yes")
+    causes = {"dead": "refused", "stranger": "denied", "broken": "not loaded",
+              "bare": "was not found there", "chatty": "not that of", "endless": "too long"}
+    done = servers.ls(",".join(["good", *causes]), status=1)
+    said = dict(line.split(": ", 2)[1:] for line in done.stderr.splitlines())
+    assert set(said) == set(causes) and all(causes[host] in said[host] for host in causes), said
+    assert sorted(line.split()[0] for line in done.stdout.splitlines()[1:]) == \
+        sorted(["good"] * 4 + list(causes))
+
+
+def test_a_silent_host_is_given_up_on(servers):
+    servers.add("silent", "while printf ' '; do sleep 0.1; done")
+    [host] = json.loads(servers.ls("silent", "--timeout", "1s", "--json", status=1).stdout)["hosts"]
+    assert "no answer within 1s" in host["error"] and host["gpus"] is None
+
+
+def test_a_reply_stays_text(servers):
+    reply = {"gpus": [{"label": "\033[2J", "model": "a\nb", "state": ["x"], "who": "\x9b" * 9999,
+                       "utilization": {}}, 7]}
+    servers.add("odd", f"cat <<'END'\n{json.dumps(reply)}\nEND")
+    servers.add("rude", r"printf '\033]0;title\007\377' >&2; exit 1")
+    done = servers.ls("odd,rude", status=1)
+    assert len(done.stdout.splitlines()) == 4
+    raw = servers.ls("odd,rude", "--json", status=1).stdout
+    assert (done.stdout + done.stderr + raw).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("hosts", ["-oProxyCommand=touch ran", "-F", "a,,b", "me@-x", "a b", ""])
+def test_a_name_never_becomes_an_option(single, hosts):
+    assert "not a host name" in single.refusal("ls", f"--hosts={hosts}", status=2)
