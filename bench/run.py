@@ -1,6 +1,7 @@
 """`make bench`: gpuset beside its floor and its peers. Exits 1 if a target is missed."""
 import argparse
 import os
+import select
 import shutil
 import statistics
 import subprocess
@@ -58,6 +59,7 @@ def on_real_gpu(results: Results) -> None:
         ratio(results, "nvisel over run, real", times, "nvisel", "run", least=9)
         ratio(results, "gpustat over ls, real", times, "gpustat", "ls", least=8)
         hand_overs(results, env, "real")
+        watch(results, env, "real")
 
 
 def launches(results: Results) -> None:
@@ -100,6 +102,30 @@ def family(pid: int) -> List[int]:
 
 def cpu_seconds(pids: List[int]) -> float:
     return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids) / 1e9
+
+
+def watch(results: Results, env: Env, where: str) -> None:
+    ours, theirs = os.openpty()
+    with bed.start(env, "gpuset", "run", "-q", "gpuset-sim-job", "--wait"), \
+            subprocess.Popen(["gpuset", "top"], stdin=theirs, stdout=theirs,
+                             env=dict(env, TERM="xterm")) as top:
+        def cpu_after(seconds: float) -> float:
+            deadline = time.monotonic() + seconds
+            while select.select([ours], [], [], max(deadline - time.monotonic(), 0))[0]:
+                os.read(ours, 65536)
+            return cpu_seconds(family(top.pid))
+
+        before = cpu_after(2)
+        results.add(f"CPU of top, {where}", (cpu_after(15) - before) / 15 * 100, "%", "of a core",
+                    most=1)
+        top.terminate()
+    os.close(ours)
+    os.close(theirs)
+
+
+def simulated_top(results: Results) -> None:
+    with bed.simulated(16) as env:
+        watch(results, env, "16 simulated")
 
 
 def private_mib(pid: int) -> float:
@@ -173,7 +199,7 @@ def dead_records(results: Results) -> None:
 
 BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
-    "queue": long_queue, "litter": dead_records}
+    "queue": long_queue, "litter": dead_records, "top": simulated_top}
 
 
 def main() -> int:

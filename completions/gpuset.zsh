@@ -2,7 +2,7 @@
 # Completion of gpuset for zsh. Commands and options come from --help, so they match any version.
 
 local program=${~words[1]} command=ls line action
-local -a help specs commands columns match mbegin mend
+local -a help specs subcommands columns match mbegin mend
 
 _gpuset_gpus() {
     local -a gpus=(${=$(GPUSET_DRIVER_TIMEOUT=3s $program ls -o label --no-header 2>/dev/null)})
@@ -12,9 +12,9 @@ _gpuset_gpus() {
 if [[ $words[2] == help || ( $CURRENT == 2 && $words[2] != -* ) ]]; then
     for line in ${(f)"$($program --help 2>/dev/null)"}; do
         [[ $line == Examples:* ]] && break
-        [[ $line =~ '^  ([a-z][a-z-]*) +(.*)' ]] && commands+=("$match[1]:$match[2]")
+        [[ $line =~ '^  ([a-z][a-z-]*) +(.*)' ]] && subcommands+=("$match[1]:$match[2]")
     done
-    _describe command commands
+    _describe command subcommands
     return
 fi
 if [[ $words[2] != -* ]]; then
@@ -38,7 +38,7 @@ for line in $help; do
     COLUMNS) action="_sequence compadd - $columns" ;;
     STYLE) action='(auto index uuid)' ;;
     DIR | FILE | PATH) action=_files ;;
-    *) action="(${(j: :)${(M)${(s:|:)value}:#[a-z]*}})" ;;
+    *) action="(${(j: :)${(@M)${(@s:|:)value}:#[a-z]*}})" ;;
     esac
     action="[$about]${value:+:${value//:/\\:}:$action}"
     specs+=("--$name${value:+=}$action")

@@ -1,9 +1,10 @@
-"""The examples of the README, the docs and --help run, and the man pages keep up with the help."""
+"""The examples of the README and the docs run, and the man pages keep up with the help."""
 import re
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
+from library_harness import library_env, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Users' own programs, each played by one that makes a context.
@@ -42,6 +43,32 @@ def test_an_example_runs(user, script):
 def test_an_example_configuration_is_accepted(user, text):
     user.configure(text)
     assert "unavailable" in user.states()
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("text", blocks("python"))
+def test_a_python_example_runs(user, text):
+    assert run_python(user, text)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("text", blocks("c"))
+def test_a_c_example_runs(user, text):
+    source = ("#include <err.h>\n#include <gpuset.h>\n#include <stdio.h>\n"
+              '#define cudaSetDevice(device) printf("device %d", device)\n#define solve()\n'
+              f"int main(void) {{\n{text}}}")
+    user.call("cc", "-Wall", "-Werror", "-xc", "-", f"-I{ROOT}/include", f"-L{BUILD}", "-lgpuset",
+              input=source)
+    assert user.call("./a.out", env=library_env(user)).stdout == "device 0"
+
+
+@pytest.mark.unsanitized
+@pytest.mark.needs("gfortran")
+@pytest.mark.parametrize("text", blocks("fortran"))
+def test_a_fortran_example_runs(user, text):
+    (user.folder / "main.f90").write_text(text + "end\n")
+    user.call("gfortran", ROOT / "fortran/gpuset.f90", "main.f90", f"-L{BUILD}", "-lgpuset")
+    assert user.call("./a.out", env=library_env(user)).stdout.split() == ["on", "GPU", "1"]
 
 
 def commands(machine):

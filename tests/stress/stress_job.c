@@ -39,8 +39,9 @@ int main(int argc, char **argv)
         testify(log, argv);
     }
     pid_t child;
-    if (argv[COMMAND] && (posix_spawnp(&child, argv[COMMAND], NULL, NULL, argv + COMMAND, environ) ||
-                          waitpid(child, &status, 0) < 0))
+    if (argv[COMMAND] &&
+        (posix_spawnp(&child, argv[COMMAND], NULL, NULL, argv + COMMAND, environ) ||
+         waitpid(child, &status, 0) < 0))
         return EXIT_FAILURE;
     testify(log, argv);
     return status != 0;

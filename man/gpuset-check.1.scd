@@ -1,0 +1,44 @@
+gpuset-check(1)
+
+# NAME
+
+gpuset-check - run real kernels on a GPU, and measure it
+
+# SYNOPSIS
+
+*gpuset check* [_REQUEST_] [*--matrix* _SIZE_] [*--json*]
+
+# DESCRIPTION
+
+Leases GPUs by the _REQUEST_ of *gpuset*(1), and tries each for a few seconds with
+kernels of its own, so no toolkit is needed. Every result is verified.
+
+Vector addition
+	Every element is compared.
+Memory bandwidth
+	A copy of up to 1 GiB on the card, counting bytes read plus written.
+Host to device, and back
+	From pinned memory.
+FP32 throughput
+	Fused multiply-adds, beside the peak at the clock that the card ran at.
+Matrix product
+	cuBLAS in true FP32, if it is on the library path or in a toolkit. Scattered
+	entries are worked out again in double precision.
+
+It exits 1 if a result is wrong, if no GPU could be had, or if kernels cannot
+run, as on the simulator. It prints no figure that it did not measure.
+
+# OPTIONS
+
+*--matrix* _N_|_M_x_N_x_K_
+	The product's size. The default is 8192, or less if that does not fit. With
+	this option, it is a failure if cuBLAS is missing.
+*--json*
+	Print {"schema": 1, "gpus": [{"index", "label", "uuid", "name", "passed",
+	"error", "elements_added", "memory_gb_per_s", "host_to_device_gb_per_s",
+	"device_to_host_gb_per_s", "fp32_gflops", "fp32_peak_gflops", "clock_mhz",
+	"matrix_gflops", "matrix", "cublas"}]}. What was not measured is null.
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-doctor*(1), *gpuset-info*(1)

@@ -1,0 +1,53 @@
+gpuset-kill(1)
+
+# NAME
+
+gpuset-kill - end jobs or orphans, and check that the memory came back
+
+# SYNOPSIS
+
+*gpuset kill* [_OPTIONS_] _PID_|_LEASE_...++
+*gpuset kill* [_OPTIONS_] [*--mine*] [*--orphans*] [*-g* _LIST_]
+
+# DESCRIPTION
+
+Shows what it will end, and asks. Without a terminal, PIDs and leases are ended
+unasked, and a selection needs *--yes*. It sends SIGTERM, then SIGKILL after the
+grace period, and says how much memory came back.
+
+A _PID_ must be on a GPU, hold a lease, wait for one, or be the dead parent of
+orphans. Its forked workers go with it. A _LEASE_ is an ID from *gpuset queue*:
+the whole job or the waiter ends. Of a shell's lease or a reservation, only the
+GPU processes end. If one name is refused, nothing is ended.
+
+It never signals a PID that was reused or belongs to another namespace, a
+monitor, a display server, an MPS server, or the shell that it runs in.
+
+A selection takes only your own processes, even for root.
+
+# OPTIONS
+
+*--mine*
+	All your GPU processes, jobs and waiters.
+*--orphans*
+	Only processes that hold a dead process's memory.
+*-g*, *--devices* _LIST_
+	Only what is on these GPUs.
+*--all-users*
+	For root: select among everybody's processes.
+*--grace* _TIME_
+	The time between SIGTERM and SIGKILL. The default is 10s.
+*--dry-run*
+	Only show what would be ended.
+*-y*, *--yes*
+	Do not ask.
+
+# EXIT STATUS
+
+0 if all have ended and the driver no longer lists them, or there was nothing to
+end; 2 for bad usage; otherwise 1. A process that survives SIGKILL is stuck in
+the kernel, and an administrator must reset the GPU or reboot.
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-ps*(1), *gpuset-release*(1)

@@ -1,0 +1,59 @@
+gpuset-ls(1)
+
+# NAME
+
+gpuset-ls - list the GPUs, and who is on them
+
+# SYNOPSIS
+
+*gpuset* [*ls*] [_OPTIONS_]
+
+# DESCRIPTION
+
+One line for each GPU or MIG instance. GPU is nvidia-smi's number, and CUDA is
+what a program started from this shell would call it. "-" is unknown or, under
+CUDA, hidden by your mask. The states are those of *gpuset*(1).
+
+Long text is cut to fit the terminal. Colours appear only on a terminal.
+
+# OPTIONS
+
+*-g*, *--devices* _LIST_
+	Only these GPUs.
+*-o*, *--output* _COLUMNS_
+	These columns; +_COLUMNS_ adds to the usual ones. *--help* lists them.
+*--no-header*
+	Leave out the headings.
+*--json*
+	Print {"schema": 1, "host", "driver_version", "gpus": [...]}. A GPU's keys
+	are the columns. Sizes are bytes, and what is unknown is null: so is
+	"processes" where the driver lists none. Keys are added, never changed.
+*--hosts* _LIST_
+	The GPUs of these machines; see below.
+*--timeout* _TIME_
+	Give up on a host after this long. The default is 20s.
+
+# OTHER HOSTS
+
+*--hosts* runs gpuset on all hosts at once through your own *ssh*(1), which must
+get in without a password. It is looked for on the host's PATH, in ~/.local/bin
+and in ~/bin. A name is _host_ or _user_@_host_; options belong in ~/.ssh/config.
+
+Hosts that answer within 2 seconds share one table, and the rest follow as they
+come. A host that fails gets a line in the table and its cause on stderr, and
+the exit status is 1.
+
+With *--json* the document is {"schema": 1, "hosts": [{"host", "error",
+"driver_version", "gpus"}]}. Either "error" or "gpus" is null.
+
+# EXAMPLES
+
+```
+gpuset ls -o +temperature,power
+gpuset ls -g cuda:0 -o index,uuid --no-header
+gpuset ls --hosts node1,node2,node3
+```
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-ps*(1), *gpuset-top*(1)
