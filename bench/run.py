@@ -72,6 +72,16 @@ def launches(results: Results) -> None:
     results.add("slowest choice by topology among 64 cards", float(slowest), "ms", most=10)
 
 
+def ranks(results: Results) -> None:
+    with bed.simulated(8) as env, bed.start(env, "gpuset", "run", "-q", "-n", "all", "sh", "-c",
+                                            "env | grep -E '^(CUDA|GPUSET)_' | xargs; cat") as job:
+        inside = dict(pair.split("=", 1) for pair in bed.read_line(job).split())
+        times = medians({"alone": ["true"], "rank": ["gpuset", "rank", "--", "true"]},
+                        dict(env, **inside, MPI_LOCALRANKID="5", MPI_LOCALNRANKS="16"), 200)
+    results.add("added by rank inside a lease, 8 simulated", times["rank"] - times["alone"], "ms",
+                most=3)
+
+
 def simulated_hand_overs(results: Results) -> None:
     with bed.simulated(1) as env:
         hand_overs(results, env, "simulated")
@@ -199,7 +209,7 @@ def dead_records(results: Results) -> None:
 
 BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
-    "queue": long_queue, "litter": dead_records, "top": simulated_top}
+    "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks}
 
 
 def main() -> int:

@@ -2,6 +2,7 @@
  * conflict. Of two rivals, the later to publish is bound to see the other. */
 #include "acquire/acquirer.h"
 #include "acquire/occupants.h"
+#include "acquire/recall.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,6 +25,13 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
     lease->waiting = false;
     lease->uuids = grant->uuids;
     lease->labels = grant->labels;
+    char buffer[SEATS_SIZE];
+    Text seats = TEXT(buffer);
+    if (grant->gpus.count <= MOST_RECALLED) {
+        text_add_seats(&seats, acquirer->machine->snapshot, &grant->gpus);
+        lease->seats = buffer;
+        lease->mask = grant->mask;
+    }
     lease->since = clock_now();
     lease->idle_since = lease->sharable_since = 0;
     COPY(grant->id, lease->id);

@@ -1,32 +1,131 @@
 #include "host/launcher.h"
 #include "model/units.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { MOST_RANKS = 1 << 20 };
+enum { MOST_RANKS = 1 << 20, MOST_WRAPPERS = 16 };
+
+typedef struct LauncherKind {
+    const char *name, *rank, *size;
+    const char *job; /* names the job; without it, the launcher's process does */
+    bool needs_size; /* the rank's variable alone proves nothing */
+} LauncherKind;
 
 /* Innermost first: a launcher's ranks inherit the variables of those around it. */
-static const struct {
-    const char *name, *rank, *size;
-} launchers[] = {
-    {"torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-    {"Open MPI", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"MVAPICH", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
-    {"MPICH or Intel MPI", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-    {"PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"},
-    {"PALS", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE"},
+static const LauncherKind kinds[] = {
+    {"torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE", NULL, true},
+    {"Open MPI", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE",
+     false},
+    {"MVAPICH", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE", NULL, false},
+    {"MPICH or Intel MPI", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", NULL, false},
+    {"PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_APID", false},
+    {"PALS", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", "PALS_APID", false},
+    {"Flux", "FLUX_TASK_LOCAL_ID", NULL, "FLUX_JOB_ID", false},
+    {"srun", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", NULL, true},
 };
+
+static const char *variable(const char *name)
+{
+    return name ? getenv(name) : NULL;
+}
+
+static int64_t number_in(const char *name)
+{
+    int64_t number;
+    const char *text = variable(name);
+    return text && parse_number(text, 0, MOST_RANKS, &number) ? number : UNKNOWN;
+}
+
+/* Slurm writes 2,2,2,1 as "2(x3),1". */
+static int tasks_on_node(const char *counts, int64_t node)
+{
+    for (char *end; node >= 0; counts = end + 1) {
+        long tasks = strtol(counts, &end, 10), nodes = 1;
+        if (starts_with(end, "(x")) {
+            nodes = strtol(end + 2, &end, 10);
+            end += *end == ')';
+        }
+        if (tasks < 1 || tasks > MOST_RANKS || nodes < 1)
+            break;
+        if (node < nodes)
+            return (int)tasks;
+        if (*end != ',')
+            break;
+        node -= nodes;
+    }
+    return UNKNOWN;
+}
+
+static bool srun_splits_gpus(void)
+{
+    const char *own = getenv("SLURM_STEP_GPUS"), *per_task = getenv("SLURM_TRES_PER_TASK");
+    int count = 1;
+    for (const char *at = own; at && *at; at++)
+        count += *at == ',';
+    return getenv("SLURM_GPUS_PER_TASK") || (per_task && strstr(per_task, "gpu")) ||
+           (own && count < number_in("SLURM_GPUS_ON_NODE"));
+}
+
+static bool read_size(Launcher *launcher, const char *size, Error *error)
+{
+    if (!same(launcher->name, "srun"))
+        return !size ||
+               parse_count(launcher->kind->size, size, 1, MOST_RANKS, &launcher->size, error);
+    launcher->size = tasks_on_node(size, larger(number_in("SLURM_NODEID"), 0));
+    launcher->alone = same(size, "1");
+    launcher->splits_gpus = srun_splits_gpus();
+    return true;
+}
 
 bool launcher_read(Launcher *launcher, Error *error)
 {
     *launcher = (Launcher){.size = UNKNOWN};
-    for (size_t i = 0; i < LENGTH(launchers); i++) {
-        const char *rank = getenv(launchers[i].rank), *size = getenv(launchers[i].size);
-        if (!rank || !size)
+    for (const LauncherKind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
+        const char *rank = variable(kind->rank), *size = variable(kind->size);
+        if (!rank || (!size && kind->needs_size))
             continue;
-        launcher->name = launchers[i].name;
-        return parse_count(launchers[i].rank, rank, 0, MOST_RANKS, &launcher->rank, error) &&
-               parse_count(launchers[i].size, size, 1, MOST_RANKS, &launcher->size, error);
+        launcher->name = kind->name;
+        launcher->kind = kind;
+        if (!parse_count(kind->rank, rank, 0, MOST_RANKS, &launcher->rank, error) ||
+            !read_size(launcher, size, error))
+            return false;
+        return launcher->size == UNKNOWN || launcher->rank < launcher->size ||
+               fail(error, ERROR_USAGE,
+                    "%s is %d, but %s counts %d on this node; unset them, or start this with the "
+                    "launcher",
+                    kind->rank, launcher->rank, kind->size, launcher->size);
     }
     return true;
+}
+
+Process launcher_process(const Launcher *launcher)
+{
+    Process process = {.parent = getppid()};
+    char rank[16];
+    for (int i = 0; i < MOST_WRAPPERS; i++)
+        if (process_read(process.parent, &process) != PROCESS_FOUND ||
+            !process_variable(&process, launcher->kind->rank, rank, sizeof rank))
+            break;
+    return process;
+}
+
+void launcher_add_job(Text *text, const Launcher *launcher)
+{
+    const char *job = variable(launcher->kind->job), *server = getenv("PMIX_SERVER_TMPDIR");
+    if (job) {
+        /* Open MPI 4 names jobs by a 16-bit hash, so two can be told apart only by their server. */
+        text_add(text, "%s %s", job, server ? server : "");
+        return;
+    }
+    Process process = launcher_process(launcher);
+    text_add(text, "%d %" PRId64, (int)process.pid, process.start);
+}
+
+bool launcher_node_mask(const Launcher *launcher, char *mask, size_t size)
+{
+    Process agent = launcher_process(launcher);
+    return process_variable(&agent, "SLURM_STEP_GPUS", mask, size) &&
+           process_variable(&agent, "CUDA_VISIBLE_DEVICES", mask, size);
 }

@@ -33,6 +33,8 @@ static const Field fields[] = {
     {"confirmed", TYPE_FLAG, OF_LEASE(confirmed)},
     {"gpus", TYPE_TEXT, OF_LEASE(uuids)},
     {"labels", TYPE_TEXT, OF_LEASE(labels)},
+    {"mask", TYPE_TEXT, OF_LEASE(mask)},
+    {"seats", TYPE_TEXT, OF_LEASE(seats)},
     {"count", TYPE_INT, OF_LEASE(count)},
     {"share", TYPE_FLAG, OF_LEASE(share)},
     {"memory", TYPE_WIDE, OF_LEASE(memory)},
@@ -66,8 +68,9 @@ void record_format(const Record *record, Text *text)
     for (const Field *field = fields; field < fields + LENGTH(fields); field++) {
         const void *at = (const char *)record + field->offset;
         if (field->type == TYPE_TEXT) {
-            if (**(const char *const *)at)
-                add_text_field(text, field->key, *(const char *const *)at);
+            const char *value = *(const char *const *)at;
+            if (value && *value)
+                add_text_field(text, field->key, value);
             continue;
         }
         int64_t number = field->type == TYPE_FLAG  ? *(const bool *)at

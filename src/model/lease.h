@@ -36,6 +36,8 @@ typedef struct Lease {
     const char *uuids;  /* what it holds; for a waiter, all that it could use */
     const char *labels; /* the same as nvidia-smi's numbers, to show without the driver */
     GpuSet gpus;        /* the same in the reader's snapshot */
+    const char *mask;   /* the same as its job's CUDA_VISIBLE_DEVICES; may be NULL or empty */
+    const char *seats;  /* see acquire/recall.h; may be NULL or empty */
     int count;
     bool share;
     int64_t memory; /* needed on each GPU; a sharer books it */

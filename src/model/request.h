@@ -24,7 +24,8 @@ typedef struct {
     const char *note;
     const char *command;
 
-    GpuSet avoid; /* left out, as long as enough others remain */
+    GpuSet avoid;  /* left out, as long as enough others remain */
+    bool one_each; /* no process will see more than one of the GPUs */
     LeaseKind kind;
     int64_t duration;     /* from the grant to the lease's deadline; 0 for none */
     pid_t pid;            /* whose lease it will be: 0 for the caller's, UNKNOWN for nobody's */

@@ -174,8 +174,8 @@ bool candidates_find(const World *world, const Pool *pool, const Request *reques
     int count = request->count ? request->count : request->devices ? asked.count : 1;
     Rejects rejects = {0};
     *candidates = (Candidates){0};
-    sift(world, pool, request, &asked, count == COUNT_ALL ? asked.count > 1 : count > 1,
-         &candidates->gpus, &rejects);
+    bool several = !request->one_each && (count == COUNT_ALL ? asked.count : count) > 1;
+    sift(world, pool, request, &asked, several, &candidates->gpus, &rejects);
     candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
     if (candidates->gpus.count < candidates->count)
         return refuse(world, pool, request, candidates, &rejects, error);

@@ -5,8 +5,12 @@ bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
     const char *mask = surroundings->mask, *uuids = surroundings->lease_uuids;
     if (!mask || !uuids || !surroundings->lease_gpus || surroundings->scheduler)
         return false;
+    /* A card that does not answer could be the lease's. */
+    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+        if (snapshot->gpus[gpu].health != HEALTH_OK)
+            return false;
     return (same(mask, uuids) || same(mask, surroundings->lease_gpus)) &&
-           !snapshot_find_uuids(snapshot, uuids) && snapshot_is_plain(snapshot);
+           !snapshot_find_uuids(snapshot, uuids);
 }
 
 const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid)

@@ -1,7 +1,11 @@
 #include "cli/take/job.h"
+#include "cli/shell.h"
+#include "launch/bind.h"
 #include "launch/exec.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,6 +38,42 @@ int job_check(const Arguments *arguments, char *description)
     return status;
 }
 
+bool job_bind(const Arguments *arguments, const Snapshot *snapshot, const GpuList *gpus)
+{
+    Error error;
+    if (!argument(arguments, "bind"))
+        return false;
+    bool bound = bind_near(snapshot, gpus, &error);
+    if (!bound && !argument(arguments, "quiet"))
+        say("--bind changes nothing: %s", error.message);
+    return bound;
+}
+
+void job_print_variables(const Variables *variables)
+{
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++) {
+        if (!at->value)
+            continue;
+        printf("%s=", at->name);
+        print_text(at->value);
+        putchar('\n');
+    }
+}
+
+void job_print_command(const char *const *words)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+    for (; *words; words++) {
+        size_t size = 4 * strlen(*words) + 3;
+        Text quoted = text_over(allocate(size, 1), size);
+        shell_add_quoted(&quoted, SHELL_POSIX, *words);
+        print_text(**words && !(*words)[strspn(*words, plain)] ? *words : quoted.data);
+        putchar(words[1] ? ' ' : '\n');
+        free(quoted.data);
+    }
+}
+
 int job_exec(char *const *words, const Variables *variables, Held *held)
 {
     Error error;
@@ -44,20 +84,21 @@ int job_exec(char *const *words, const Variables *variables, Held *held)
     return status;
 }
 
-bool job_supervise(char *const *words, const Variables *variables, Held *held,
-                   const Supervision *supervision, Ending *ending, Error *error)
+bool job_supervise(const Job *job, const Supervision *supervision, Ending *ending, Error *error)
 {
     Supervisor supervisor;
     supervisor_begin(&supervisor);
-    pid_t job = fork();
-    if (job < 0)
+    pid_t child = fork();
+    if (child < 0)
         return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
                     strerror(errno));
-    if (job == 0) {
+    if (child == 0) {
+        if (job->dies_with_parent)
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
         supervisor_leave(&supervisor);
-        _exit(job_exec(words, variables, held));
+        _exit(job_exec(job->words, job->variables, job->held));
     }
-    *ending = supervise(&supervisor, job, supervision);
+    *ending = supervise(&supervisor, child, supervision);
     return true;
 }
 

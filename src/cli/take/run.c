@@ -1,6 +1,6 @@
+#include "acquire/given.h"
 #include "cli/take/detach.h"
-#include "cli/take/job.h"
-#include "host/launcher.h"
+#include "cli/take/run_launch.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -39,9 +39,11 @@ static bool acquire_for_job(const Arguments *arguments, Machine *machine, Reques
                             Grant *grant, Error *error)
 {
     Launcher launcher;
-    if (!launcher_read(&launcher, error))
+    if (!launcher_read(&launcher, error) ||
+        (launcher.name && !given_settle(machine, &launcher, error)))
         return false;
-    if (launcher.name) /* a rank that waited would hang the others at their first barrier */
+    bool is_rank = launcher.name && !launcher.alone;
+    if (is_rank) /* a rank that waited would hang the others at their first barrier */
         request->wait = 0;
     Observer observer = wait_observer(arguments);
     Acquirer acquirer;
@@ -51,7 +53,7 @@ static bool acquire_for_job(const Arguments *arguments, Machine *machine, Reques
                                        : acquire_finish(&acquirer, grant, error));
     acquire_end(&acquirer);
     live_line_clear();
-    if (!granted && launcher.name && error->kind == ERROR_BUSY)
+    if (!granted && is_rank && error->kind == ERROR_BUSY)
         error_set(
             error, ERROR_BUSY,
             "under %s 'run' never waits, and 'gpuset rank' is what gives ranks their GPUs; %s",
@@ -59,38 +61,13 @@ static bool acquire_for_job(const Arguments *arguments, Machine *machine, Reques
     return granted;
 }
 
-static int launch(const Arguments *arguments, Machine *machine, Grant *grant,
-                  const Supervision *supervision)
-{
-    const char *folder = machine->config.state_dir;
-    char where[32];
-    snprintf(where, sizeof where, "job %d", (int)getpid());
-    announce_grant(arguments, machine->snapshot, grant, where);
-    driver_close(&machine->driver);
-    Variables variables;
-    variables_of_grant(&variables, grant);
-    if (!supervision->cleanup && !supervision->time_limit) {
-        int status = job_exec(arguments->words, &variables, &grant->held);
-        folder_withdraw(folder, &grant->held);
-        return status;
-    }
-    Ending ending;
-    Error error;
-    bool ran =
-        job_supervise(arguments->words, &variables, &grant->held, supervision, &ending, &error);
-    /* What the job left running keeps the lease, as it does without a supervisor. */
-    if (!ran || supervision->cleanup || ending.timed_out)
-        folder_withdraw(folder, &grant->held);
-    return ran ? job_conclude(arguments, supervision, &ending) : command_fail(arguments, &error);
-}
-
 static int run(const Arguments *arguments, Machine *machine)
 {
     Request request;
-    Supervision supervision;
+    Launch launch;
     Error error;
     if (!request_from_arguments(arguments, &request, &error) ||
-        !supervision_from_arguments(arguments, &supervision, &error) ||
+        !launch_prepare(&launch, arguments, &request, &error) ||
         !arguments_exclude(arguments, "detach", "dry-run", &error) ||
         !arguments_require(arguments, "log", "detach", &error))
         return command_fail(arguments, &error);
@@ -102,10 +79,8 @@ static int run(const Arguments *arguments, Machine *machine)
     Grant grant;
     if (!acquire_for_job(arguments, machine, &request, &grant, &error))
         return command_fail(arguments, &error);
-    if (!request.dry_run)
-        return launch(arguments, machine, &grant, &supervision);
-    print_dry_run(arguments, machine->snapshot, &grant);
-    return EXIT_SUCCESS;
+    return request.dry_run ? launch_dry_run(&launch, machine, &grant)
+                           : launch_job(&launch, machine, &grant);
 }
 
 static const Option options[] = {
@@ -114,6 +89,10 @@ static const Option options[] = {
     {"grace", 0, "TIME", "between TERM and KILL for those two (default 10s)"},
     {"detach", 0, NULL, "print the lease's ID and the log's path, and return"},
     {"log", 0, "FILE", "the log of --detach (default gpuset-ID.log)"},
+    OPTION_BIND,
+    {"hide", 0, NULL, "make the other cards vanish for the job, from nvidia-smi too"},
+    {"mps", 0, NULL, "run the job's processes through an MPS daemon of its own"},
+    {"container", 0, NULL, "COMMAND is docker, podman, apptainer or enroot: pass the GPUs in"},
     {0},
 };
 
@@ -127,7 +106,8 @@ const Command command_run = {
     .examples = "gpuset run -- python train.py\n"
                 "gpuset run -n 2 --mem 20G --wait 1h -- ./solver\n"
                 "gpuset run --share --mem 4G -- python evaluate.py\n"
-                "gpuset run -g 1 --detach --time-limit 12h --cleanup -- pmemd.cuda -O",
+                "gpuset run -g 1 --detach --time-limit 12h --cleanup -- pmemd.cuda -O\n"
+                "gpuset run --container -- docker run --rm IMAGE python train.py",
     .options = options,
     .takes_request = true,
     .words = WORDS_COMMAND,

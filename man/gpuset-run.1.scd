@@ -1,0 +1,69 @@
+gpuset-run(1)
+
+# NAME
+
+gpuset-run - lease GPUs, then become the command
+
+# SYNOPSIS
+
+*gpuset run* [_REQUEST_] [_OPTIONS_] [\--] _COMMAND_...
+
+# DESCRIPTION
+
+Leases GPUs, waiting its turn if need be, and runs _COMMAND_ on them. The lease
+ends when the job does, however that ends. _REQUEST_, the job's variables and the
+exit status are described in *gpuset*(1).
+
+gpuset becomes the command, so its PID, signals and terminal are the job's own.
+It stays as the parent only for *--time-limit*, *--cleanup*, *--mps*, and
+*--container* with docker or podman.
+
+Under an MPI launcher it never waits, since that would hang the other ranks.
+Use *gpuset-rank*(1) there.
+
+# OPTIONS
+
+*--time-limit* _TIME_
+	End the job and all its processes after it has run this long, and exit 124.
+*--cleanup*
+	When the command ends, end all that it left behind.
+*--grace* _TIME_
+	Between TERM and KILL for those two. The default is 10s.
+*--detach*
+	Once the request is granted or queued, print the lease's ID and the log's
+	path, and return. The job outlives your login.
+*--log* _FILE_
+	The log of *--detach*. The default is gpuset-_ID_.log.
+*--bind*
+	Keep the job on those of its inherited CPUs that are near its GPUs, and
+	prefer their NUMA nodes for its memory. If there are none, say so and run
+	unbound.
+*--hide*
+	Make the other cards vanish for the job, from nvidia-smi too. It uses a
+	user and mount namespace, or else Landlock, and refuses if neither works.
+	The job keeps its UID, but setuid programs gain no privilege in it.
+*--mps*
+	Start an MPS daemon for the job's cards, check that it serves, and stop it
+	when the job ends. It implies *--cleanup* and *--ids uuid*, and needs
+	nvidia-cuda-mps-control on PATH.
+*--container*
+	_COMMAND_ is docker run, podman run, enroot start, or apptainer or
+	singularity with run, exec, shell or test. The leased cards are passed in by
+	UUID, and the lease lasts as long as the container. Options that detach it,
+	restart it or choose GPUs again are refused, as are *--hide* and *--mps*.
+	With *--dry-run* the last line is the command that would run.
+
+# EXAMPLES
+
+```
+gpuset run -- python train.py
+gpuset run -g 1 --detach --time-limit 12h --cleanup -- pmemd.cuda -O
+gpuset run --hide -- ./takes-every-card
+gpuset run --mps -- mpirun -n 8 gpuset rank -- cp2k.popt in.inp
+gpuset run -n 2 --container -- docker run --rm IMAGE python train.py
+```
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-rank*(1), *gpuset-batch*(1), *gpuset-queue*(1),
+*nvidia-cuda-mps-control*(1)

@@ -1,0 +1,238 @@
+#include "acquire/given.h"
+#include "acquire/recall.h"
+#include "cli/take/job.h"
+#include "launch/bind.h"
+#include "launch/rank_lease.h"
+#include "model/gpu_name.h"
+#include "plan/names.h"
+#include "plan/ranks.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    Launcher launcher;
+    Request request;
+    RankMap map;
+    const char *list; /* of --map */
+    Visibility visibility;
+    Grant whole;     /* the GPUs of this node's ranks */
+    bool keeps_mask; /* they are this rank's alone */
+} Rank;
+
+static int find_word(const char *word, const char *const words[3])
+{
+    for (int i = 0; i < 3; i++)
+        if (!word || same(word, words[i]))
+            return i;
+    return UNKNOWN;
+}
+
+static bool parse_mapping(const Arguments *arguments, Rank *self, Error *error)
+{
+    const char *map = argument(arguments, "map"), *visible = argument(arguments, "visible"),
+               *per_rank = argument(arguments, "per-rank");
+    int kind = find_word(map, (const char *[]){"block", "cyclic", "closest"});
+    int visibility = find_word(visible, (const char *[]){"own", "first", "all"});
+    self->map = (RankMap){.kind = kind == UNKNOWN ? MAP_LIST : (MapKind)kind, .per_rank = 1};
+    self->list = kind == UNKNOWN ? map : NULL;
+    if (!gpu_names_check("--map", self->list, error))
+        return fail(error, ERROR_USAGE,
+                    "--map: '%.80s' is not a map; write block, cyclic, closest, or each rank's "
+                    "GPU, like 0,0,2,3",
+                    map);
+    if (visibility == UNKNOWN)
+        return fail(error, ERROR_USAGE,
+                    "--visible: '%.80s' is not a choice; write own, first or all", visible);
+    self->visibility = (Visibility)visibility;
+    return !per_rank ||
+           parse_count("--per-rank", per_rank, 1, MAX_GPUS, &self->map.per_rank, error);
+}
+
+static bool prepare(const Arguments *arguments, Rank *self, Error *error)
+{
+    if (!request_from_arguments(arguments, &self->request, error) ||
+        !parse_mapping(arguments, self, error) || !launcher_read(&self->launcher, error))
+        return false;
+    if (!argument(arguments, "wait"))
+        self->request.wait = 0;
+    self->request.one_each = self->visibility == VISIBLE_OWN && self->map.per_rank == 1;
+    self->map.rank_count = self->launcher.size;
+    return self->launcher.name ||
+           fail(error, ERROR_USAGE,
+                "no launcher that gpuset knows started this; write 'mpirun -n 4 gpuset rank -- "
+                "COMMAND', or use 'gpuset run' for one process");
+}
+
+/* Turns the GPUs of --map into positions among the job's. */
+static bool place_list(Rank *self, const Snapshot *snapshot, const GpuList *view, Error *error)
+{
+    RankMap *map = &self->map;
+    bool read = !self->list || rank_list_read(self->list, snapshot, view, map, error);
+    if (!read && error->kind == ERROR_USAGE)
+        return false;
+    for (int i = 0; read && i < map->list_length; i++) {
+        int position = list_find(&self->whole.gpus, map->list[i]);
+        map->list[i] = (uint8_t)position;
+        read = position != UNKNOWN;
+    }
+    return read || fail(error, ERROR_IMPOSSIBLE,
+                        "--map %.200s goes beyond this job's GPU%s %s; name those, or count them "
+                        "from cuda:0",
+                        self->list, plural(self->whole.gpus.count), self->whole.labels);
+}
+
+static bool was_split(const Rank *self, const Given *given)
+{
+    const Launcher *launcher = &self->launcher;
+    int each = self->map.per_rank;
+    if (launcher->splits_gpus)
+        return true;
+    /* It sees just its share, of a lease with enough for all or of a grant that it cannot count. */
+    return given->view.count == each &&
+           (launcher->size == UNKNOWN ||
+            (given->leased > each && given->leased >= each * launcher->size));
+}
+
+static bool use_given(Machine *machine, Rank *self, Error *error)
+{
+    Given given;
+    if (!given_recall(machine, &self->request, &given) &&
+        !given_find(machine, &self->request, &given, error))
+        return false;
+    driver_close(&machine->driver);
+    self->whole = given.grant;
+    self->keeps_mask = was_split(self, &given) && machine->surroundings.mask && !self->list &&
+                       given.grant.gpus.count == given.view.count;
+    return place_list(self, machine->snapshot, &given.view, error);
+}
+
+/* With no GPUs named, those of --map are the request. */
+static void request_listed(Rank *self, char *buffer, size_t size)
+{
+    Text devices = text_over(buffer, size);
+    GpuName name;
+    Error ignored;
+    for (const char *rest = self->list; rest && gpu_name_next("", &rest, &name, &ignored);)
+        if (!text_has_word(buffer, name.text))
+            text_add(&devices, "%s%s", devices.length ? "," : "", name.text);
+    self->request.devices = buffer;
+}
+
+static bool take_own(const Arguments *arguments, Machine *machine, Rank *self, Error *error)
+{
+    static char devices[GPU_LIST_SIZE];
+    if (self->list && !self->request.devices && !self->request.count &&
+        !names_need_cuda(self->list))
+        request_listed(self, devices, sizeof devices);
+    char buffer[GPU_LIST_SIZE];
+    Text options = TEXT(buffer);
+    for (const Option *option = request_options; option->name; option++)
+        if (argument(arguments, option->name) && !same(option->name, "quiet"))
+            text_add(&options, "%s=%s ", option->name, argument(arguments, option->name));
+    RankRequest asked = {&self->launcher, self->request, wait_observer(arguments), buffer,
+                         self->map.per_rank};
+    bool granted = rank_lease(machine, &asked, &self->whole, error);
+    live_line_clear();
+    return granted && place_list(self, machine->snapshot, &self->whole.gpus, error);
+}
+
+static bool check_map(const Machine *machine, Rank *self, Error *error)
+{
+    const GpuList *gpus = &self->whole.gpus;
+    RankMap *map = &self->map;
+    map->gpu_count = gpus->count;
+    if (map->per_rank > gpus->count)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "--per-rank %d: this rank can have only GPU%s %s; ask for more", map->per_rank,
+                    plural(gpus->count), self->whole.labels);
+    if (self->keeps_mask) {
+        *map = (RankMap){.per_rank = gpus->count, .gpu_count = gpus->count, .rank_count = UNKNOWN};
+        return true;
+    }
+    if (map->kind == MAP_CLOSEST)
+        map->near = gpus_near_caller(machine->snapshot, gpus);
+    GpuSet crowded = ranks_crowd(map, self->launcher.rank), refusing = 0;
+    FOR_EACH_GPU (position, crowded)
+        if (machine->snapshot->gpus[gpus->at[position]].mode == MODE_EXCLUSIVE_PROCESS)
+            refusing |= gpu_bit(gpus->at[position]);
+    return !refusing || ranks_may_crowd(&machine->surroundings) ||
+           fail_crowded(machine->snapshot, refusing, error);
+}
+
+static int launch(const Arguments *arguments, const Machine *machine, Rank *self)
+{
+    GpuList own = rank_own(&self->map, self->launcher.rank);
+    GpuList visible = rank_visible(&self->map, &own, self->visibility);
+    Grant owned, seen;
+    grant_select(&owned, &self->whole, &own);
+    grant_select(&seen, &self->whole, &visible);
+    char device[16];
+    snprintf(device, sizeof device, "%d", list_find(&visible, own.at[0]));
+    Variables variables;
+    variables_of_grant(&variables, &seen);
+    variables_set(&variables, "GPUSET_DEVICE", device);
+    if (self->keeps_mask) {
+        variables_set(&variables, "CUDA_VISIBLE_DEVICES", machine->surroundings.mask);
+        variables_set(&variables, "CUDA_DEVICE_ORDER", machine->surroundings.order);
+    }
+    if (!seen.id[0])
+        variables_set(&variables, "GPUSET_LEASE", NULL);
+    if (!argument(arguments, "quiet"))
+        say("local rank %d %s GPU%s %s as device %s%s", self->launcher.rank,
+            self->request.dry_run ? "would have" : "has", plural(own.count), owned.labels, device,
+            own.count > 1 ? " and on" : "");
+    if (self->request.dry_run) {
+        job_print_variables(&variables);
+        return EXIT_SUCCESS;
+    }
+    job_bind(arguments, machine->snapshot, &owned.gpus);
+    return job_exec(arguments->words, &variables, &self->whole.held);
+}
+
+static int run(const Arguments *arguments, Machine *machine)
+{
+    Rank self = {0};
+    Error error;
+    if (!prepare(arguments, &self, &error))
+        return command_fail(arguments, &error);
+    char description[JOB_COMMAND_SIZE];
+    int status = job_check(arguments, description);
+    if (status)
+        return status;
+    self.request.command = description;
+    if (!given_settle(machine, &self.launcher, &error))
+        return command_fail(arguments, &error);
+    bool is_given = machine->surroundings.scheduler || given_lease(machine);
+    if (!(is_given ? use_given(machine, &self, &error)
+                   : take_own(arguments, machine, &self, &error)) ||
+        !check_map(machine, &self, &error))
+        return command_fail(arguments, &error);
+    return launch(arguments, machine, &self);
+}
+
+static const Option options[] = {
+    {"map", 0, "MAP", "block (the default), cyclic, closest, or each rank's GPU: 0,0,2,3"},
+    {"per-rank", 0, "K", "K GPUs for each rank"},
+    {"visible", 0, "WHICH", "own (the default); first: all, its own first; all: one list for all"},
+    OPTION_BIND,
+    {0},
+};
+
+const Command command_rank = {
+    .name = "rank",
+    .summary = "give each MPI rank its GPU",
+    .usage = "[REQUEST] [OPTIONS] [--] COMMAND...",
+    .description =
+        "Goes between mpirun, srun or torchrun and the program. Inside a lease or a\n"
+        "scheduler's job it maps the ranks onto those GPUs. Otherwise the ranks on each\n"
+        "node share one lease: by default the free GPUs, up to one a rank. It waits only\n"
+        "with --wait. Exits as 'gpuset run' does.",
+    .examples = "mpirun -n 4 gpuset rank -- pmemd.cuda.MPI -O\n"
+                "mpirun -n 16 gpuset rank -g 1 -- cp2k.popt in.inp\n"
+                "gpuset run -n 2 --mps -- mpirun -n 16 gpuset rank --bind -- ./solver",
+    .options = options,
+    .takes_request = true,
+    .words = WORDS_COMMAND,
+    .launches = true,
+    .run = run,
+};

@@ -1,0 +1,125 @@
+#include "cli/take/run_launch.h"
+#include "acquire/recall.h"
+#include "launch/hide.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool has(const Launch *launch, const char *option)
+{
+    return argument(launch->arguments, option) != NULL;
+}
+
+bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request, Error *error)
+{
+    *launch = (Launch){.arguments = arguments};
+    if (!supervision_from_arguments(arguments, &launch->supervision, error) ||
+        !arguments_exclude(arguments, "container", "hide", error) ||
+        !arguments_exclude(arguments, "container", "mps", error) ||
+        (has(launch, "container") &&
+         !container_line_read(&launch->container.line, arguments->words, error)))
+        return false;
+    if (!has(launch, "mps"))
+        return true;
+    if (request->ids == IDS_INDEX)
+        return fail(error, ERROR_USAGE,
+                    "--ids index: under --mps a number could mean another GPU; leave it out");
+    request->ids = IDS_UUID;
+    launch->supervision.cleanup = true; /* leftover clients would keep the daemon from stopping */
+    return mps_check(error);
+}
+
+/* The record's mask is the job's, for `rank` to know again. */
+static bool hide(const Machine *machine, Grant *grant, Error *error)
+{
+    char lines[GPU_LIST_SIZE + 8];
+    grant_renumber(grant);
+    snprintf(lines, sizeof lines, "mask=%s\n", grant->mask);
+    return (mask_is_by_uuid(grant->mask) ||
+            folder_amend(machine->config.state_dir, grant->held.fd, lines, error)) &&
+           hide_others(machine->snapshot, list_to_set(&grant->gpus), error);
+}
+
+static bool is_watched(const Launch *launch)
+{
+    return has(launch, "container") && container_needs_watching(&launch->container);
+}
+
+static bool set_scene(Launch *launch, const Machine *machine, Grant *grant, Variables *variables,
+                      Error *error)
+{
+    bool bound = job_bind(launch->arguments, machine->snapshot, &grant->gpus);
+    if ((has(launch, "mps") && !mps_start(&launch->mps, grant, &machine->driver.deadline, error)) ||
+        (has(launch, "hide") && !hide(machine, grant, error)))
+        return false;
+    variables_of_grant(variables, grant);
+    return (!has(launch, "container") ||
+            container_prepare(&launch->container, grant, bound, variables, error)) &&
+           (!is_watched(launch) || container_watch(&launch->container, grant, error));
+}
+
+/* Returns whether anything of the job may still be running, and so keeps the lease. */
+static bool clear_scene(Launch *launch, const Ending *ending)
+{
+    bool ended = launch->supervision.cleanup || ending->timed_out;
+    mps_stop(&launch->mps);
+    if (!is_watched(launch))
+        return !ended;
+    bool runs_on =
+        container_finish(&launch->container, ended ? launch->supervision.grace : UNKNOWN);
+    if (runs_on)
+        say("the container runs on and keeps its GPUs; '%s ps --filter %s' shows it",
+            launch->arguments->words[0], launch->container.label);
+    return runs_on;
+}
+
+int launch_job(Launch *launch, Machine *machine, Grant *grant)
+{
+    const Arguments *arguments = launch->arguments;
+    const Supervision *supervision = &launch->supervision;
+    const char *folder = machine->config.state_dir;
+    char where[32];
+    snprintf(where, sizeof where, "job %d", (int)getpid());
+    driver_close(&machine->driver);
+    Variables variables;
+    Ending ending;
+    Error error;
+    bool ran = set_scene(launch, machine, grant, &variables, &error);
+    if (ran)
+        announce_grant(arguments, machine->snapshot, grant, where);
+    char *const *words = launch->container.words ? launch->container.words : arguments->words;
+    bool is_guarded = has(launch, "mps") || is_watched(launch);
+    if (ran && !is_guarded && !supervision->cleanup && !supervision->time_limit) {
+        int status = job_exec(words, &variables, &grant->held);
+        container_close(&launch->container);
+        folder_withdraw(folder, &grant->held);
+        return status;
+    }
+    ran = ran && job_supervise(&(Job){words, &variables, &grant->held, is_guarded}, supervision,
+                               &ending, &error);
+    if (!ran)
+        mps_stop(&launch->mps);
+    if (!ran || !clear_scene(launch, &ending))
+        folder_withdraw(folder, &grant->held);
+    container_close(&launch->container);
+    return ran ? job_conclude(arguments, supervision, &ending) : command_fail(arguments, &error);
+}
+
+int launch_dry_run(Launch *launch, const Machine *machine, Grant *grant)
+{
+    if (has(launch, "hide"))
+        grant_renumber(grant);
+    Variables variables;
+    Error error;
+    variables_of_grant(&variables, grant);
+    bool ready = !has(launch, "container") ||
+                 container_prepare(&launch->container, grant, false, &variables, &error);
+    if (ready) {
+        announce_grant(launch->arguments, machine->snapshot, grant, "the job");
+        job_print_variables(&variables);
+    }
+    if (ready && launch->container.words)
+        job_print_command((const char *const *)launch->container.words);
+    container_close(&launch->container);
+    return ready ? EXIT_SUCCESS : command_fail(launch->arguments, &error);
+}

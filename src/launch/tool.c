@@ -1,0 +1,115 @@
+#include "launch/tool.h"
+#include "model/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STREAMS = 3 };
+
+static int spawn(const Tool *tool, FILE *const *streams, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd < STREAMS; fd++)
+        posix_spawn_file_actions_adddup2(&actions, fileno(streams[fd]), fd);
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+    int cause = posix_spawnp(pid, tool->words[0], &actions, &attributes, (char *const *)tool->words,
+                             environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return cause;
+}
+
+/* False if it had to be killed. */
+static bool await_exit(pid_t pid, int64_t timeout, int *status)
+{
+    for (int64_t began = clock_now();
+         waitpid(pid, status, timeout == FOREVER ? 0 : WNOHANG) == 0;) {
+        int64_t waited = clock_now() - began;
+        if (waited > timeout) {
+            kill(pid, SIGKILL);
+            waitpid(pid, status, 0);
+            return false;
+        }
+        clock_sleep(MILLISECOND + waited / 20);
+    }
+    return true;
+}
+
+static char *contents(FILE *file, Error *error)
+{
+    off_t size = lseek(fileno(file), 0, SEEK_END);
+    char *text = size < 0 ? NULL : calloc((size_t)size + 1, 1);
+    if (text && pread(fileno(file), text, (size_t)size, 0) >= 0)
+        return text;
+    free(text);
+    error_set(error, ERROR_SYSTEM, "out of memory");
+    return NULL;
+}
+
+static void complain(const Tool *tool, FILE *const *streams, Error *error)
+{
+    bool silent = lseek(fileno(streams[STDERR_FILENO]), 0, SEEK_END) <= 0;
+    char *said = contents(streams[silent ? STDOUT_FILENO : STDERR_FILENO], error);
+    if (!said)
+        return;
+    for (char *end; (end = strchr(said, '\n'));)
+        *end = end[1] ? ' ' : '\0';
+    error_set(error, ERROR_SYSTEM, "%s failed%s%.600s", tool->words[0], *said ? ": " : "", said);
+    free(said);
+}
+
+static char *run_on(const Tool *tool, FILE *const *streams, Error *error)
+{
+    pid_t pid;
+    int status = -1, cause = spawn(tool, streams, &pid);
+    if (cause)
+        error_set(error, ERROR_SYSTEM, "cannot run %s: %s", tool->words[0], strerror(cause));
+    else if (!await_exit(pid, tool->timeout, &status))
+        error_set(error, ERROR_SYSTEM, "%s did not answer in time", tool->words[0]);
+    else if (status != 0)
+        complain(tool, streams, error);
+    else
+        return contents(streams[STDOUT_FILENO], error);
+    return NULL;
+}
+
+char *tool_run(const Tool *tool, Error *error)
+{
+    /* Files, since a daemon that the tool starts would keep pipes open. */
+    FILE *streams[STREAMS] = {tmpfile(), tmpfile(), tmpfile()};
+    bool ready = true;
+    for (int fd = 0; fd < STREAMS; fd++)
+        ready = ready && streams[fd] && fcntl(fileno(streams[fd]), F_SETFD, FD_CLOEXEC) == 0;
+    if (ready && tool->input)
+        ready = pwrite(fileno(streams[STDIN_FILENO]), tool->input, strlen(tool->input), 0) >= 0;
+    if (!ready)
+        error_set(error, ERROR_SYSTEM, "cannot write in /tmp: %s", strerror(errno));
+    struct sigaction inherited; /* while SIGCHLD is ignored, there are no exit statuses */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited);
+    char *output = ready ? run_on(tool, streams, error) : NULL;
+    sigaction(SIGCHLD, &inherited, NULL);
+    for (int fd = 0; fd < STREAMS; fd++)
+        if (streams[fd])
+            fclose(streams[fd]);
+    return output;
+}
+
+bool tool_succeeds(const Tool *tool, Error *error)
+{
+    char *output = tool_run(tool, error);
+    bool succeeded = output != NULL;
+    free(output);
+    return succeeded;
+}

@@ -1,0 +1,17 @@
+/* Running another program to hear what it says: sbatch, docker, MPS's control. */
+#pragma once
+
+#include "model/error.h"
+
+typedef struct {
+    const char *const *words;
+    const char *input; /* or NULL */
+    int64_t timeout;
+} Tool;
+
+/* Its standard output, which the caller frees; or NULL, with its complaint, if it did not exit 0.
+ * The terminal's signals do not reach it. */
+char *tool_run(const Tool *tool, Error *error);
+
+/* For a tool whose output is of no interest. */
+bool tool_succeeds(const Tool *tool, Error *error);

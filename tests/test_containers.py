@@ -1,0 +1,146 @@
+"""run --container. No container starts here, so the tests stop at what the runtime is given."""
+import json
+import os
+import shlex
+import shutil
+
+import pytest
+
+from docker_engine import Engine
+
+
+@pytest.fixture
+def engine(lab):
+    client = shutil.which("docker")
+    if not client:
+        pytest.skip("needs docker's client")
+    engine = Engine(lab.folder / "engine.sock")
+    engine.docker = (client, "-H", f"unix://{engine.server_address}")
+    # So that no command can reach a real daemon, even one that lost the option above.
+    lab.env["DOCKER_HOST"] = f"unix://{lab.folder}/nobody.sock"
+    yield engine
+    engine.close()
+
+
+def start(lab, engine, *request):
+    job = lab.start("--container", *request, command=(*engine.docker, "run", "image", "app", "-d"))
+    lab.until(lambda: engine.started.is_set() or job.poll() is not None)
+    assert engine.started.is_set(), job.stderr.read()
+    return job
+
+
+def test_docker_is_asked_for_exactly_the_leased_cards(lab, engine):
+    uuids = [lab.gpu(3)["uuid"], lab.gpu(1)["uuid"]]
+    job = start(lab, engine, "-g", "3,1", "--bind")
+    (request,) = engine.created["HostConfig"]["DeviceRequests"]
+    assert (request["DeviceIDs"], request["Capabilities"]) == (uuids, [["gpu"]])
+    assert {"CUDA_VISIBLE_DEVICES=1,0", "CUDA_DEVICE_ORDER=PCI_BUS_ID", "GPUSET_GPUS=3,1",
+            f"NVIDIA_VISIBLE_DEVICES={','.join(uuids)}"} <= set(engine.created["Env"])
+    assert engine.created["Cmd"] == ["app", "-d"]
+    assert f"Cpus_allowed_list:\t{engine.created['HostConfig']['CpusetCpus']}\n" in \
+        lab.call("cat", f"/proc/{job.pid}/status").stdout
+    assert lab.states() == ["free", "leased", "free", "leased"]
+    engine.status = 7
+    engine.ended.set()
+    assert job.finish() == 7 and lab.states() == ["free"] * 4
+
+
+@pytest.mark.parametrize("victim", ["gpuset", "the client"])
+def test_the_lease_lasts_as_long_as_the_container(lab, engine, victim):
+    job = start(lab, engine, "-g", "1")
+    if victim == "gpuset":
+        job.crash()
+    else:
+        os.kill(int(lab.call("pgrep", "-P", job.pid, "-x", "docker").stdout), 9)
+        job.says("runs on")
+        job.wait()
+    lab.until(lambda: engine.actions.count("wait") == 2)
+    waiter = lab.enqueue("-g", "1")
+    engine.ended.set()
+    assert waiter.line() == "1"
+
+
+def test_a_time_limit_stops_the_container_and_not_just_its_client(lab, engine):
+    engine.started.set()  # however slowly the client starts
+    job = lab.start("--container", "--time-limit", "0.3s", "--grace", "0.1s",
+                    command=(*engine.docker, "run", "image"))
+    assert job.wait() == 124 and "stop" in engine.actions and lab.states() == ["free"] * 4
+
+
+@pytest.mark.root
+@pytest.mark.needs("podman")
+def test_podman_resolves_exactly_the_leased_cards(lab):
+    gpus = lab.gpus()
+    for name in ("run/cdi", "rootfs"):
+        (lab.folder / name).mkdir(parents=True)
+    (lab.folder / "run/cdi/nvidia.json").write_text(json.dumps({
+        "cdiVersion": "0.5.0", "kind": "nvidia.com/gpu",
+        "devices": [{"name": gpu["uuid"], "containerEdits": {"deviceNodes": [
+            {"path": f"/dev/nvidia{gpu['minor']}", "hostPath": "/dev/null"}]}} for gpu in gpus]}))
+    # An OCI runtime that starts nothing, and keeps what it was given.
+    (lab.folder / "crun").write_text(f"""#!/bin/sh
+        for word; do [ ! -f "$word/config.json" ] || cp "$word/config.json" {lab.folder}; done
+        [ "$1" = --version ]""")
+    (lab.folder / "crun").chmod(0o755)
+    podman = f"podman --root={lab.folder}/root --runroot /run/storage --tmpdir /run/podman " \
+        f"--network-config-dir {lab.folder}/net --storage-driver vfs --events-backend none " \
+        f"--cgroup-manager cgroupfs --runtime {lab.folder}/crun"
+    done = lab.call("unshare", "-mn", "sh", "-ec", f"""
+        mount --bind run /run; mount -t tmpfs shm /dev/shm; mount -t tmpfs lib /var/lib
+        gpuset run -g 3,1 --container -- {podman} run --network=none --cgroups=disabled \\
+            --rootfs {lab.folder}/rootfs /app""", status=None)
+    assert (lab.folder / "config.json").exists(), done.stderr
+    given = json.loads((lab.folder / "config.json").read_text())
+    assert {device["path"] for device in given["linux"]["devices"]} == \
+        {f"/dev/nvidia{gpus[index]['minor']}" for index in (1, 3)}
+    assert "CUDA_VISIBLE_DEVICES=1,0" in given["process"]["env"]
+    assert lab.states() == ["free"] * 4
+
+
+def given_to(lab, line):
+    """The arguments and the variables that a stand-in for the runtime gets."""
+    runtime, *words = shlex.split(line)
+    (lab.folder / runtime).write_text('#!/bin/sh\necho "$@"; env\n')
+    (lab.folder / runtime).chmod(0o755)
+    arguments, *env = lab.gpuset("run", "-g", "3,1", "--container", f"./{runtime}",
+                                 *words).stdout.splitlines()
+    return arguments, env, f"{lab.gpu(3)['uuid']},{lab.gpu(1)['uuid']}"
+
+
+@pytest.mark.parametrize("runtime", ["apptainer", "singularity"])
+def test_apptainer_gets_a_mask_that_outlasts_cleanenv(lab, runtime):
+    arguments, env, uuids = given_to(lab, f"{runtime} -q exec -e -B /a image.sif app --gpus 1")
+    assert arguments == "-q exec --nv -e -B /a image.sif app --gpus 1"
+    assert {f"{runtime.upper()}ENV_CUDA_VISIBLE_DEVICES={uuids}",
+            f"NVIDIA_VISIBLE_DEVICES={uuids}"} <= set(env)
+
+
+def test_enroot_gets_the_cards_and_the_right_to_compute(lab):
+    arguments, _, uuids = given_to(lab, "enroot start --rw box app")
+    assert arguments.startswith("start --env ") and arguments.endswith(" --rw box app")
+    for setting in (f"NVIDIA_VISIBLE_DEVICES={uuids}", f"CUDA_VISIBLE_DEVICES={uuids}",
+                    "NVIDIA_DRIVER_CAPABILITIES=compute,utility"):
+        assert f" --env {setting} " in arguments
+
+
+def test_a_dry_run_prints_a_command_that_a_shell_reads_back(lab):
+    words = ["img", "it's $HOME", ""]
+    done = lab.gpuset("run", "--dry-run", "-g", "2", "--container", "docker", "run", *words)
+    command = shlex.split(done.stdout.splitlines()[-1])
+    assert command[2] == f'--gpus="device={lab.gpu(2)["uuid"]}"' and command[-3:] == words
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("docker run -itd img", "outlive"), ("podman run --name a --detach img", "outlive"),
+    ("docker run --restart=always img", "come back"), ("docker run --privileged img", "every GPU"),
+    ("docker container run --rm --gpus all img", "second time"),
+    ("docker run -eNVIDIA_VISIBLE_DEVICES=all img", "second time"),
+    ("podman run --device nvidia.com/gpu=0 img", "second time"),
+    ("docker run --device=/dev/nvidia0 img", "second time"),
+    ("apptainer exec --env CUDA_VISIBLE_DEVICES=0 img", "second time"),
+    ("enroot start -e NVIDIA_VISIBLE_DEVICES=all box", "second time"),
+    ("docker exec box run", "write run"), ("docker compose run app", "write run"),
+    ("apptainer instance start img a", "one of"), ("sudo docker run img", "not a runtime"),
+    ("--hide docker run img", "do not go together")])
+def test_what_would_break_the_lease_or_choose_again_is_refused(lab, line, cause):
+    assert cause in lab.refusal("run", "--dry-run", "--container", *line.split())
