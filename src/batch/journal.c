@@ -22,7 +22,7 @@ static int open_in(const char *folder, const char *name, int flags)
     return open(path, flags | O_NOCTTY | O_CLOEXEC, 0666);
 }
 
-static bool fail_writing(const char *folder, Error *error)
+bool journal_fail_writing(const char *folder, Error *error)
 {
     return fail(error, ERROR_SYSTEM,
                 "cannot write in %s: %s; make room there, or give another folder with --logs",
@@ -45,7 +45,7 @@ int journal_lock(const char *folder, Error *error)
     make_folders(folder);
     int lock = open_in(folder, ".lock", O_RDWR | O_CREAT);
     if (lock < 0) {
-        fail_writing(folder, error);
+        journal_fail_writing(folder, error);
     } else if (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
         error_set(error, ERROR_BUSY,
                   "another batch is running in %s; wait for it, or give another folder with --logs",
@@ -67,7 +67,7 @@ bool journal_open(Journal *journal, const char *folder, Error *error)
 {
     *journal = (Journal){.folder = folder,
                          .fd = open_in(folder, JOURNAL_NAME, O_RDWR | O_CREAT | O_APPEND)};
-    return journal->fd >= 0 || fail_writing(folder, error);
+    return journal->fd >= 0 || journal_fail_writing(folder, error);
 }
 
 static double seconds_now(void)
@@ -80,10 +80,11 @@ static double seconds_now(void)
 static bool append(const Journal *journal, const char *kind, const Attempt *attempt, json_t *more,
                    Error *error)
 {
-    json_t *event =
-        json_pack("{si,ss,si,ss,si,ss,ss,sf}", "schema", SCHEMA, "event", kind, "line",
-                  attempt->line, "key", attempt->key, "attempt", attempt->number, "gpus",
-                  attempt->gpus, "log", attempt->log, "start", attempt->started);
+    json_t *event = json_pack("{si,ss,si,ss,si,ss,ss,sf,ss*,ss*}", "schema", SCHEMA, "event", kind,
+                              "line", attempt->line, "key", attempt->key, "attempt",
+                              attempt->number, "gpus", attempt->gpus, "log", attempt->log, "start",
+                              attempt->started, "host", attempt->host[0] ? attempt->host : NULL,
+                              "slurm_job", attempt->slurm_job[0] ? attempt->slurm_job : NULL);
     char line[LONGEST_EVENT];
     size_t length = 0;
     if (event && json_object_update(event, more) == 0)
@@ -93,13 +94,18 @@ static bool append(const Journal *journal, const char *kind, const Attempt *atte
     json_decref(more);
     if (length == 0 || length > sizeof line - 2)
         return fail_no_memory(error);
+    if (journal->networked)
+        flock(journal->fd, LOCK_EX);
     /* A line that a crash or a full disk tore must not take this one with it. */
     char last = '\n';
     off_t size = lseek(journal->fd, 0, SEEK_END);
     bool torn = size > 0 && pread(journal->fd, &last, 1, size - 1) == 1 && last != '\n';
     line[0] = line[length + 1] = '\n';
-    return write_all(journal->fd, line + !torn, length + 1 + torn) ||
-           fail_writing(journal->folder, error);
+    bool written = write_all(journal->fd, line + !torn, length + 1 + torn) ||
+                   journal_fail_writing(journal->folder, error);
+    if (journal->networked)
+        flock(journal->fd, LOCK_UN);
+    return written;
 }
 
 bool journal_start(const Journal *journal, const Attempt *attempt, const char *command,
@@ -130,6 +136,17 @@ bool journal_end(const Journal *journal, const Attempt *attempt, const Ending *e
                   error);
 }
 
+static void read_details(json_t *event, Attempt *attempt)
+{
+    const char *gpus = "", *host = "", *slurm_job = "";
+    json_unpack(event, "{s?i,s?F,s?s,s?s,s?s}", "attempt", &attempt->number, "start",
+                &attempt->started, "gpus", &gpus, "host", &host, "slurm_job", &slurm_job);
+    COPY(attempt->gpus, gpus);
+    COPY(attempt->host, host);
+    COPY(attempt->slurm_job, slurm_job);
+    attempt->interrupted = json_is_true(json_object_get(event, "interrupted"));
+}
+
 bool journal_parse(const char *line, size_t length, Attempt *attempt, int *status)
 {
     json_t *event = json_loadb(line, length, 0, NULL);
@@ -146,6 +163,7 @@ bool journal_parse(const char *line, size_t length, Attempt *attempt, int *statu
         COPY(attempt->key, key);
         COPY(attempt->log, log);
         attempt->pid_start = pid_start;
+        read_details(event, attempt);
     }
     json_decref(event);
     return known;
@@ -181,6 +199,12 @@ void log_name(char name[LOG_NAME_SIZE], int32_t line, int32_t number)
     snprintf(name, LOG_NAME_SIZE, number > 1 ? "%d.%d.log" : "%d.log", line, number);
 }
 
+int32_t log_number(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    return (int32_t)larger(dot ? strtol(dot + 1, NULL, 10) : 1, 1);
+}
+
 int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *error)
 {
     *attempt = (Attempt){.line = job->line, .number = ++job->attempts, .started = seconds_now()};
@@ -191,7 +215,7 @@ int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *er
         log = open_in(folder, attempt->log, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
     } while (log < 0 && errno == EEXIST);
     if (log < 0)
-        fail_writing(folder, error);
+        journal_fail_writing(folder, error);
     else
         flock(log, LOCK_EX | LOCK_NB); /* where the file system has no locks, the PID must do */
     return log;

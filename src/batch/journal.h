@@ -17,16 +17,22 @@ typedef struct {
     double started;          /* seconds since 1970 */
     pid_t pid;               /* of the process that will record its end */
     int64_t pid_start;
+    char host[64], slurm_job[32]; /* empty unless Slurm runs it */
+    bool interrupted;             /* only as read from an end */
 } Attempt;
 
 typedef struct {
     const char *folder;
     int fd;
     int64_t read_to;
+    bool networked; /* other hosts append too, and NFS makes that safe only under a lock */
 } Journal;
 
 /* Makes the folder, and keeps any other batch out of it. Returns the lock's descriptor, or -1. */
 int journal_lock(const char *folder, Error *error);
+
+/* Says why, from errno, and returns false. */
+bool journal_fail_writing(const char *folder, Error *error);
 
 bool journal_exists(const char *folder);
 bool journal_open(Journal *journal, const char *folder, Error *error);
@@ -54,3 +60,4 @@ int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *er
 bool attempt_is_running(const Attempt *attempt, const char *folder);
 
 void log_name(char name[LOG_NAME_SIZE], int32_t line, int32_t number);
+int32_t log_number(const char *name);

@@ -127,8 +127,9 @@ static void end_descendants(const Supervisor *supervisor, pid_t job, int64_t gra
     int64_t kill_at = clock_now() + grace;
     while (left > 0 && clock_now() < kill_at + KILL_ALLOWANCE) {
         siginfo_t info;
-        /* A second Ctrl-C means now. */
-        if (await_signal(supervisor, clock_now() + RECOUNT, &info) && info.si_signo == SIGINT)
+        int signal = await_signal(supervisor, clock_now() + RECOUNT, &info) ? info.si_signo : 0;
+        ending->late_term |= signal == SIGTERM;
+        if (signal == SIGINT) /* a second Ctrl-C means now */
             kill_at = smaller(kill_at, clock_now());
         reap(&job, ending);
         left = signal_descendants(supervisor, clock_now() >= kill_at ? SIGKILL : 0);

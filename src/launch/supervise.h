@@ -27,8 +27,9 @@ typedef struct {
 typedef struct {
     int wait_status;
     bool timed_out, interrupted;
-    int leftovers; /* other processes that had to be ended */
-    int survivors; /* those that not even KILL ended */
+    bool late_term; /* a TERM came while the leftovers were being ended */
+    int leftovers;  /* other processes that had to be ended */
+    int survivors;  /* those that not even KILL ended */
 } Ending;
 
 /* Before the job is started: takes over this process's signals, and adopts the job's orphans. */

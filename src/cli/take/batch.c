@@ -1,5 +1,7 @@
-#include "batch/dispatch.h"
+#include "batch/array_folder.h"
+#include "batch/task.h"
 #include "cli/take/batch_report.h"
+#include "cli/take/batch_slurm.h"
 #include "cli/take/detach.h"
 #include "cli/take/job.h"
 #include "launch/exec.h"
@@ -31,7 +33,13 @@ static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch
                     int *retries, char *logs, Error *error)
 {
     const char *shell = argument(arguments, "shell"), *named = argument(arguments, "logs");
-    if (arguments->word_count != 1)
+    bool slurm = argument(arguments, "slurm");
+    if (arguments->word_count > 1 && arguments->words[1][0] == '-' && arguments->words[1][1] &&
+        !slurm)
+        return fail(error, ERROR_USAGE,
+                    "options after -- are for sbatch; add --slurm, or leave them out");
+    if (arguments->word_count == 0 ||
+        (arguments->word_count > 1 && (!slurm || arguments->words[1][0] != '-')))
         return fail(error, ERROR_USAGE,
                     "give one file with a command on each line, or - for standard input");
     const char *path = arguments->words[0], *slash = strrchr(path, '/');
@@ -45,6 +53,7 @@ static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch
     if (!*logs)
         return fail(error, ERROR_USAGE, "--logs: the name is empty; give a folder");
     if (!request_from_arguments(arguments, &plan->request, error) ||
+        (slurm && !batch_slurm_check(arguments, &plan->request, error)) ||
         !supervision_from_arguments(arguments, &plan->setup.supervision, error) ||
         !parse_counts(arguments, plan, retries, error) ||
         !arguments_exclude(arguments, "detach", "dry-run", error) ||
@@ -59,12 +68,23 @@ static bool check_request(Machine *machine, const Request *request, Grant *grant
 {
     Request trial = *request;
     trial.dry_run = true;
-    grant->gpus.count = 0;
     return acquire(machine, &trial, NULL, grant, error) || error->kind == ERROR_BUSY;
 }
 
-static int show_dry_run(const Arguments *arguments, const Machine *machine, const Grant *grant,
-                        Error *error)
+static void announce_submission(const Arguments *arguments, const Dispatch *plan)
+{
+    const char *logs;
+    Submission submission = batch_slurm_translate(arguments, plan, &logs);
+    char buffer[MESSAGE_SIZE];
+    Text options = TEXT(buffer);
+    text_add_words(&options, (char *const *)submission.options);
+    if (!argument(arguments, "quiet"))
+        say("the lines would go to sbatch as an array, with %s", buffer);
+    free(submission.options);
+}
+
+static int show_dry_run(const Arguments *arguments, const Machine *machine, const Dispatch *plan,
+                        const Grant *grant, Error *error)
 {
     JobFile file;
     bool read = job_file_read(&file, arguments->words[0], error);
@@ -78,6 +98,8 @@ static int show_dry_run(const Arguments *arguments, const Machine *machine, cons
     job_file_close(&file);
     if (read && grant->gpus.count)
         announce_grant(arguments, machine->snapshot, grant, "the first line");
+    if (read && argument(arguments, "slurm"))
+        announce_submission(arguments, plan);
     return read ? EXIT_SUCCESS : command_fail(arguments, error);
 }
 
@@ -95,11 +117,22 @@ static bool leave_terminal(const char *logs, Error *error)
     return true;
 }
 
+static bool run_on_slurm(const Arguments *arguments, Dispatch *plan, Batch *batch, Error *error)
+{
+    ArrayPlan arrays = {.observer = plan->observer};
+    arrays.submission = batch_slurm_translate(arguments, plan, &arrays.logs);
+    bool whole = arrays_run(&arrays, batch, error);
+    plan->signal = arrays.signal;
+    free(arrays.submission.options);
+    return whole;
+}
+
 static int run_lines(const Arguments *arguments, Machine *machine, Dispatch *plan, Batch *batch)
 {
     Error error;
     plan->observer = batch_report_begin(batch, argument(arguments, "quiet"));
-    bool whole = dispatch(plan, batch, machine, &error);
+    bool whole = argument(arguments, "slurm") ? run_on_slurm(arguments, plan, batch, &error)
+                                              : dispatch(plan, batch, machine, &error);
     if (!whole)
         say("%s", error.message);
     FOR_EACH_GPU (gpu, plan->distrusted)
@@ -113,19 +146,25 @@ static int run(const Arguments *arguments, Machine *machine)
 {
     Dispatch plan;
     Batch batch = {0};
-    Grant grant;
+    Grant grant = {0};
     char logs[PATH_MAX];
     Error error;
     int status;
-    bool detach = argument(arguments, "detach");
+    bool detach = argument(arguments, "detach"), slurm = argument(arguments, "slurm");
     if (!prepare(arguments, machine, &plan, &batch.retries, logs, &error))
         return command_fail(arguments, &error);
+    if (argument(arguments, "slurm-task"))
+        return task_run(arguments->words[0], &plan.setup, &plan.request, machine, &status, &error)
+                   ? status
+                   : command_fail(arguments, &error);
     if (detach && !detach_fork(EXIT_FAILURE, &status))
         return status;
-    if (!check_request(machine, &plan.request, &grant, &error))
+    if (!slurm && !check_request(machine, &plan.request, &grant, &error))
         return command_fail(arguments, &error);
     if (plan.request.dry_run)
-        return show_dry_run(arguments, machine, &grant, &error);
+        return show_dry_run(arguments, machine, &plan, &grant, &error);
+    if (!slurm && !array_folder_is_idle(logs, &error))
+        return command_fail(arguments, &error);
     bool ready =
         batch_open(&batch, arguments->words[0], logs, argument(arguments, "resume"), &error) &&
         (!detach || leave_terminal(logs, &error));
@@ -148,19 +187,22 @@ static const Option options[] = {
     {"grace", 0, "TIME", "between TERM and KILL (default 10s)"},
     {"shell", 0, "PROGRAM", "runs each line, with -c (default /bin/sh)"},
     {"detach", 0, NULL, "print the batch's PID and its log's path, and return"},
+    {"slurm", 0, NULL, "run the lines as a Slurm job array; sbatch's options go after --"},
+    {"slurm-task", 0, NULL, NULL},
     {0},
 };
 
 const Command command_batch = {
     .name = "batch",
     .summary = "run a file of commands, spread over the GPUs",
-    .usage = "[REQUEST] [OPTIONS] FILE",
+    .usage = "[REQUEST] [OPTIONS] FILE [-- SBATCH-OPTIONS]",
     .description =
         "Runs each line of FILE (- is standard input) as a shell command, on GPUs of its\n"
         "own, taking turns with everybody else. Exits 0 only if every line passed.",
     .examples = "gpuset batch sweep.txt\n"
                 "gpuset batch --share --mem 20G --detach sweep.txt\n"
-                "gpuset batch --resume sweep.txt",
+                "gpuset batch --resume sweep.txt\n"
+                "gpuset batch --slurm -n 2 sweep.txt -- --partition=gpu --cpus-per-task=8",
     .options = options,
     .takes_request = true,
     .words = WORDS_ANYWHERE,

@@ -59,10 +59,10 @@ static void show_progress(const Batch *batch)
 static void show_failure(const Batch *batch, const BatchJob *job, const Attempt *attempt)
 {
     if (!report.quiet)
-        say("line %d failed with status %d%s%s%s; see %s/%s", job->line, job->status,
-            attempt->gpus[0] ? " on GPU " : "", attempt->gpus,
-            job->state == JOB_PENDING ? ", and will be tried again" : "", batch->journal.folder,
-            attempt->log);
+        say("line %d failed with status %d%s%s%s%s%s; see %s/%s", job->line, job->status,
+            attempt->gpus[0] ? " on GPU " : "", attempt->gpus, attempt->host[0] ? " at " : "",
+            attempt->host, job->state == JOB_PENDING ? ", and will be tried again" : "",
+            batch->journal.folder, attempt->log);
 }
 
 /* While its own lines run, a batch is always waiting for the next card, and that is no news. */

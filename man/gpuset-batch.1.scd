@@ -1,0 +1,80 @@
+gpuset-batch(1)
+
+# NAME
+
+gpuset-batch - run a file of commands, spread over the GPUs
+
+# SYNOPSIS
+
+*gpuset batch* [_REQUEST_] [_OPTIONS_] _FILE_++
+*gpuset batch --slurm* [_REQUEST_] [_OPTIONS_] _FILE_ [\-- _SBATCH-OPTIONS_]
+
+# DESCRIPTION
+
+Runs each line of _FILE_ as a shell command, on GPUs of its own, taking turns with
+everybody else. _REQUEST_, described in *gpuset*(1), is for each line. A _FILE_ of -
+is standard input.
+
+Blank lines and those that begin with # are passed over, and a backslash at the
+end joins the next line. A line has no standard input, gets its number in
+*GPUSET_LINE*, and writes to _LINE_.log. What it leaves running is ended.
+
+Ctrl-C, TERM or HUP ends the running lines, and a second one cuts their grace
+short. If the batch itself is killed, they run on and their results are kept.
+
+# OPTIONS
+
+*--logs* _DIR_
+	For the logs and journal.jsonl. The default is _FILE_.logs, in the current
+	folder.
+*--resume*
+	Run only the lines that have not passed, and wait for those that still run
+	from before. A line is known by its text, so the file may be edited.
+*--retries* _N_
+	Try a line that fails up to _N_ more times. Each attempt has its own log.
+*-j*, *--jobs* _N_
+	At most _N_ lines at once, up to 500.
+*--per-gpu* _N_
+	Share each GPU among up to _N_ lines.
+*--time-limit* _TIME_
+	End a line after it has run this long. Its status is then 124.
+*--grace* _TIME_
+	Between TERM and KILL. The default is 10s.
+*--shell* _PROGRAM_
+	Runs each line, with -c. The default is /bin/sh.
+*--detach*
+	Print the batch's PID and its log's path, and return.
+*--slurm*
+	Run the lines as Slurm job arrays; see below.
+
+# SLURM
+
+The logs, the journal, the summary, *--resume* and the exit status are the same.
+The nodes must see the folder of the logs and the gpuset program at the same
+paths as the login node does.
+
+*-n* and *--model* become --gres=gpu:_MODEL_:_N_, *--note* becomes --comment, and
+*-j* the array's limit. *--time-limit* also sets --time, a few minutes longer.
+_SBATCH-OPTIONS_ are passed on, and override these. The rest of _REQUEST_ is
+refused, but for *--ids*, *-q* and *--dry-run*.
+
+A file that is too long for one array goes in as several. Ctrl-C cancels them,
+and a second Ctrl-C stops waiting for that. If the batch is killed they run on,
+and *--slurm --resume* waits for them.
+
+# EXIT STATUS
+
+0 if every line passed; 1 if not, or if the batch could not go on; 2 for bad usage.
+
+# EXAMPLES
+
+```
+gpuset batch sweep.txt
+gpuset batch --share --mem 20G --detach sweep.txt
+gpuset batch --resume --retries 2 sweep.txt
+gpuset batch --slurm -n 2 sweep.txt -- --partition=gpu --cpus-per-task=8
+```
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-run*(1), *gpuset-queue*(1), *sbatch*(1)

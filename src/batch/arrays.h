@@ -1,0 +1,19 @@
+/* Runs a batch on a cluster: submits its lines as Slurm arrays, and follows them in the journal. */
+#pragma once
+
+#include "acquire/acquirer.h"
+#include "batch/batch.h"
+#include "batch/slurm.h"
+
+#define SLURM_LOG "slurm.log"
+
+typedef struct {
+    Submission submission;
+    const char *logs; /* absolute, for the nodes */
+    Observer observer;
+    int signal; /* that stopped it, or 0 */
+} ArrayPlan;
+
+/* Returns once Slurm has none of its lines left, or at a second signal. False if an error stopped
+ * it early. */
+bool arrays_run(ArrayPlan *plan, Batch *batch, Error *error);

@@ -1,0 +1,124 @@
+#include "batch/task.h"
+#include "acquire/given.h"
+#include "launch/variables.h"
+#include "model/files.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STATUS_NO_GPU = 125 };
+
+bool task_list_add(FILE *list, const BatchJob *job, const char *command)
+{
+    return fprintf(list, "%" PRIu64 " %" PRIu32 " %" PRId32 " %" PRId32 " %s\n", job->hash,
+                   job->occurrence, job->line, job->attempts, command) > 0;
+}
+
+/* Returns the command, in `*entry`, which the caller frees; or NULL. */
+static const char *find_entry(const char *path, int64_t index, BatchJob *job, char **entry)
+{
+    FILE *list = fopen(path, "re");
+    if (!list)
+        return NULL;
+    size_t room = 0;
+    while (index >= 0 && getline(entry, &room, list) > 0)
+        index--;
+    fclose(list);
+    if (index >= 0 || !*entry || !ends_with(*entry, "\n"))
+        return NULL;
+    char *at = *entry;
+    at[strlen(at) - 1] = '\0';
+    *job = (BatchJob){.hash = strtoull(at, &at, 10)};
+    job->occurrence = (uint32_t)strtoul(at, &at, 10);
+    job->line = (int32_t)strtol(at, &at, 10);
+    job->attempts = (int32_t)strtol(at, &at, 10);
+    return *at == ' ' ? at + 1 : NULL;
+}
+
+static const char *slurm_says(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static void name_runner(Attempt *attempt)
+{
+    COPY(attempt->host, slurm_says("SLURMD_NODENAME"));
+    snprintf(attempt->slurm_job, sizeof attempt->slurm_job, "%s_%s",
+             slurm_says("SLURM_ARRAY_JOB_ID"), slurm_says("SLURM_ARRAY_TASK_ID"));
+}
+
+static bool enter_grant(Machine *machine, const Request *request, Attempt *attempt, Error *error)
+{
+    Given given;
+    bool found = given_find(machine, request, &given, error);
+    driver_close(&machine->driver);
+    if (!found)
+        return false;
+    char line[16];
+    snprintf(line, sizeof line, "%d", attempt->line);
+    COPY(attempt->gpus, given.grant.labels);
+    Variables variables;
+    variables_of_grant(&variables, &given.grant);
+    variables_set(&variables, "GPUSET_LINE", line);
+    variables_set(&variables, "GPUSET_LEASE", NULL); /* the submitter's, if anybody's */
+    return variables_apply(&variables, error);
+}
+
+/* Slurm signals every process of a job in turn, so the line may have ended of it before we hear. */
+static bool is_being_ended(void)
+{
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    return sigtimedwait(&term, NULL, &(struct timespec){.tv_nsec = 100 * MILLISECOND}) > 0;
+}
+
+static bool run_entry(const Journal *journal, BatchJob *job, const char *command,
+                      const WorkerSetup *setup, const Request *request, Machine *machine,
+                      Ending *ending, Error *error)
+{
+    Attempt attempt;
+    int log = attempt_begin(&attempt, setup->logs, job, error);
+    if (log < 0)
+        return false;
+    name_runner(&attempt);
+    bool granted = enter_grant(machine, request, &attempt, error);
+    if (!granted)
+        dprintf(log, "gpuset: %s\n", error->message);
+    Supervisor supervisor;
+    supervisor_begin(&supervisor);
+    bool recorded = journal_start(journal, &attempt, command, error);
+    *ending = recorded && granted ? run_line(&supervisor, setup, command, environ, log)
+                                  : (Ending){.wait_status = W_EXITCODE(STATUS_NO_GPU, 0)};
+    ending->interrupted = ending->interrupted || ending->late_term || is_being_ended();
+    recorded = recorded && journal_end(journal, &attempt, ending, error);
+    close(log);
+    return recorded;
+}
+
+bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Machine *machine,
+              int *status, Error *error)
+{
+    int64_t index;
+    if (!parse_number(slurm_says("SLURM_ARRAY_TASK_ID"), 0, MOST_JOB_LINES, &index))
+        return fail(error, ERROR_USAGE, "--slurm-task is for Slurm to run; write --slurm");
+    BatchJob job;
+    char *entry = NULL;
+    const char *command = find_entry(list, index, &job, &entry);
+    if (!command)
+        error_set(error, ERROR_SYSTEM,
+                  "cannot read task %d of %s; give --logs a folder that all nodes share",
+                  (int)index, list);
+    Journal journal = {.fd = -1};
+    Ending ending = {0};
+    bool ran = command && journal_open(&journal, setup->logs, error);
+    journal.networked = true;
+    ran = ran && run_entry(&journal, &job, command, setup, request, machine, &ending, error);
+    *status = ending_status(&ending);
+    close_fd(&journal.fd);
+    free(entry);
+    return ran;
+}

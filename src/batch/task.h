@@ -1,0 +1,14 @@
+/* One task of a Slurm array: it runs one line on the GPUs that Slurm gave it, and records that in
+ * the batch's journal, whether or not the batch is still there to read it. */
+#pragma once
+
+#include "acquire/machine.h"
+#include "batch/worker.h"
+#include "model/request.h"
+
+/* An array's list has an entry for each task, in their order. */
+bool task_list_add(FILE *list, const BatchJob *job, const char *command);
+
+/* Runs the entry of SLURM_ARRAY_TASK_ID. False if it could not be run and recorded. */
+bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Machine *machine,
+              int *status, Error *error);
