@@ -54,7 +54,8 @@ def test_notes_and_commands_in_ls_and_queue(lab):
 
 def test_a_note_or_command_that_is_cut_stays_valid(lab):
     for card, padding in enumerate(("", "x", "xx")):
-        lab.hold("-g", card, "--note", padding + "\n" * 254, command=(*HOLD, padding + "漢\\" * 9000))
+        lab.hold("-g", card, "--note", padding + "\n" * 254,
+                 command=(*HOLD, padding + "漢\\" * 9000))
     assert len(lines_of(lab.gpuset("queue").stdout)) == 4
     assert [lease["gpus"] for lease in strict_json(lab, "queue")["leases"]] == [[0], [1], [2]]
 

@@ -1,4 +1,4 @@
-"""kill. A simulated machine lists only processes that its test made, so no other can be selected."""
+"""kill. A simulated machine lists only processes that its test made, so no other is selected."""
 import os
 import signal
 

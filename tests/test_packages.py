@@ -61,7 +61,8 @@ def outside(simulate):
 def check_try_out(output):
     job, shared, static = output.splitlines()[:3]
     assert job.endswith("RTX 2080 Ti")
-    assert shared == static and re.fullmatch(r"on GPU 1 \(GPU-.*\), which is CUDA's device 0", shared)
+    assert shared == static
+    assert re.fullmatch(r"on GPU 1 \(GPU-.*\), which is CUDA's device 0", shared)
 
 
 def check_contents(prefix, zsh_folder="site-functions"):
@@ -147,7 +148,8 @@ chroot . gpuset-sim desktop -- which_card""").stdout.splitlines()
     (["-u", "getrandom"], "needs a newer glibc: GLIBC_2.25")])
 def test_an_unportable_binary_is_caught(outside, flags, complaint):
     call = "getrandom" if "getrandom" in flags else "getpid"
-    outside.call("cc", "-shared", "-xc", "-", *flags, input=f"int {call}(); void f() {{ {call}(); }}")
+    outside.call("cc", "-shared", "-xc", "-", *flags,
+                 input=f"int {call}(); void f() {{ {call}(); }}")
     assert outside.call(CHECK_PORTABLE, "a.out", status=1).stderr == \
         f"check-portable: a.out {complaint}\n"
 

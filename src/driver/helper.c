@@ -4,9 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -17,6 +19,32 @@
 #define SLICE (100 * MILLISECOND)
 #define EXIT_ALLOWANCE (2 * SECOND)
 
+static bool is_driver_node(int fd, char *node)
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    node[larger(readlink(link, node, PATH_MAX - 1), 0)] = '\0';
+    return strstr(node, "/dev/nvidia") && !strstr(node, "/dev/nvidia-uvm");
+}
+
+static void close_unless_driver_node(int fd)
+{
+    char node[PATH_MAX];
+    if (!is_driver_node(fd, node))
+        close(fd);
+}
+
+/* Where libgpuset's caller has started NVML, it starts anew in a child, but on its old descriptors.
+ * With fresh ones in their place, all that the child allocates also ends with it. */
+static void reopen_driver_node(int fd)
+{
+    char node[PATH_MAX];
+    int fresh = is_driver_node(fd, node) ? open(node, O_RDWR) : -1;
+    if (fresh < 0 || dup2(fresh, fd) < 0)
+        close(fd);
+    close_fd(&fresh);
+}
+
 static _Noreturn void serve(int socket, void *shared, HelperTask task)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -26,7 +54,8 @@ static _Noreturn void serve(int socket, void *shared, HelperTask task)
     int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
-    close_others(socket);
+    for_each_descriptor(socket, close_unless_driver_node);
+    for_each_descriptor(socket, reopen_driver_node);
     for (char request; recv(socket, &request, 1, 0) == 1;) {
         Error error = {0};
         bool done = task(shared, &error);

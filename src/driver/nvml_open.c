@@ -9,10 +9,7 @@
 
 static bool load(Nvml *table, Error *error)
 {
-    /* A copy that libgpuset's caller has started cannot start again without its descriptors. */
-    void *library = dlopen(NVML_SONAME, RTLD_LAZY | RTLD_NOLOAD)
-                        ? dlmopen(LM_ID_NEWLM, NVML_SONAME, RTLD_LAZY)
-                        : dlopen(NVML_SONAME, RTLD_LAZY);
+    void *library = dlopen(NVML_SONAME, RTLD_LAZY);
     if (!library)
         return fail(error, ERROR_DRIVER,
                     "no NVIDIA driver was found (%s); install it, or in a container start it with "

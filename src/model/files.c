@@ -45,20 +45,30 @@ void close_fd(int *fd)
     errno = saved;
 }
 
-void close_others(int keep)
+void for_each_descriptor(int keep, void (*visit)(int fd))
 {
     DIR *folder = opendir("/proc/self/fd");
     if (!folder) {
         /* No /proc, or no descriptor to spare. */
         for (int fd = (int)smaller(sysconf(_SC_OPEN_MAX), 1 << 20); --fd > STDERR_FILENO;)
             if (fd != keep)
-                close(fd);
+                visit(fd);
         return;
     }
     for (struct dirent *entry; (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (fd > STDERR_FILENO && fd != keep && fd != dirfd(folder))
-            close(fd);
+            visit(fd);
     }
     closedir(folder);
+}
+
+static void just_close(int fd)
+{
+    close(fd);
+}
+
+void close_others(int keep)
+{
+    for_each_descriptor(keep, just_close);
 }

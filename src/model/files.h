@@ -16,5 +16,6 @@ bool write_all(int fd, const void *data, size_t size);
 /* Closes an open descriptor and marks it -1. Keeps errno. */
 void close_fd(int *fd);
 
-/* For a new helper process: closes every descriptor above stderr but `keep`. */
+/* For a new helper process: each takes every descriptor above stderr but `keep`. */
+void for_each_descriptor(int keep, void (*visit)(int fd));
 void close_others(int keep);

@@ -145,7 +145,7 @@ void pen_write(Pen *pen, int width, Colour colour, const char *format, ...)
     if (span < 0 || pen->row >= LINES)
         return;
     text_shorten(buffer, span);
-    attrset(pen->style | (pen->style & A_REVERSE ? 0 : COLOR_PAIR((int)colour)));
+    attrset((int)(pen->style | (pen->style & A_REVERSE ? 0 : COLOR_PAIR((int)colour))));
     mvaddstr(pen->row, pen->column + (width < 0 ? span - text_width(buffer) : 0), buffer);
     pen->column += span + 1;
 }

@@ -14,8 +14,8 @@ typedef struct {
 
 bool screen_open(Screen *screen, Error *error);
 
-/* If a signal ended the view, this ends the program by it. */
-void screen_close(Screen *screen, int signal);
+/* If the signal `ending` ended the view, this ends the program by it. */
+void screen_close(Screen *screen, int ending);
 
 /* Handles the signals that came. Returns the one that tells the program to end, or 0. */
 int screen_take_signals(const Screen *screen);
