@@ -51,7 +51,9 @@ def on_real_gpu(results: Results) -> None:
             print("There is no real GPU here; its rows are left out.")
             return
         print("Real:", bed.ask(env, "ls")["gpus"][0]["name"])
-        times = medians({"floor": ["nvml_floor"], "run": RUN, "ls": ["gpuset", "ls"]}, env, 100)
+        times = medians({"floor": ["nvml_floor"], "run": RUN, "ls": ["gpuset", "ls"],
+                         "child": ["nvml_floor", "--in-child"]}, env, 100)
+        ratio(results, "the floor in a child, with the MIG mode, real", times, "child", "floor")
         ratio(results, "run over the NVML floor, real", times, "run", "floor", most=1.1)
         ratio(results, "ls over the NVML floor, real", times, "ls", "floor", most=1.3)
         times = medians({"run": RUN, "nvisel": ["nvisel", "-n", "1"], "ls": ["gpuset", "ls"],
