@@ -209,6 +209,7 @@ def test_a_context_with_no_card_to_move_on_to(simulate, waits):
         assert "leased" not in machine.states()
 
 
+@pytest.mark.unsanitized  # unlike glibc's, gcc 12's ASan allocator deadlocks if threads fork
 @pytest.mark.parametrize("name, started", [("lab", False), ("lab", True), ("desktop", False)])
 def test_threads_never_hold_one_card_together(simulate, name, started):
     machine = simulate(name)
