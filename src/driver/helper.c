@@ -27,10 +27,14 @@ static bool is_driver_node(int fd, char *node)
     return strstr(node, "/dev/nvidia") && !strstr(node, "/dev/nvidia-uvm");
 }
 
+static bool kept_driver_node; /* set in the helper only */
+
 static void close_unless_driver_node(int fd)
 {
     char node[PATH_MAX];
-    if (!is_driver_node(fd, node))
+    if (is_driver_node(fd, node))
+        kept_driver_node = true;
+    else
         close(fd);
 }
 
@@ -55,7 +59,8 @@ static _Noreturn void serve(int socket, void *shared, HelperTask task)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
     for_each_descriptor(socket, close_unless_driver_node);
-    for_each_descriptor(socket, reopen_driver_node);
+    if (kept_driver_node)
+        for_each_descriptor(socket, reopen_driver_node);
     for (char request; recv(socket, &request, 1, 0) == 1;) {
         Error error = {0};
         bool done = task(shared, &error);
