@@ -41,10 +41,10 @@ def test_notes_and_commands_in_ls_and_queue(lab):
     lab.hold("-g", "1", "--note", RAW)
     lab.hold("-g", "2", command=(*HOLD, RAW))
     lab.enqueue("-g", "1", "--note", RAW, command=(*HOLD, RAW))
-    table = lines_of(lab.gpuset("ls").stdout)
-    assert len(table) == 5 and ON_SCREEN[:12] in table[2]
+    assert len(lines_of(lab.gpuset("ls").stdout)) == 5
+    assert ON_SCREEN[:20] in lines_of(lab.gpuset("ls", "-o", "who").stdout)[2]
     table = lines_of(lab.gpuset("queue").stdout)
-    assert len(table) == 6 and ON_SCREEN[:20] in table[1]
+    assert len(table) == 6 and ON_SCREEN[:8] in table[1]  # a long user name leaves little room
     assert [gpu["state"] for gpu in strict_json(lab, "ls")["gpus"]][1:3] == ["leased"] * 2
     queue = strict_json(lab, "queue")
     command = " ".join([*HOLD, IN_JSON])

@@ -100,7 +100,7 @@ def test_acquiring_first_sets_the_mask(simulate, name, label):
     assert lands_on(machine, call, 0) == label
     (lease,) = machine.gpu(label)["leases"]
     assert (lease["id"], lease["pid"]) == (call("getenv GPUSET_LEASE"), call.job.pid)
-    assert "mine" in machine.gpuset("ls").stdout
+    assert "mine" in machine.gpuset("ls", "-o", "who").stdout
 
 
 def test_a_mig_instance_can_be_had(simulate):
