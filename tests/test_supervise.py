@@ -82,6 +82,16 @@ def test_a_detached_job_waits_runs_and_logs_after_the_login_has_gone(single):
     single.until(lambda: Path(log).read_text().endswith(f"\n{lease}\n"))
 
 
+def test_a_detached_job_outlives_a_foreground_that_ends_as_it_leaves(single):
+    log = single.folder / "log"
+    os.mkfifo(log)  # holds the background back until it is read
+    foreground = single.spawn("gpuset", "run", "-q", "--detach", "--log", log, "echo", "ran")
+    single.until(Path(f"/proc/{foreground.pid}/task/{foreground.pid}/children").read_text)
+    foreground.kill()
+    foreground.wait()
+    assert log.read_text() == "ran\n"
+
+
 def test_a_refused_request_does_not_detach(single):
     single.hold()
     single.refusal("run", "--detach", "-g", "5", "true")

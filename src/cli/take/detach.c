@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ static int to_parent = -1;
 bool detach_fork(int failure_status, int *status)
 {
     int ends[2], wait_status;
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     *status = failure_status;
     if (child < 0) {
         say("cannot go into the background: %s; check 'ulimit -a'", strerror(errno));
@@ -58,6 +59,6 @@ void detach_leave(int log)
     dup2(log, STDERR_FILENO);
     close_fd(&null);
     close_fd(&log);
-    write_all(to_parent, "!", 1);
+    send(to_parent, "!", 1, MSG_NOSIGNAL); /* that hang-up may have ended the parent */
     close_fd(&to_parent);
 }
