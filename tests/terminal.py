@@ -15,14 +15,16 @@ class Terminal:
         self.socket = host.folder / f"tmux.{next(SERIALS)}"
         # In the foreground, so that the server ends with the host's other jobs.
         self.server = host.spawn("tmux", "-f", "/dev/null", "-S", self.socket, "-D", **self.options)
-        host.until(self.socket.exists, "tmux to start")
+        # Its socket exists before it listens.
+        host.until(lambda: self.tmux("show", "-s", status=None), "tmux to answer")
         self.tmux("set", "-g", "status", "off", ";", "set", "-s", "escape-time", 0, ";",
                   "new-session", "-d", "-x", width, "-y", height, "exec " + shlex.join(shell))
         self.shell = int(self.ask("pane_pid"))
         host.until(lambda: self.text().strip(), "a prompt")
 
-    def tmux(self, *words):
-        return self.host.call("tmux", "-u", "-N", "-S", self.socket, *words, **self.options).stdout
+    def tmux(self, *words, status=0):
+        return self.host.call("tmux", "-u", "-N", "-S", self.socket, *words, status=status,
+                              **self.options).stdout
 
     def ask(self, variable):
         """One of tmux's format variables, such as alternate_on."""
