@@ -2,9 +2,11 @@
 
 bool lease_encloses(const Lease *outer, const Lease *inner)
 {
-    /* Only its owner, or root, can divide a lease: `parents` is the inner owner's word. */
+    /* Only its owner, or root, can divide a lease: `parents` is the inner owner's word. It ends
+     * with the outer's, so asking for a longer one keeps a lease from hiding inside itself. */
     return inner->parents[0] && !outer->waiting && (inner->uid == outer->uid || inner->uid == 0) &&
-           text_has_word(inner->parents, outer->id);
+           text_has_word(inner->parents, outer->id) &&
+           strlen(inner->parents) > strlen(outer->parents);
 }
 
 bool lease_is(const Lease *a, const Lease *b)
