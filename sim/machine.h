@@ -10,7 +10,7 @@ enum { SIM_CARDS = 64, SIM_INSTANCES = 7, SIM_RESIDENTS = 4, WHOLE_CARD = -1 };
 
 typedef enum { KIND_COMPUTE, KIND_GRAPHICS, KIND_MPS_CLIENT } ContextKind;
 
-typedef enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY } CardFault;
+enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY };
 
 /* A process that gpuset-sim starts, or with a `pid` a phantom that the driver merely lists. */
 typedef struct {

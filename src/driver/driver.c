@@ -66,11 +66,6 @@ bool driver_collect(Driver *driver, Snapshot *snapshot, Error *error)
     return true;
 }
 
-bool driver_read(Driver *driver, GpuSet gpus, unsigned extras, Snapshot *snapshot, Error *error)
-{
-    return driver_ask(driver, gpus, extras, error) && driver_collect(driver, snapshot, error);
-}
-
 bool driver_is_warm(const Driver *driver)
 {
     return driver->helper.pid != 0;

@@ -16,10 +16,8 @@ typedef struct {
     Helper helper;
 } Driver;
 
-/* Reads `gpus` anew, with the READ_ extras. A cold driver reads all. Closes it on failure. */
-bool driver_read(Driver *driver, GpuSet gpus, unsigned extras, Snapshot *snapshot, Error *error);
-
-/* The halves of driver_read. In between, helper.socket turns readable when the answer is there. */
+/* Reads `gpus` anew, with the READ_ extras; a cold driver reads all. Between the two calls,
+ * helper.socket turns readable when the answer is there. A failure closes the driver. */
 bool driver_ask(Driver *driver, GpuSet gpus, unsigned extras, Error *error);
 bool driver_collect(Driver *driver, Snapshot *snapshot, Error *error);
 

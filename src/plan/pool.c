@@ -1,6 +1,7 @@
 #include "plan/pool.h"
 
-bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
+/* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
+static bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
 {
     const char *mask = surroundings->mask, *uuids = surroundings->lease_uuids;
     if (!mask || !uuids || !surroundings->lease_gpus || surroundings->scheduler)

@@ -16,9 +16,6 @@ typedef struct {
     MaskReading reading; /* of the inherited mask */
 } Pool;
 
-/* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
-bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot);
-
 /* The live lease that GPUSET_LEASE names, if `uid` may divide it; or NULL. */
 const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid);
 
