@@ -1,6 +1,7 @@
 """Notes, commands, names and paths stay text, whatever bytes they hold."""
 import json
 import os
+import pwd
 import shutil
 import unicodedata
 
@@ -41,10 +42,13 @@ def test_notes_and_commands_in_ls_and_queue(lab):
     lab.hold("-g", "1", "--note", RAW)
     lab.hold("-g", "2", command=(*HOLD, RAW))
     lab.enqueue("-g", "1", "--note", RAW, command=(*HOLD, RAW))
-    assert len(lines_of(lab.gpuset("ls").stdout)) == 5
+    # A name longer than root's leaves the note that much less room.
+    taken = max(len(pwd.getpwuid(os.getuid()).pw_name) - len("root"), 0)
+    table = lines_of(lab.gpuset("ls").stdout)
+    assert len(table) == 5 and ON_SCREEN[:max(12 - taken, 0)] in table[2]
     assert ON_SCREEN[:20] in lines_of(lab.gpuset("ls", "-o", "who").stdout)[2]
     table = lines_of(lab.gpuset("queue").stdout)
-    assert len(table) == 6 and ON_SCREEN[:8] in table[1]  # a long user name leaves little room
+    assert len(table) == 6 and ON_SCREEN[:max(20 - taken, 8)] in table[1]
     assert [gpu["state"] for gpu in strict_json(lab, "ls")["gpus"]][1:3] == ["leased"] * 2
     queue = strict_json(lab, "queue")
     command = " ".join([*HOLD, IN_JSON])
