@@ -1,7 +1,8 @@
 """A real terminal for tests: a shell in a tmux server of its own."""
 import itertools
 import shlex
-from pathlib import Path
+
+from occupants import children
 
 SERIALS = itertools.count()
 
@@ -55,4 +56,5 @@ class Terminal:
 
     def child(self):
         """The PID of the one command that the shell is running."""
-        return int(Path(f"/proc/{self.shell}/task/{self.shell}/children").read_text())
+        [command] = children(self.shell)
+        return command

@@ -2,11 +2,11 @@
 import json
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import WORK, is_alive
+from occupants import children
 
 MIB = 1 << 20
 
@@ -126,7 +126,7 @@ def test_a_slow_driver_gets_a_note_and_its_helper_dies_with_the_launcher(lab):
     lab.change("[machine]\ndelay = 1h")
     job = lab.start()
     job.says("slow")
-    helper = int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text())
+    [helper] = children(job.pid)
     job.send_signal(signal.SIGINT)
     assert job.wait() == -signal.SIGINT
     lab.until(lambda: not is_alive(helper))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, WORK, is_alive
+from occupants import children
 
 # Each says its PID: one in the job's group, one in a session of its own, one deaf, one stopped.
 ESCAPERS = """
@@ -86,7 +87,7 @@ def test_a_detached_job_outlives_a_foreground_that_ends_as_it_leaves(single):
     log = single.folder / "log"
     os.mkfifo(log)  # holds the background back until it is read
     foreground = single.spawn("gpuset", "run", "-q", "--detach", "--log", log, "echo", "ran")
-    single.until(Path(f"/proc/{foreground.pid}/task/{foreground.pid}/children").read_text)
+    single.until(lambda: children(foreground.pid))
     foreground.kill()
     foreground.wait()
     assert log.read_text() == "ran\n"
