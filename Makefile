@@ -32,7 +32,6 @@ test:
 
 # Needs an idle GPU, and pytest and PyTorch in python3.
 test-gpu: all
-	@$(BUILD_TARGET) nvml_floor
 	python3 -m pytest tests/gpu $(PYTEST_FLAGS)
 
 bench:

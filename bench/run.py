@@ -52,10 +52,13 @@ def on_real_gpu(results: Results) -> None:
             return
         print("Real:", bed.ask(env, "ls")["gpus"][0]["name"])
         times = medians({"floor": ["nvml_floor"], "run": RUN, "ls": ["gpuset", "ls"],
-                         "child": ["nvml_floor", "--in-child"]}, env, 100)
-        ratio(results, "the floor in a child, with the MIG mode, real", times, "child", "floor")
+                         "huge floor": ["nvml_floor", "--huge-pages"]}, env, 100)
         ratio(results, "run over the NVML floor, real", times, "run", "floor", most=1.1)
         ratio(results, "ls over the NVML floor, real", times, "ls", "floor", most=1.3)
+        ratio(results, "run over the floor, both with huge pages, real", times, "run", "huge floor")
+        with bed.no_huge_pages():
+            times = medians({"floor": ["nvml_floor"], "run": RUN}, env, 100)
+        ratio(results, "run over the floor, neither with them, real", times, "run", "floor")
         times = medians({"run": RUN, "nvisel": ["nvisel", "-n", "1"], "ls": ["gpuset", "ls"],
                          "gpustat": ["gpustat"]}, env, 20)
         ratio(results, "nvisel over run, real", times, "nvisel", "run", least=9)
