@@ -13,7 +13,8 @@ gpuset-toolkit - find the CUDA toolkits, and set your shell up for one
 
 Lists each folder that has bin/nvcc: those of CUDA_HOME, CUDA_PATH, CUDA_ROOT,
 CONDA_PREFIX and PATH; /usr/local/cuda\*, /opt/cuda\*, NVIDIA's HPC SDK and /usr;
-cuda\* in your home; and conda environments.
+cuda\* in your home; and conda environments. A folder that only wraps
+another's nvcc and links to its headers counts as that other.
 
 SUITS is *yes*; *partly*, if only some cards or some ways of building work; *no*,
 if it is too new for the driver or for every card; or unknown without a driver.

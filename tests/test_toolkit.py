@@ -27,6 +27,15 @@ def test_toolkits_are_found_in_the_usual_places_once_each(single):
         (str(homes[4]), "10.1", "folder", False)]
 
 
+def test_a_wrapper_with_links_into_a_toolkit_is_that_toolkit(single):
+    home = install_toolkit(single.root / "usr/local/cuda-13.0", "13.0", "header")
+    mirror = install_toolkit(single.root / "usr/local", "13.0", "header")
+    (mirror / "include/cuda.h").unlink()
+    (mirror / "include/cuda.h").symlink_to(home / "include/cuda.h")
+    env = {"PATH": f"{mirror}/bin:{single.env['PATH']}"}
+    assert [(kit["path"], kit["on_path"]) for kit in found(single, env=env)] == [(str(home), True)]
+
+
 @pytest.mark.parametrize("version, driver, capability, suits, reason", [
     ("12.4", 12040, 90, "yes", None), ("12.8", 12040, 90, "partly", "its PTX will not load"),
     ("13.0", 12040, 90, "no", "too new for the driver's CUDA 12.4"),

@@ -65,11 +65,30 @@ static bool has(const char *folder, const char *name, int mode)
     return access(path, mode) == 0;
 }
 
+/* A folder of a wrapper script and links, as /usr/local can be, stands for where they lead. */
+static void follow_mirror(char *home)
+{
+    char header[PATH_MAX + 32], real[PATH_MAX];
+    snprintf(header, sizeof header, "%s/include/cuda.h", home);
+    if (has(home, "conda-meta", F_OK) || has(home, "bin/nvcc.profile", F_OK) ||
+        !realpath(header, real))
+        return;
+    for (char *slash; (slash = strrchr(real, '/')) != real;) {
+        *slash = '\0';
+        if (has(real, "bin/nvcc", X_OK) && !strstr(real, "/targets/")) {
+            text_copy(home, PATH_MAX, real);
+            return;
+        }
+    }
+}
+
 static Toolkit *add(Toolkits *toolkits, const char *folder, const char *source)
 {
     char home[PATH_MAX];
-    if (!has(folder, "bin/nvcc", X_OK) || !realpath(folder, home) ||
-        strlen(home) >= FOLDER_SIZE - 64)
+    if (!has(folder, "bin/nvcc", X_OK) || !realpath(folder, home))
+        return NULL;
+    follow_mirror(home);
+    if (strlen(home) >= FOLDER_SIZE - 64)
         return NULL;
     for (size_t i = 0; i < toolkits->count; i++)
         if (same(toolkits->at[i].home, home))
