@@ -27,6 +27,9 @@ that cannot start earmarks the GPUs that it could use. A request that only an
 earmark holds back goes ahead after *patience*, unless its user's own GPUs and
 the free ones would satisfy that waiter. A stopped waiter is passed over.
 
+A GPU whose desktop leaves less than *--mem* is not earmarked, and a waiter that
+cannot do without it earmarks nothing.
+
 # OPTIONS
 
 *--json*

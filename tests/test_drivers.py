@@ -164,3 +164,12 @@ def test_gpustat_sees_the_simulators_cards_and_processes(simulate):
         {"Xorg": 310, "gnome-shell": 140, "firefox": 300}
     assert [(p["pid"], p["gpu_memory_usage"]) for p in theirs[1]["processes"]] == \
         [(job.pid, 518 + 2048)]
+
+
+@pytest.mark.parametrize("library", ["current", "legacy"])
+def test_memory_that_the_driver_keeps_is_never_waited_for(simulate, library):
+    machine = simulate(text=f"[machine]\nlibrary = {library}\n"
+                       "[gpu 0]\nmemory = 11G\nreserved = 400M")
+    assert "has 10.6 GiB for jobs" in machine.refusal("run", "--mem", "11G", "--wait", "1", "true")
+    machine.intrude(0, "--mem", "2G")
+    machine.refusal("run", "--mem", "10.5G", "--no-wait", "true", status=75)

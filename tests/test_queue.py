@@ -157,3 +157,18 @@ def test_a_waiter_that_is_frozen_out_of_sight_is_passed_over(single):
     holder.finish()
     waiter.says("going to root's request")
     assert waiter.line() == "0"
+
+
+def test_a_waiter_for_a_desktops_memory_keeps_no_card_idle(simulate):
+    desktop = simulate("desktop")
+    hopeless = desktop.enqueue("-n", "2", "--mem", "10.5G")
+    assert "0 is free with too little memory left by its desktop" in hopeless.reason
+    assert desktop.lands_on("-n", "2", "--no-wait") == "0,1"
+
+
+def test_a_waiter_earmarks_only_the_cards_with_room_for_it(simulate):
+    machine = simulate("lab", "[gpu 0]\ndisplay = yes\nresident = graphics Xorg 3G")
+    machine.hold("-g", "1")
+    machine.enqueue("-g", "0-2", "-n", "2", "--mem", "10G")
+    assert machine.lands_on("-g", "0", "--no-wait") == "0"
+    assert "kept for" in machine.refusal("run", "-g", "2", "--no-wait", "true", status=75)

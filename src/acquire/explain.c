@@ -115,7 +115,8 @@ static void add_clause(Text *text, const World *world, const Decision *decision,
     if (gpus_have(decision->open, gpu) || card->fault || card->holder || card->reservation)
         return;
     if (request->memory && card->room < request->memory && (request->share || !card->stranger))
-        text_add(text, " with too little memory left");
+        text_add(text, " with too little memory left%s",
+                 card->desktop && card->ceiling < request->memory ? " by its desktop" : "");
     else if (request->share && world->snapshot->gpus[gpu].mode == MODE_EXCLUSIVE_PROCESS)
         text_add(text, " in exclusive-process mode");
 }

@@ -42,8 +42,8 @@ static bool note_earmark(Acquirer *acquirer, Error *error)
     Card cards[MAX_GPUS];
     cards_assess(&world, self, cards);
     int count = world.snapshot->gpu_count;
-    GpuSet idle = self->gpus & cards_in_state(cards, count, STATE_FREE);
-    GpuSet unleased = self->gpus & ~cards_in_state(cards, count, STATE_LEASED);
+    GpuSet idle = acquirer->decision.earmarks & cards_in_state(cards, count, STATE_FREE);
+    GpuSet unleased = acquirer->decision.earmarks & ~cards_in_state(cards, count, STATE_LEASED);
     char buffer[96];
     Text lines = TEXT(buffer);
     if (idle && !self->idle_since) {

@@ -42,6 +42,7 @@ static bool is_unfit(const World *world, const Request *request, int at, Text *w
     const Gpu *gpu = &world->snapshot->gpus[at];
     const char *fault = gpu_fault(world, at);
     size_t before = why->length;
+    int64_t capacity = request->memory ? card_capacity(world, at) : UNKNOWN;
     if (fault) {
         text_add(why, "is %s", fault);
     } else if (request->model && !strcasestr(gpu->name, request->model)) {
@@ -51,11 +52,11 @@ static bool is_unfit(const World *world, const Request *request, int at, Text *w
     } else if (request->min_capability && gpu->capability < request->min_capability) {
         text_add(why, "has capability %d.%d, below --min-cc", gpu->capability / 10,
                  gpu->capability % 10);
-    } else if (request->memory && gpu_capacity(gpu) == UNKNOWN) {
+    } else if (request->memory && capacity == UNKNOWN) {
         text_add(why, "has no known memory size to hold against --mem");
-    } else if (request->memory && gpu_capacity(gpu) < request->memory) {
+    } else if (request->memory && capacity < request->memory) {
         text_add(why, "has ");
-        text_add_size(why, gpu_capacity(gpu));
+        text_add_size(why, capacity);
         text_add(why, " for jobs, less than --mem");
     }
     return why->length > before;

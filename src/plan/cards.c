@@ -20,6 +20,18 @@ const char *gpu_fault(const World *world, int gpu)
     return card->partitioned ? "split into MIG instances" : NULL;
 }
 
+int64_t card_capacity(const World *world, int at)
+{
+    const Snapshot *snapshot = world->snapshot;
+    const Gpu *gpu = &snapshot->gpus[at];
+    /* An old driver's own share shows only while nothing else is on the card. */
+    bool is_bare = gpu->used_includes_driver && gpu->lists_processes &&
+                   gpu->memory_used <= DRIVER_RESERVE + world->idle_memory;
+    for (int i = 0; is_bare && i < snapshot->process_count; i++)
+        is_bare = snapshot->processes[i].gpu != at;
+    return is_bare ? gpu->memory_free : gpu_capacity(gpu);
+}
+
 bool process_is_under(const GpuProcess *process, const Lease *lease)
 {
     return process->lease &&
@@ -110,6 +122,7 @@ static void add_processes(const World *world, int at, const Lease *viewer, Card 
     const Gpu *gpu = &snapshot->gpus[at];
     int64_t explained = gpu->used_includes_driver ? DRIVER_RESERVE : 0;
     bool accountable = gpu->memory_used != UNKNOWN && !(viewer && viewer->inside_shared);
+    bool has_work = false;
     for (int i = 0; i < snapshot->process_count; i++) {
         const GpuProcess *process = &snapshot->processes[i];
         if (process->gpu != at)
@@ -117,6 +130,9 @@ static void add_processes(const World *world, int at, const Lease *viewer, Card 
         accountable &= process->memory != UNKNOWN;
         explained += process->memory;
         card->desktop |= process->role == ROLE_DESKTOP;
+        if (process->role == ROLE_DESKTOP && process->memory != UNKNOWN && card->ceiling != UNKNOWN)
+            card->ceiling = larger(card->ceiling - process->memory, 0);
+        has_work |= process->role == ROLE_WORK;
         const Lease *lease = process->lease;
         bool leased = lease && gpus_have(lease->gpus, at) && !is_around(lease, viewer);
         if (process->role == ROLE_WORK && !leased && is_in_the_way(process, gpu, viewer) &&
@@ -124,6 +140,8 @@ static void add_processes(const World *world, int at, const Lease *viewer, Card 
             card->stranger = process;
     }
     card->unexplained = accountable && gpu->memory_used - explained > world->idle_memory;
+    if (accountable && !has_work && !card->unexplained)
+        card->ceiling = gpu->memory_free;
 }
 
 void cards_assess(const World *world, const Lease *viewer, Card *cards)
@@ -132,7 +150,8 @@ void cards_assess(const World *world, const Lease *viewer, Card *cards)
         const Gpu *gpu = &world->snapshot->gpus[at];
         cards[at] = (Card){.fault = gpu_fault(world, at),
                            .user = NO_USER,
-                           .room = world->assume_idle ? gpu_capacity(gpu) : gpu->memory_free};
+                           .room = world->assume_idle ? gpu_capacity(gpu) : gpu->memory_free,
+                           .ceiling = gpu_capacity(gpu)};
         if (!world->assume_idle)
             add_processes(world, at, viewer, &cards[at]);
     }

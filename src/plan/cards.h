@@ -19,7 +19,8 @@ typedef struct {
     int strangers;
     bool unexplained; /* memory is in use, and no process accounts for it */
     bool desktop;
-    int64_t room; /* free memory, less what sharers booked and have not used yet; or UNKNOWN */
+    int64_t room;    /* free memory, less what sharers booked and have not used yet; or UNKNOWN */
+    int64_t ceiling; /* the most room that it can have once its jobs have ended; or UNKNOWN */
 } Card;
 
 /* Fills one Card for each GPU. A `viewer` sees past its own record and the leases around it;
@@ -32,6 +33,9 @@ GpuSet cards_in_state(const Card *cards, int count, CardState state);
 
 /* Why no request can ever have this GPU, or NULL. */
 const char *gpu_fault(const World *world, int gpu);
+
+/* The memory that jobs can have in all, as far as it shows now; or UNKNOWN. */
+int64_t card_capacity(const World *world, int at);
 
 /* Puts a lease on a card. `used` is what its processes use there already. */
 void card_add_lease(Card *card, const Lease *lease, bool shared, int64_t used);

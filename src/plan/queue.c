@@ -15,6 +15,7 @@ typedef struct {
     Card now[MAX_GPUS], then[MAX_GPUS];
     const Lease *taker[MAX_GPUS];
     const Lease *earmarker;
+    GpuSet earmarked;
     int blocked;
 } Round;
 
@@ -85,7 +86,7 @@ static int64_t passing_time(const Round *round, const Lease *request)
 {
     const Lease *earmarker = round->earmarker;
     GpuSet enough = open_to(round->world, round->then, earmarker);
-    FOR_EACH_GPU (gpu, earmarker->gpus)
+    FOR_EACH_GPU (gpu, round->earmarked)
         if (round->then[gpu].user == request->uid && !round->then[gpu].fault)
             enough |= gpu_bit(gpu);
     int64_t since = request->share ? earmarker->sharable_since : earmarker->idle_since;
@@ -112,6 +113,17 @@ static void explain_refusal(const Round *round, const Entry *entry, GpuSet left,
     }
 }
 
+/* Keeping a card idle is in vain if it is a desktop or the driver, and no job, that fills it. */
+static GpuSet worth_keeping(const Card *cards, const Lease *request)
+{
+    GpuSet too_small = 0;
+    FOR_EACH_GPU (gpu, request->gpus)
+        if (cards[gpu].ceiling != UNKNOWN && cards[gpu].ceiling < request->memory)
+            too_small |= gpu_bit(gpu);
+    GpuSet rest = request->gpus & ~too_small;
+    return too_small && gpus_count(rest) < request->count ? 0 : rest;
+}
+
 static Decision take_turn(Round *round, const Entry *entry)
 {
     const Lease *request = entry->waiter;
@@ -126,11 +138,11 @@ static Decision take_turn(Round *round, const Entry *entry)
     if (round->earmarker && left) {
         decision.passes_at = passing_time(round, request);
         if (world->now < decision.passes_at)
-            allowed &= ~round->earmarker->gpus | reserved_for(world, request);
+            allowed &= ~round->earmarked | reserved_for(world, request);
     }
     /* Even once patience has run out, earmarked cards are the last resort. */
     if (round->earmarker)
-        decision.gpus = choose(world, round->then, entry, allowed & ~round->earmarker->gpus, 0);
+        decision.gpus = choose(world, round->then, entry, allowed & ~round->earmarked, 0);
     if (!decision.gpus || (allowed & reserved_for(world, request)))
         decision.gpus = choose(world, round->then, entry, allowed, 0);
     if (decision.gpus) {
@@ -142,9 +154,10 @@ static Decision take_turn(Round *round, const Entry *entry)
     }
     explain_refusal(round, entry, left, &decision);
     round->blocked++;
-    decision.earmarks = !round->earmarker && decision.verdict != VERDICT_LIMIT;
-    if (decision.earmarks)
-        round->earmarker = request;
+    if (!round->earmarker && decision.verdict != VERDICT_LIMIT) {
+        round->earmarked = decision.earmarks = worth_keeping(round->now, request);
+        round->earmarker = round->earmarked ? request : NULL;
+    }
     return decision;
 }
 

@@ -15,12 +15,12 @@ typedef enum {
 typedef struct {
     const Lease *waiter;
     Verdict verdict;
-    GpuSet gpus;   /* for VERDICT_START */
-    GpuSet open;   /* what it could have if nobody else were waiting */
-    int place;     /* 1 for the first that cannot start */
-    int own_ahead; /* its user's waiters that are ahead of it for the same GPUs */
-    bool alone;    /* nobody at all is ahead of it */
-    bool earmarks;
+    GpuSet gpus;     /* for VERDICT_START */
+    GpuSet open;     /* what it could have if nobody else were waiting */
+    int place;       /* 1 for the first that cannot start */
+    int own_ahead;   /* its user's waiters that are ahead of it for the same GPUs */
+    bool alone;      /* nobody at all is ahead of it */
+    GpuSet earmarks; /* what it keeps from those behind it */
     const Lease *blocker;
     int64_t passes_at; /* when patience lets it pass an earmark, or FOREVER */
 } Decision;
