@@ -14,6 +14,9 @@ One line for each GPU or MIG instance. GPU is nvidia-smi's number, and CUDA is
 what a program started from this shell would call it. "-" is unknown or, under
 CUDA, hidden by your mask. The states are those of *gpuset*(1).
 
+WHO names the holder of the lease, after anybody who is on the card without
+one. "(+2)" counts further processes that have no lease.
+
 Long text is cut to fit the terminal. Colours appear only on a terminal.
 
 # OPTIONS

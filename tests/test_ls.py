@@ -131,6 +131,15 @@ def test_orphans_are_named_to_their_owner_and_to_others(lab):
     lab.until(lambda: lab.states()[2] == "free")
 
 
+@pytest.mark.root
+def test_an_intruder_is_not_taken_for_the_holder_in_80_columns(lab):
+    lab.hold("-g", "0", user=ALICE)
+    for gpu in (0, 1, 1):
+        lab.intrude(gpu, user=BOB)
+    lines = lab.gpuset("ls").stdout.splitlines()
+    assert f"leased  {BOB} (no lease); {ALICE}" in lines[1] and f" {BOB} (+1)  " in lines[2]
+
+
 def test_a_process_outside_its_lease_is_flagged(lab):
     lab.hold("-g", "1", command=("sh", "-c", "CUDA_VISIBLE_DEVICES=3 gpuset-sim-job --wait; true"))
     assert lab.states() == ["free", "leased", "free", "busy"]

@@ -126,15 +126,21 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
         add_briefly(text, lease->command);
 }
 
-static void add_stranger(Text *text, const World *world, const GpuProcess *listed)
+/* The command comes last, and only where no lease follows, because the end may be cut off. */
+static void add_strangers(Text *text, const World *world, const Card *card, bool is_leased)
 {
+    const GpuProcess *listed = card->stranger;
     uid_t user = listed->uid != NO_USER ? listed->uid : occupant_heir(world->snapshot, listed);
-    if (user == NO_USER) {
-        text_add(text, listed->presence == PRESENCE_DEAD ? "dead process %d" : "(owner unknown)",
-                 (int)listed->pid);
+    if (user != NO_USER)
+        text_add_user(text, user);
+    else if (listed->presence == PRESENCE_DEAD)
+        text_add(text, "dead process %d", (int)listed->pid);
+    else
+        text_add(text, "(owner unknown)");
+    if (card->strangers > 1)
+        text_add(text, " (+%d)", card->strangers - 1);
+    if (user == NO_USER)
         return;
-    }
-    text_add_user(text, user);
     Process process;
     char buffer[1024];
     Text command = TEXT(buffer);
@@ -142,6 +148,8 @@ static void add_stranger(Text *text, const World *world, const GpuProcess *liste
         text_add(text, "  orphans of %d", (int)listed->pid);
     } else if (occupant_strays(listed)) {
         text_add(text, "  outside its lease: %d", (int)listed->pid);
+    } else if (is_leased) {
+        text_add(text, " (no lease)");
     } else if (process_read(listed->pid, &process) == PROCESS_FOUND) {
         text_add(text, "  ");
         text_add_time(text, (world->now - process_started_at(&process)) / SECOND * SECOND);
@@ -180,11 +188,8 @@ static void fill_who(const void *row, Cell *cell)
     const GpuProcess *stranger = card->stranger;
     /* An intruder comes first, where a narrow terminal cannot cut it off. */
     if (stranger && !(lease && (stranger->uid == lease->uid || stranger->uid == NO_USER) &&
-                      !occupant_strays(stranger))) {
-        add_stranger(text, line->world, stranger);
-        if (card->strangers > 1)
-            text_add(text, " (+%d)", card->strangers - 1);
-    }
+                      !occupant_strays(stranger)))
+        add_strangers(text, line->world, card, lease != NULL);
     if (lease)
         text_separate(text, "; ");
     if (lease && lease == card->sharer && card->sharers > 1)
