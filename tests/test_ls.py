@@ -66,6 +66,14 @@ def test_columns_drive_text_json_and_help(lab):
     assert "gpuset run -- python" in lab.refusal("python", status=2)
 
 
+def test_added_columns_join_the_usual_keys_of_json(lab):
+    lab.intrude(0)
+    for command, rows, more in (("ls", "gpus", "power"), ("ps", "processes", "pid")):
+        usual, added = (lab.json(command, *words)[rows][0] for words in ((), ("-o", f"+{more}")))
+        assert set(added) >= {*usual, more}
+    assert list(lab.json("ls", "--output", "uuid")["gpus"][0]) == ["uuid"]
+
+
 def test_json_has_the_promised_keys(lab):
     job = lab.hold("-g", "1", command=WORK)
     listing = lab.json("ls")

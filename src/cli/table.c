@@ -52,10 +52,10 @@ static bool add_columns(Table *table, const char *list, Error *error)
 bool table_choose(Table *table, const Column *columns, const char *defaults, const char *list,
                   Error *error)
 {
-    *table = (Table){.columns = columns, .chosen = list != NULL};
-    if ((!list || *list == '+') && !add_columns(table, defaults, error))
+    *table = (Table){.columns = columns, .chosen = list != NULL, .adds = list && *list == '+'};
+    if ((!list || table->adds) && !add_columns(table, defaults, error))
         return false;
-    return !list || add_columns(table, list + (*list == '+'), error);
+    return !list || add_columns(table, list + table->adds, error);
 }
 
 static Shown show(const char *raw, Colour colour)
@@ -159,8 +159,8 @@ json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t
         json_t *object = json_object();
         for (size_t i = 0; table->chosen && i < table->shown_count; i++)
             add_value(object, table->shown[i], row);
-        for (const Column *column = table->columns; !table->chosen && column->key; column++)
-            if (!(column->flags & COLUMN_TEXT_ONLY))
+        for (const Column *column = table->columns; column->key; column++)
+            if ((!table->chosen || table->adds) && !(column->flags & COLUMN_TEXT_ONLY))
                 add_value(object, column, row);
         json_array_append_new(array, object);
     }

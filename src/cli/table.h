@@ -33,6 +33,7 @@ typedef struct {
     const Column *shown[MOST_COLUMNS];
     size_t shown_count;
     bool chosen; /* by -o */
+    bool adds;   /* by -o +COLUMNS */
     bool no_header;
 } Table;
 

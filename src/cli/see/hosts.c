@@ -25,7 +25,7 @@ static bool write_command(Text *command, const Arguments *arguments, const Table
     text_add(command, "sh -c 'PATH=$PATH:$HOME/.local/bin:$HOME/bin; exec gpuset ls --json");
     for (size_t i = 0; (table->chosen || !argument(arguments, "json")) && i < table->shown_count;
          i++)
-        text_add(command, "%s%s", i ? "," : " -o ", table->shown[i]->key);
+        text_add(command, "%s%s", i ? "," : table->adds ? " -o +" : " -o ", table->shown[i]->key);
     const char *devices = argument(arguments, "devices");
     text_add(command, "%s", devices ? " -g " : "");
     for (; devices && *devices; devices++)
