@@ -52,7 +52,8 @@ Each has *--help*, and a page of its own, such as *gpuset-run*(1).
 # REQUEST
 
 With no option, a request is for one free GPU, and waits its turn. Options are
-never abbreviated, and end at the program's name.
+never abbreviated, and end at the program's name. Of an option given twice, the
+last counts.
 
 *-n*, *--count* _N_|*all*
 	So many GPUs, all at once or none. *all* is every GPU of the pool that the
@@ -63,7 +64,7 @@ never abbreviated, and end at the program's name.
 	(3b:00.0), what CUDA calls a device in your environment (cuda:1), or a MIG
 	instance (0:1).
 *--exclude* _LIST_
-	None of these.
+	None of these. Several *--exclude* add up.
 *--model* _TEXT_
 	Only GPUs whose name contains _TEXT_, in any case.
 *--min-cc* _X.Y_

@@ -118,3 +118,9 @@ def test_the_mask_holds_uuids_only_where_an_index_could_mislead(simulate):
     assert mask_of(lost, "-g", "2", "--ids", "index") == "1"
     assert lost.lands_on("-g", "2", "--ids", "index") == "2"
     assert lost.lands_on(env={"CUDA_VISIBLE_DEVICES": "1"}) == "2"
+
+
+def test_exclusions_add_up_and_may_overlap(lab):
+    assert lab.lands_on("--exclude", "0", "--exclude=1-2", "--exclude", "2", "--count=all") == "3"
+    assert lab.lands_on("-g", "1", "--devices", "2", "--quiet") == "2"
+    assert "too long" in lab.refusal("run", "--exclude", "0," * 20000 + "0", "true")

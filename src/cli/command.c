@@ -56,6 +56,17 @@ static bool refuse_option(const Arguments *arguments, int found, const char *wor
                 command);
 }
 
+/* If only the last counted, the job could land on a GPU that an earlier one ruled out. */
+static bool join_excluded(Arguments *arguments, const char **value, Error *error)
+{
+    char *joined = arguments->excluded;
+    size_t used = strlen(joined), room = sizeof arguments->excluded - used;
+    if ((size_t)snprintf(joined + used, room, "%s%s", used ? "," : "", *value) >= room)
+        return fail(error, ERROR_USAGE, "--exclude: the list is too long; write ranges like 0-3");
+    *value = joined;
+    return true;
+}
+
 bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
                      Error *error)
 {
@@ -76,6 +87,9 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
             (found >= FIRST_LONG && strcspn(word + 2, "=") != strlen(longs[at].name)))
             return refuse_option(arguments, found, word, error);
         arguments->options[at].value = optarg ? optarg : "";
+        if (same(longs[at].name, "exclude") &&
+            !join_excluded(arguments, &arguments->options[at].value, error))
+            return false;
     }
     arguments->words = argv + optind;
     arguments->word_count = argc - optind;

@@ -28,7 +28,8 @@ typedef struct {
         const char *value; /* "" for a flag that was given, NULL for any option that was not */
     } options[MOST_OPTIONS];
     size_t option_count;
-    char **words; /* what follows the options, ending in NULL */
+    char excluded[MAX_GPUS * UUID_SIZE]; /* every --exclude, joined */
+    char **words;                        /* what follows the options, ending in NULL */
     int word_count;
 } Arguments;
 
@@ -61,7 +62,7 @@ typedef struct Command {
 bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
                      Error *error);
 
-/* By long name. The last one given counts. */
+/* By long name. The last one given counts, but --exclude adds up. */
 const char *argument(const Arguments *arguments, const char *name);
 
 /* Refuses two options that were both given. */

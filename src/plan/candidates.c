@@ -137,13 +137,14 @@ static bool refuse(const World *world, const Pool *pool, const Request *request,
 static bool find_asked(const Snapshot *snapshot, const Pool *pool, const Request *request,
                        GpuList *asked, Error *error)
 {
-    GpuList named = pool->gpus, excluded;
+    GpuList named = pool->gpus;
+    GpuSet excluded;
     const GpuList *cuda_view = &pool->reading.gpus;
     if ((request->devices &&
          !names_resolve("-g", request->devices, snapshot, cuda_view, &named, error)) ||
-        !names_resolve("--exclude", request->exclude, snapshot, cuda_view, &excluded, error))
+        !names_resolve_set("--exclude", request->exclude, snapshot, cuda_view, &excluded, error))
         return false;
-    GpuSet unwanted = with_instances(snapshot, list_to_set(&excluded));
+    GpuSet unwanted = with_instances(snapshot, excluded);
     GpuSet seen = 0;
     asked->count = 0;
     for (int i = 0; i < named.count; i++) {

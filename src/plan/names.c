@@ -94,6 +94,20 @@ bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
     return true;
 }
 
+bool names_resolve_set(const char *what, const char *list, const Snapshot *snapshot,
+                       const GpuList *cuda_view, GpuSet *gpus, Error *error)
+{
+    for (*gpus = 0; list;) {
+        GpuName name;
+        GpuSet found;
+        if (!gpu_name_next(what, &list, &name, error) ||
+            !resolve_one(what, &name, snapshot, cuda_view, &found, error))
+            return false;
+        *gpus |= found;
+    }
+    return true;
+}
+
 GpuSet names_find(const char *list, const Snapshot *snapshot)
 {
     GpuSet found = 0;

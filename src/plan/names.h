@@ -10,6 +10,10 @@ bool names_need_cuda(const char *list);
 bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
                    const GpuList *cuda_view, GpuList *gpus, Error *error);
 
+/* The same where order does not matter, and a GPU may be named twice. */
+bool names_resolve_set(const char *what, const char *list, const Snapshot *snapshot,
+                       const GpuList *cuda_view, GpuSet *gpus, Error *error);
+
 /* Passes over entries that name nothing here: one configuration may serve many machines. */
 GpuSet names_find(const char *list, const Snapshot *snapshot);
 
