@@ -23,6 +23,16 @@ def test_one_bad_card_leaves_the_rest_usable(simulate, fault):
     assert fault in machine.refusal("run", "-n", "4", "true")
 
 
+def test_a_faulty_card_does_not_spoil_the_numbers_of_the_rest(simulate):
+    machine = simulate("lab", "[gpu 1]\nfault = faulty")
+    assert [gpu["cuda_index"] for gpu in machine.gpus()] == [0, 1, 2, 3]
+    assert machine.lands_on(env={"CUDA_VISIBLE_DEVICES": "2"}) == "2"
+    assert machine.lands_on("-g", "3", "--ids", "index") == "3"
+    machine.gpuset("info", "-g", "0")
+    machine.change("[gpu 2]\nfault = faulty")
+    assert "by UUID" in machine.refusal("run", "true", env={"CUDA_VISIBLE_DEVICES": "0"})
+
+
 def test_compute_modes(simulate):
     machine = simulate("exclusive")
     assert [gpu["compute_mode"] for gpu in machine.gpus()][1:3] == ["exclusive_process",

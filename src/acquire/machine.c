@@ -76,6 +76,18 @@ bool machine_survey(Machine *machine, unsigned extras, Error *error)
     return true;
 }
 
+/* CUDA may number a card that NVML cannot identify. If there is only one such, it must be that. */
+static int only_nameless_gpu(const Machine *machine)
+{
+    GpuSet nameless = 0;
+    for (int gpu = 0; gpu < machine->snapshot->gpu_count; gpu++)
+        if (!machine->snapshot->gpus[gpu].uuid[0] &&
+            machine->snapshot->gpus[gpu].health != HEALTH_DENIED)
+            nameless |= gpu_bit(gpu);
+    nameless &= ~list_to_set(&machine->cuda_order);
+    return gpus_count(nameless) == 1 ? gpus_next(nameless, 0) : UNKNOWN;
+}
+
 static bool ask_cuda_order(Machine *machine, const char *order, Error *error)
 {
     CudaDevices *devices = malloc(sizeof *devices);
@@ -86,6 +98,8 @@ static bool ask_cuda_order(Machine *machine, const char *order, Error *error)
     machine->cuda_order.count = 0;
     for (int i = 0; known && i < devices->count; i++) {
         int gpu = cuda_device_gpu(&devices->devices[i], machine->snapshot);
+        if (gpu == UNKNOWN)
+            gpu = only_nameless_gpu(machine);
         if (gpu == UNKNOWN)
             known =
                 fail(error, ERROR_DRIVER,
