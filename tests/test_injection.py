@@ -120,3 +120,14 @@ def test_no_failing_call_makes_a_living_lease_look_dead(lab, holder):
             launcher = launch(lab, *inject(call, "error=ENOMEM"), request=["--no-wait"])
             assert launcher.finish() in (75, 125, 126, 127), call
     assert is_alive(job.pid) and lab.states()[1] == "leased"
+
+
+def test_a_job_that_ends_while_it_is_looked_at_has_no_leftovers(lab):
+    job = lab.hold("-g", "1")
+    (lab.folder / "trace").write_text("")
+    reader = lab.spawn("strace", "-D", "-o", "trace", *inject(("flock", 1), "signal=STOP"),
+                       "gpuset", "ls", "-g", "1", "-o", "state", "--no-header")
+    lab.until(lambda: "stopped by SIGSTOP" in traced(lab))
+    job.finish()
+    reader.send_signal(signal.SIGCONT)
+    assert reader.line() == "free"

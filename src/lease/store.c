@@ -65,7 +65,7 @@ static Outcome read_open(const Store *store, int folder, int fd, const char *nam
     if (locked && errno != EWOULDBLOCK)
         return READ_FAILED;
     char text[RECORD_SIZE];
-    ssize_t length = read(fd, text, sizeof text);
+    ssize_t length = pread(fd, text, sizeof text, 0);
     *stored = length < 0 ? NULL : calloc(1, sizeof(Stored) + (size_t)length + 1);
     if (!*stored)
         return READ_FAILED;
@@ -90,6 +90,12 @@ static Outcome read_record(const Store *store, int folder, const char *name, Sto
     *stored = NULL;
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     Outcome outcome = fd < 0 ? outcome_of_errno() : read_open(store, folder, fd, name, stored);
+    /* A job that ends between the look at its lock and that at its process has no leftovers. */
+    if (outcome == READ_ALIVE && (*stored)->record.lease.keeper == KEPT_BY_LEFTOVERS) {
+        free(*stored);
+        *stored = NULL;
+        outcome = read_open(store, folder, fd, name, stored);
+    }
     close_fd(&fd);
     return outcome;
 }
