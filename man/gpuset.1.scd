@@ -90,14 +90,16 @@ last counts.
 	Print only errors.
 *--dry-run*
 	Print the choice and the variables, and take nothing. Exits 75 where a real
-	request would wait.
+	request would wait. It neither looks for the program nor tries to write a lease.
 
 ## The pool
 
 A request chooses among the GPUs of the enclosing lease, if there is a live one
 on this host; else among those of the inherited CUDA_VISIBLE_DEVICES, read as
 the driver reads it; else among all. In a scheduler's job it keeps to the grant.
-A request that the pool can never meet is refused at once.
+Inside a lease, a mask narrows the choice to the GPUs that are in both; one that
+has none of the lease's is ignored. A request that the pool can never meet is
+refused at once.
 
 ## The choice
 

@@ -122,7 +122,7 @@ def test_resume_after_kill_9(lab, workers_too):
         for pid in {event["pid"] for event in events(lab, "start")}:
             os.kill(pid, signal.SIGKILL)
     assert "--resume" in lab.refusal("batch", "jobs", status=2)
-    resumed = lab.spawn("gpuset", "batch", "--resume", "--share", "-j", "8", "jobs")
+    resumed = lab.spawn("gpuset", "batch", "--resume", "--share", "--jobs", "8", "jobs")
     resumed.says("still running")
     assert "another batch" in lab.refusal("batch", "--resume", "jobs", status=1)
     assert sorted(read(lab, "began")) == list("01234")

@@ -135,6 +135,7 @@ def test_orphans_are_named_to_their_owner_and_to_others(lab):
     for reader in (None, ALICE, BOB):
         assert lab.gpuset("ls", "-g", "2", "-o", "state,who", "--no-header", user=reader).stdout \
             == f"busy  {BOB}  orphans of {trainer.pid}\n"
+    assert "kill --orphans" in lab.refusal("run", "-g", "2", "--no-wait", "true", status=75)
     trainer.stdin.close()
     lab.until(lambda: lab.states()[2] == "free")
 

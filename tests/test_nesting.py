@@ -32,6 +32,17 @@ def test_they_cannot_exceed_it(lab):
     assert lab.lands_on("-g", "cuda:0", env=inside) == "3"
 
 
+def test_a_mask_narrows_the_lease_and_is_named_for_it(lab):
+    _, inside = enter(lab, "-g", "1,2")
+    for mask in ("2", "2,3"):
+        env = {**inside, "CUDA_VISIBLE_DEVICES": mask}
+        assert lab.lands_on("-n", "all", env=env) == "2"
+        refusal = lab.refusal("run", "-n", "2", "true", env=env)
+        assert f"CUDA_VISIBLE_DEVICES='{mask}'" in refusal and "widen the mask" in refusal
+        assert lab.lands_on("-n", "all", "--ignore-mask", env=env) == "1,2"
+    assert lab.lands_on("-n", "all", env={**inside, "CUDA_VISIBLE_DEVICES": ""}) == "1,2"
+
+
 @pytest.mark.root
 def test_they_skip_the_outside_queue_and_outlive_their_parent(lab):
     parent, inside = enter(lab, "-n", "4", user=ALICE)

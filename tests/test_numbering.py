@@ -124,3 +124,16 @@ def test_exclusions_add_up_and_may_overlap(lab):
     assert lab.lands_on("--exclude", "0", "--exclude=1-2", "--exclude", "2", "--count=all") == "3"
     assert lab.lands_on("-g", "1", "--devices", "2", "--quiet") == "2"
     assert "too long" in lab.refusal("run", "--exclude", "0," * 20000 + "0", "true")
+
+
+@pytest.mark.parametrize("name, words, env, told", [
+    ("lab", "--exclude 1-3 -n 2", {}, "--exclude leaves only 1 GPU;"),
+    ("lab", "-g 0,1 -n 3", {}, "-g names only 2 GPUs;"),
+    ("mig", "-n 5", {}, "that leaves only 4 GPUs;"),
+    ("mig", "-g MIG-0000", {}, "ls -o label,uuid"),
+    ("lab", "", {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "pci_bus_id"},
+     "mend or unset CUDA_DEVICE_ORDER"),
+    ("lab", "-g 0", {"CUDA_VISIBLE_DEVICES": "3, 1"}, "allows only GPUs 1,3 and hides"),
+    ("desktop", "-g 0", {"CUDA_VISIBLE_DEVICES": "0"}, "only GPU 1 (the mask has CUDA's numbers")])
+def test_a_refusal_names_the_true_limit(simulate, name, words, env, told):
+    assert told in simulate(name).refusal("run", *words.split(), "true", env=env)

@@ -62,7 +62,7 @@ def test_exit_statuses(lab):
     ("-g 1,", "does not name"), ("-g 3-1", "does not name"), ("-g 1,1", "named twice"),
     ("-g GPU-ffff", "no GPU GPU-ffff"), ("-g cuda:4", "CUDA sees 4"), ("-g 0:1", "no GPU 0:1"),
     ("-n 0", "1 or more"), ("-n 0,1", "with -g"), ("-n 5", "has only GPUs 0,1,2,3"),
-    ("-n 3 -g 0,1", "-g names only 2"), ("--exclude 0-3", "--exclude leaves only 0"),
+    ("-n 3 -g 0,1", "-g names only 2"), ("--exclude 0-3", "--exclude leaves no GPU"),
     ("--exclude 8", "no GPU 8"), ("--mem 20", "write 20G"), ("--mem lots", "like 20G"),
     ("--mem -1G", "like 20G"), ("--mem 12G", "10.9 GiB"), ("--model A100", "does not match"),
     ("--min-cc 8.0", "capability 6.1"), ("--min-cc 80", "like 8.0"), ("--wait soon", "like 90s"),
@@ -167,6 +167,8 @@ def test_a_lease_lives_by_its_process_or_by_its_lock(lab):
     assert [(lease["gpus"], lease["leftovers"]) for lease in lab.json("queue")["leases"]] == \
         [([0], False), ([1], True)]
     assert "left behind" in lab.gpu(1)["reason"]
+    assert f"'gpuset kill {lab.gpu(1)['leases'][0]['id']}'" in \
+        lab.refusal("run", "-g", "1", "--no-wait", "true", status=75)
     closer.kill()  # and is not reaped: a zombie holds nothing
     leaver.stdin.close()
     lab.until(lambda: lab.states() == ["free"] * 4)
@@ -222,3 +224,11 @@ def test_under_an_mpi_launcher_it_never_waits(single):
     single.hold()
     env = {"OMPI_COMM_WORLD_LOCAL_RANK": "1", "OMPI_COMM_WORLD_LOCAL_SIZE": "2"}
     assert "gpuset rank" in single.refusal("run", "true", env=env, status=75)
+
+
+@pytest.mark.parametrize("command, way_out", [
+    ("train.py", "put ./ or its interpreter"), ("./absent", "check that path"),
+    ("absent", "PATH")])
+def test_a_command_that_is_not_found_gets_the_right_advice(single, command, way_out):
+    (single.folder / "train.py").touch()
+    assert way_out in single.refusal("run", command, status=127)

@@ -128,7 +128,7 @@ def test_ctrl_z_and_fg(lab):
 def test_it_says_what_is_wrong(simulate):
     machine = simulate("lab", "[machine]\nnvml_error = 9")
     assert "needs a terminal" in machine.refusal("top", status=2)
-    assert "shortest" in machine.refusal("top", "-d", "0", status=2)
+    assert "shortest" in machine.refusal("top", "--interval", "0", status=2)
     terminal = Terminal(machine)
     terminal.enter("stty -g >before; gpuset top")
     terminal.shows("not loaded")

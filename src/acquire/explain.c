@@ -121,6 +121,23 @@ static void add_clause(Text *text, const World *world, const Decision *decision,
         text_add(text, " in exclusive-process mode");
 }
 
+/* Waiting does not end these. */
+static void add_remedy(Text *text, const Card *cards, GpuSet gpus)
+{
+    FOR_EACH_GPU (gpu, gpus) {
+        const Lease *lease = cards[gpu].holder ? cards[gpu].holder : cards[gpu].sharer;
+        const GpuProcess *stranger = lease || cards[gpu].reservation ? NULL : cards[gpu].stranger;
+        if (lease && lease->keeper == KEPT_BY_LEFTOVERS) {
+            text_add(text, "; their owner can end the leftovers with 'gpuset kill %s'", lease->id);
+            return;
+        }
+        if (stranger && stranger->presence == PRESENCE_DEAD) {
+            text_add(text, "; their owner can end orphans with 'gpuset kill --orphans'");
+            return;
+        }
+    }
+}
+
 static void add_cards(Text *text, const World *world, const Decision *decision, uid_t reader)
 {
     Card cards[MAX_GPUS];
@@ -152,6 +169,7 @@ static void add_cards(Text *text, const World *world, const Decision *decision, 
     }
     if (untold)
         text_add(text, ", and %d more", untold);
+    add_remedy(text, cards, decision->waiter->gpus);
 }
 
 void explain_wait(Text *text, const World *world, const Decision *decision, uid_t reader)

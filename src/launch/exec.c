@@ -12,6 +12,15 @@
 /* Above the 200 of the flock idiom and bash's own 255, and below the usual limit of 1024. */
 enum { HIGH_DESCRIPTOR = 900, FALLBACK_DESCRIPTOR = 10 };
 
+static const char *way_to_find(const char *command)
+{
+    if (access(command, F_OK) == 0)
+        return "for the file in this folder, put ./ or its interpreter before it";
+    if (strpbrk(command, " =|;"))
+        return "for shell syntax write sh -c '...', and for variables env NAME=VALUE";
+    return strchr(command, '/') ? "check that path" : "check its spelling and PATH";
+}
+
 static int refuse(const char *command, int cause, Error *error)
 {
     if (cause != ENOENT && cause != ENOTDIR) {
@@ -20,10 +29,8 @@ static int refuse(const char *command, int cause, Error *error)
                   strerror(cause));
         return EXIT_CANNOT_RUN;
     }
-    bool for_shell = strpbrk(command, " =|;") != NULL;
     error_set(error, ERROR_USAGE, "cannot run '%.300s': command not found; %s", command,
-              for_shell ? "for shell syntax write sh -c '...', and for variables env NAME=VALUE"
-                        : "check its spelling and PATH");
+              way_to_find(command));
     return EXIT_NOT_FOUND;
 }
 

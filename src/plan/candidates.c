@@ -123,13 +123,19 @@ static bool refuse(const World *world, const Pool *pool, const Request *request,
     text_add(&text, "cannot give %d GPU%s: ", candidates->count, plural(candidates->count));
     if (rejects->unfit)
         text_add(&text, "%s; ", rejects->reasons);
+    int left = candidates->gpus.count;
     if (!request->devices && (pool->source != POOL_MACHINE || pool->gpus.count < candidates->count))
         add_pool_limit(&text, world, pool);
-    else if (rejects->unfit)
+    else if (rejects->unfit && left == 0)
         text_add(&text, "change the request (see 'gpuset ls')");
+    else if (left == 0)
+        text_add(&text, "--exclude leaves no GPU; change the request");
     else
-        text_add(&text, "%s only %d; change the request",
-                 request->exclude ? "--exclude leaves" : "-g names", candidates->gpus.count);
+        text_add(&text, "%s only %d GPU%s; change the request",
+                 rejects->unfit     ? "that leaves"
+                 : request->exclude ? "--exclude leaves"
+                                    : "-g names",
+                 left, plural(left));
     return false;
 }
 

@@ -65,13 +65,13 @@ static bool resolve_one(const char *what, const GpuName *name, const Snapshot *s
         text_add_gpus(&others, snapshot, *found);
         return fail(error, ERROR_IMPOSSIBLE,
                     "%s: '%s' is ambiguous, as it matches %s; give more of the UUID (see 'gpuset "
-                    "ls -o index,uuid')",
+                    "ls -o label,uuid')",
                     what, name->text, buffer);
     }
     text_add_gpus(&others, snapshot, snapshot_all(snapshot));
     return fail(error, ERROR_IMPOSSIBLE, "%s: there is no GPU %s; this machine has %s (see '%s')",
                 what, name->text, snapshot->gpu_count ? buffer : "none",
-                name->kind <= NAME_INSTANCE ? "gpuset ls" : "gpuset ls -o index,uuid,pci_bus_id");
+                name->kind <= NAME_INSTANCE ? "gpuset ls" : "gpuset ls -o label,uuid,pci_bus_id");
 }
 
 bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,

@@ -1,5 +1,7 @@
 #include "plan/pool.h"
 
+#include <stdlib.h>
+
 /* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
 static bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
 {
@@ -59,14 +61,28 @@ bool pool_find(const World *world, const Surroundings *surroundings, const MaskR
     if (!lease)
         return true;
     /* A mask may narrow the lease. A lease that was exported into a job never widens its grant. */
-    bool narrows = pool->gpus.count > 0 && !(list_to_set(&pool->gpus) & ~lease->gpus);
-    if (!narrows && surroundings->scheduler)
+    GpuSet outer = list_to_set(&pool->gpus), common = outer & lease->gpus;
+    bool is_inside = outer && outer == common;
+    if (!is_inside && surroundings->scheduler)
         return true;
-    if (!narrows)
-        pool->gpus = list_from_set(lease->gpus);
+    if (!is_inside)
+        pool->gpus = list_from_set(common ? common : lease->gpus);
+    pool->narrowed = masked && common && common != lease->gpus;
     pool->source = POOL_LEASE;
     pool->lease = lease;
     return true;
+}
+
+static bool is_renumbered(const Pool *pool, const Snapshot *snapshot)
+{
+    const char *entry = pool->reading.by_uuid ? NULL : pool->surroundings->mask;
+    for (int i = 0; entry && i < pool->reading.gpus.count; i++) {
+        entry += *entry == ',';
+        if ((int)strtol(entry, NULL, 10) != snapshot->gpus[pool->reading.gpus.at[i]].index)
+            return true;
+        entry = strchr(entry, ',');
+    }
+    return false;
 }
 
 void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
@@ -74,6 +90,9 @@ void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
     const Surroundings *surroundings = pool->surroundings;
     if (pool->source == POOL_MACHINE)
         text_add(text, "this machine has ");
+    else if (pool->narrowed)
+        text_add(text, "within CUDA_VISIBLE_DEVICES='%.200s' the enclosing lease %s gives ",
+                 surroundings->mask, pool->lease->id);
     else if (pool->source == POOL_LEASE)
         text_add(text, "the enclosing lease %s gives ", pool->lease->id);
     else if (pool->source == POOL_MASK)
@@ -95,6 +114,8 @@ void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
         text_add(text, " (");
         text_add_mask_fault(text, &pool->reading);
         text_add(text, ")");
+    } else if ((from_mask || pool->narrowed) && is_renumbered(pool, snapshot)) {
+        text_add(text, " (the mask has CUDA's numbers, which are not nvidia-smi's here)");
     }
 }
 
@@ -106,5 +127,8 @@ const char *pool_way_out(const Pool *pool)
         [POOL_LEASE] = "ask for more in the outer request, or run this outside it",
         [POOL_SCHEDULER] = "ask the scheduler for the GPUs, and run this in the step that has them",
     };
-    return ways[pool->source];
+    if (pool->source != POOL_LEASE && pool->source != POOL_MACHINE && pool->surroundings->mask &&
+        pool->reading.fault == MASK_BAD_ORDER)
+        return "mend or unset CUDA_DEVICE_ORDER";
+    return pool->narrowed ? "widen the mask" : ways[pool->source];
 }

@@ -12,6 +12,7 @@ typedef struct {
     PoolSource source;
     GpuList gpus;
     const Lease *lease; /* for POOL_LEASE */
+    bool narrowed;      /* the mask hides some of that lease */
     const Surroundings *surroundings;
     MaskReading reading; /* of the inherited mask */
 } Pool;
