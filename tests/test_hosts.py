@@ -81,6 +81,8 @@ def test_every_column_works_on_other_hosts(servers, lab):
     heading, row = servers.ls("a", "-g", "1", "-o", everything).stdout.splitlines()
     assert [heading.split()[1:], row.split()[1:]] == \
         [line.split() for line in lab.gpuset("ls", "-g", "1", "-o", everything).stdout.splitlines()]
+    [host] = json.loads(servers.ls("a", "--json", "-o", "+power").stdout)["hosts"]
+    assert set(host["gpus"][0]) >= {*lab.gpu(0), "power"}
 
 
 def test_a_slow_host_does_not_hold_up_the_rest(servers, lab):

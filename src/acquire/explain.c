@@ -128,11 +128,11 @@ static void add_remedy(Text *text, const Card *cards, GpuSet gpus)
         const Lease *lease = cards[gpu].holder ? cards[gpu].holder : cards[gpu].sharer;
         const GpuProcess *stranger = lease || cards[gpu].reservation ? NULL : cards[gpu].stranger;
         if (lease && lease->keeper == KEPT_BY_LEFTOVERS) {
-            text_add(text, "; their owner can end the leftovers with 'gpuset kill %s'", lease->id);
+            text_add(text, "; the owner can end the leftovers with 'gpuset kill %s'", lease->id);
             return;
         }
         if (stranger && stranger->presence == PRESENCE_DEAD) {
-            text_add(text, "; their owner can end orphans with 'gpuset kill --orphans'");
+            text_add(text, "; the owner can end orphans with 'gpuset kill --orphans'");
             return;
         }
     }
