@@ -184,3 +184,11 @@ def test_a_job_can_be_ended_while_the_driver_hangs(lab):
     (["-g", "9"], 1, "no GPU 9")])
 def test_bad_input(lab, words, status, cause):
     assert cause in lab.refusal("kill", "--dry-run", *words, status=status)
+
+
+def test_orphans_of_another_simulated_machine_are_left_alone(simulate):
+    ours, theirs = simulate("lab"), simulate("lab")
+    (_, spared), (_, ended) = orphan(theirs, 0), orphan(ours, 0)
+    assert [process["pid"] for process in ours.json("ps")["processes"]] == ended
+    assert shown(ours.gpuset("kill", "--orphans", "--yes")) == ended
+    assert all(map(is_alive, spared))

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,23 +134,27 @@ bool process_variable(const Process *process, const char *name, char *value, siz
     return found;
 }
 
-static bool names_node(const char *mapping, int minor)
+static bool names_node(const char *mapping, const char *stem, int minor)
 {
-    const char *node = strstr(mapping, "/dev/nvidia");
+    const char *node = strstr(mapping, stem);
     if (minor == UNKNOWN)
         return node || strstr(mapping, "/dev/dxg"); /* WSL2's one node */
-    const char *number = node ? node + strlen("/dev/nvidia") : "";
+    const char *number = node ? node + strlen(stem) : "";
     return isdigit((unsigned char)*number) && strtol(number, NULL, 10) == minor;
 }
 
 int process_maps_gpu(const Process *process, int minor)
 {
+    /* Under GPUSET_SYSROOT, a card of the same number outside it is another card. */
+    char folder[PATH_MAX], real[PATH_MAX], stem[PATH_MAX + 8];
+    system_path(folder, sizeof folder, "/dev");
+    snprintf(stem, sizeof stem, "%s/nvidia", realpath(folder, real) ? real : folder);
     FILE *file = open_memory_file(process, "maps");
     if (!file)
         return UNKNOWN;
     int answer = UNKNOWN; /* an ending process has no lines */
     for (char line[1024]; answer != 1 && fgets(line, sizeof line, file);)
-        answer = names_node(line, minor);
+        answer = names_node(line, stem, minor);
     fclose(file);
     return answer;
 }
