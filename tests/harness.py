@@ -19,6 +19,11 @@ HOLD = ("sh", "-c", 'echo "$GPUSET_GPUS"; exec cat')
 # One that makes a context, and prints its card's UUID first.
 WORK = ("gpuset-sim-job", "--wait")
 
+# Under nohup or a script's &, jobs would inherit these as ignored. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 
 def process_state(pid):
     """The letter in /proc/PID/stat, or None."""
@@ -69,10 +74,13 @@ class Job(subprocess.Popen):
     def type(self, line):
         self.stdin.write(line.encode() + b"\n")
 
+    def wait(self, timeout=None):
+        return super().wait(self.patience if timeout is None else timeout)
+
     def finish(self):
         """Ends its input, and returns its status."""
         self.stdin.close()
-        return self.wait(self.patience)
+        return self.wait()
 
     def crash(self):
         """kill -9 for this one process."""
