@@ -84,10 +84,11 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
         const char *word = argv[optind - 1 - (optarg == argv[optind - 1])];
         /* No abbreviations: a later option would make them ambiguous, and break scripts. */
         if (at == arguments->option_count ||
-            (found >= FIRST_LONG && strcspn(word + 2, "=") != strlen(longs[at].name)))
+            (found >= FIRST_LONG &&
+             strcspn(word + 2, "=") != strlen(arguments->options[at].option->name)))
             return refuse_option(arguments, found, word, error);
         arguments->options[at].value = optarg ? optarg : "";
-        if (same(longs[at].name, "exclude") &&
+        if (same(arguments->options[at].option->name, "exclude") &&
             !join_excluded(arguments, &arguments->options[at].value, error))
             return false;
     }

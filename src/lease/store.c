@@ -91,7 +91,7 @@ static Outcome read_record(const Store *store, int folder, const char *name, Sto
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     Outcome outcome = fd < 0 ? outcome_of_errno() : read_open(store, folder, fd, name, stored);
     /* A job that ends between the look at its lock and that at its process has no leftovers. */
-    if (outcome == READ_ALIVE && (*stored)->record.lease.keeper == KEPT_BY_LEFTOVERS) {
+    if (*stored && (*stored)->record.lease.keeper == KEPT_BY_LEFTOVERS) {
         free(*stored);
         *stored = NULL;
         outcome = read_open(store, folder, fd, name, stored);
