@@ -68,6 +68,8 @@ static MaskFault add_entry(MaskReading *reading, const char *entry, const Snapsh
         return MASK_REPEATED;
     }
     list_add(&reading->gpus, gpu);
+    reading->renumbered |=
+        !reading->by_uuid && list_find(unmasked, gpu) != snapshot->gpus[gpu].index;
     return MASK_WHOLE;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     MaskFault fault;
     char entry[64]; /* the entry, or the CUDA_DEVICE_ORDER, at fault */
     bool by_uuid;
+    bool renumbered; /* an entry's number is not nvidia-smi's for its GPU */
 } MaskReading;
 
 bool mask_is_by_uuid(const char *mask);

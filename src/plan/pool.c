@@ -1,7 +1,5 @@
 #include "plan/pool.h"
 
-#include <stdlib.h>
-
 /* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
 static bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
 {
@@ -73,16 +71,10 @@ bool pool_find(const World *world, const Surroundings *surroundings, const MaskR
     return true;
 }
 
-static bool is_renumbered(const Pool *pool, const Snapshot *snapshot)
+static bool comes_from_mask(const Pool *pool)
 {
-    const char *entry = pool->reading.by_uuid ? NULL : pool->surroundings->mask;
-    for (int i = 0; entry && i < pool->reading.gpus.count; i++) {
-        entry += *entry == ',';
-        if ((int)strtol(entry, NULL, 10) != snapshot->gpus[pool->reading.gpus.at[i]].index)
-            return true;
-        entry = strchr(entry, ',');
-    }
-    return false;
+    return (pool->source == POOL_MASK || pool->source == POOL_SCHEDULER) &&
+           pool->surroundings->mask;
 }
 
 void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
@@ -109,12 +101,11 @@ void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
         text_add(text, "only ");
         text_add_gpus(text, snapshot, list_to_set(&pool->gpus));
     }
-    bool from_mask = pool->source == POOL_MASK || pool->source == POOL_SCHEDULER;
-    if (from_mask && surroundings->mask && pool->reading.fault != MASK_WHOLE) {
+    if (comes_from_mask(pool) && pool->reading.fault != MASK_WHOLE) {
         text_add(text, " (");
         text_add_mask_fault(text, &pool->reading);
         text_add(text, ")");
-    } else if ((from_mask || pool->narrowed) && is_renumbered(pool, snapshot)) {
+    } else if ((comes_from_mask(pool) || pool->narrowed) && pool->reading.renumbered) {
         text_add(text, " (the mask has CUDA's numbers, which are not nvidia-smi's here)");
     }
 }
@@ -127,8 +118,7 @@ const char *pool_way_out(const Pool *pool)
         [POOL_LEASE] = "ask for more in the outer request, or run this outside it",
         [POOL_SCHEDULER] = "ask the scheduler for the GPUs, and run this in the step that has them",
     };
-    if (pool->source != POOL_LEASE && pool->source != POOL_MACHINE && pool->surroundings->mask &&
-        pool->reading.fault == MASK_BAD_ORDER)
+    if (comes_from_mask(pool) && pool->reading.fault == MASK_BAD_ORDER)
         return "mend or unset CUDA_DEVICE_ORDER";
     return pool->narrowed ? "widen the mask" : ways[pool->source];
 }
