@@ -74,15 +74,21 @@ static bool resolve_one(const char *what, const GpuName *name, const Snapshot *s
                 name->kind <= NAME_INSTANCE ? "gpuset ls" : "gpuset ls -o label,uuid,pci_bus_id");
 }
 
+static bool resolve_next(const char *what, const char **list, const Snapshot *snapshot,
+                         const GpuList *cuda_view, GpuSet *found, Error *error)
+{
+    GpuName name;
+    return gpu_name_next(what, list, &name, error) &&
+           resolve_one(what, &name, snapshot, cuda_view, found, error);
+}
+
 bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
                    const GpuList *cuda_view, GpuList *gpus, Error *error)
 {
     gpus->count = 0;
     while (list) {
-        GpuName name;
         GpuSet found;
-        if (!gpu_name_next(what, &list, &name, error) ||
-            !resolve_one(what, &name, snapshot, cuda_view, &found, error))
+        if (!resolve_next(what, &list, snapshot, cuda_view, &found, error))
             return false;
         FOR_EACH_GPU (gpu, found) {
             if (list_find(gpus, gpu) != UNKNOWN)
@@ -98,10 +104,8 @@ bool names_resolve_set(const char *what, const char *list, const Snapshot *snaps
                        const GpuList *cuda_view, GpuSet *gpus, Error *error)
 {
     for (*gpus = 0; list;) {
-        GpuName name;
         GpuSet found;
-        if (!gpu_name_next(what, &list, &name, error) ||
-            !resolve_one(what, &name, snapshot, cuda_view, &found, error))
+        if (!resolve_next(what, &list, snapshot, cuda_view, &found, error))
             return false;
         *gpus |= found;
     }
