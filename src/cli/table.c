@@ -144,6 +144,8 @@ void table_print(const Table *table, const void *rows, size_t row_size, size_t c
 
 static void add_value(json_t *object, const Column *column, const void *row)
 {
+    if (json_object_get(object, column->key)) /* named by -o, and a usual key too */
+        return;
     char buffer[CELL_SIZE];
     Cell cell = {.text = TEXT(buffer)};
     column->fill(row, &cell);
