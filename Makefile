@@ -3,12 +3,13 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTEST_FLAGS ?=
+PYTEST_JOBS = -n $$(($(JOBS) < 4 ? 4 : 8))
 VENV = build/venv
 BUILD_TARGET = cmake --build $(BUILD) -j $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 export GPUSET_BUILD = $(abspath $(BUILD))
 
-.PHONY: all test-programs setup demo test test-gpu bench stress fuzz lint format install dist clean
+.PHONY: all test-programs setup demo test test-compat test-gpu bench stress fuzz lint format install dist clean
 
 all:
 	@command -v cmake >/dev/null || { echo "cmake is missing; run 'make setup'" >&2; exit 1; }
@@ -28,7 +29,14 @@ demo: setup
 test:
 	@scripts/setup build test
 	@$(MAKE) test-programs
-	$(VENV)/bin/python -m pytest -n $$(($(JOBS) < 4 ? 4 : 8)) tests --ignore tests/gpu $(PYTEST_FLAGS)
+	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) tests --ignore tests/gpu --ignore tests/compat $(PYTEST_FLAGS)
+
+# Holds this tree to release 0.1, which it builds from git history.
+test-compat:
+	@scripts/setup build test
+	@$(MAKE) test-programs
+	$(VENV)/bin/python tests/compat/run.py $(PYTEST_JOBS) $(PYTEST_FLAGS)
+	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) tests/compat $(PYTEST_FLAGS)
 
 # Needs an idle GPU, and pytest and PyTorch in python3.
 test-gpu: all

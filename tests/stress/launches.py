@@ -34,6 +34,11 @@ class Launch:
         self.signalled = False
         self.problems = []
         self.reservations = []
+        self.by_other_release = False
+
+    def use_release_in(self, folder):
+        self.env["PATH"] = f"{folder}:{self.env['PATH']}"
+        self.by_other_release = True
 
     def job(self, suffix="", mode="alone"):
         return f"./stress_job jobs.log {self.name}{suffix} {mode} {self.random.randrange(20)}"
@@ -128,7 +133,6 @@ class Launch:
 
     def perform(self):
         self.kind(self)
-        return self
 
 
 MIX = {Launch.counted: 45, Launch.named: 10, Launch.impatient: 10, Launch.supervised: 4,

@@ -18,6 +18,7 @@ from stress.launches import CARDS, USERS, Launch  # noqa: E402
 from stress.verdict import double_bookings, read_stays  # noqa: E402
 
 MOST_PROBLEMS = 10
+OTHER_RELEASE = "other-release"
 
 
 def parse_arguments():
@@ -27,6 +28,8 @@ def parse_arguments():
     parser.add_argument("--at-once", type=int, default=16)
     parser.add_argument("--private-folders", action="store_true",
                         help="give each user a state folder of their own, which must fail")
+    parser.add_argument("--mixed-with", metavar="PROGRAM",
+                        help="another release's gpuset, which makes half of the launches")
     arguments = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("this needs root, to be eight users")
@@ -48,7 +51,10 @@ def launch_all(machine, arguments):
 
     def perform(number):
         if len(problems) < MOST_PROBLEMS:
-            launch = Launch(machine, arguments.seed, number, arguments.private_folders).perform()
+            launch = Launch(machine, arguments.seed, number, arguments.private_folders)
+            if arguments.mixed_with and number % 2:
+                launch.use_release_in(machine.folder / OTHER_RELEASE)
+            launch.perform()
             problems.extend(launch.problems)
             launches.append(launch)
 
@@ -73,11 +79,14 @@ def what_is_left(machine):
         yield f"records were left alive: {queue}"
 
 
-def start_machine(folder):
+def start_machine(folder, other_release):
     """With copies of the programs, since the checkout is often closed to other users."""
     shutil.copytree(BUILD / "sim", folder / "sim", symlinks=True)
     for program in ("gpuset", "gpuset-sim", "tests/stress/stress_job"):
         shutil.copy(BUILD / program, folder)
+    if other_release:
+        (folder / OTHER_RELEASE).mkdir()
+        shutil.copy(other_release, folder / OTHER_RELEASE / "gpuset")
     for path in folder.rglob("*"):
         path.chmod(0o755)
     folder.chmod(0o1777)
@@ -98,13 +107,16 @@ def stress(machine, arguments):
     print(f"seed {arguments.seed}: {len(launches)} launches in {time.monotonic() - began:.0f} s; "
           f"{len(stays)} jobs and {len(reservations)} reservations checked; "
           + ", ".join(f"{count} {name}" for name, count in sorted(signals.items())))
+    if arguments.mixed_with:
+        others = sum(launch.by_other_release for launch in launches)
+        print(f"of these, {others} by the other release")
     return problems
 
 
 def main():
     arguments = parse_arguments()
     with tempfile.TemporaryDirectory(prefix="gpuset-stress.", dir="/tmp") as name:
-        machine = start_machine(Path(name))
+        machine = start_machine(Path(name), arguments.mixed_with)
         try:
             problems = stress(machine, arguments)
         finally:

@@ -1,0 +1,38 @@
+"""Every way in which today's gpuset does not do what the tests of release 0.1 expect.
+
+There are two reasons for a difference, and no others. Each one replaces a piece of an old test, so
+that the rest of that test still runs.
+"""
+from dataclasses import dataclass
+
+
+@dataclass
+class Difference:
+    why: str
+    file: str
+    then: str
+    now: str
+
+
+class Wording(Difference):
+    """A sentence for people reads differently."""
+
+
+class Corrected(Difference):
+    """Release 0.1's result was wrong."""
+
+
+DIFFERENCES = [
+]
+
+# Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.
+NOT_ABOUT_BEHAVIOUR = {
+    "gpu": "a real card",
+    "test_abi.py": "its source, against NVIDIA's headers",
+    "test_fuzz_seeds.py": "its source, through the fuzz targets",
+    "test_model.py": "its Spin model",
+    "test_packages.py": "the packages that its source builds",
+    "test_project.py::test_unit": "its source, through cmocka",
+    "test_project.py::test_the_layer_check": "its source's layers",
+    "test_docs.py::test_the_man_pages_have_every_command_and_option": "its man pages",
+}

@@ -1,0 +1,81 @@
+"""Launchers of release 0.1 and of today on one machine. `make test-compat` runs these."""
+import itertools
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from compat import release
+from harness import ALICE, BOB, CAROL, DAVE, ROOT
+
+pytestmark = pytest.mark.root
+both_ways = pytest.mark.parametrize("first, second", [("old", "new"), ("new", "old")])
+
+
+@pytest.fixture(scope="module")
+def releases(programs):
+    """releases["old"] and releases["new"] are the harness's options for running that one."""
+    assert release.PROGRAM.exists(), "run 'make test-compat', which builds release 0.1"
+    folder = programs / "old"
+    folder.mkdir(mode=0o755, exist_ok=True)
+    shutil.copy(release.PROGRAM, folder)
+    return {"old": {"env": {"PATH": f"{folder}:{programs}:/usr/bin:/bin"}}, "new": {}}
+
+
+def test_the_old_launcher_is_the_one_that_runs(single, releases):
+    single.hold(user=DAVE)
+    waiter = single.enqueue(**releases["old"])
+    assert subprocess.run(["cmp", f"/proc/{waiter.pid}/exe", release.PROGRAM]).returncode == 0
+
+
+@both_ways
+@pytest.mark.parametrize("words", [(), ("--share", "--mem", "60G"), ("--time-limit", "1h")])
+def test_each_keeps_off_the_others_lease_and_takes_over(single, releases, first, second, words):
+    holder = single.hold(*words, user=ALICE, **releases[first])
+    waiter = single.enqueue(*words, user=BOB, **releases[second])
+    for reader in releases.values():
+        queue = single.json("queue", **reader)
+        assert [entry["pid"] for entry in queue["leases"] + queue["waiting"]] == \
+            [holder.pid, waiter.pid]
+    holder.finish()
+    assert waiter.line() == "0"
+
+
+@both_ways
+def test_each_honours_and_releases_the_others_reservation(single, releases, first, second):
+    single.gpuset("reserve", "--for", "1h", user=ALICE, **releases[first])
+    waiter = single.enqueue(user=BOB, **releases[second])
+    single.gpuset("run", "--no-wait", "true", user=ALICE, **releases[second])
+    single.gpuset("release", user=ALICE, **releases[second])
+    assert waiter.line() == "0"
+
+
+@both_ways
+def test_each_divides_the_others_lease(lab, releases, first, second):
+    outer = lab.hold("-g", "2,3", **releases[first])
+    inside = {**releases[second].get("env", {}), "CUDA_VISIBLE_DEVICES": "2,3",
+              "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+              "GPUSET_LEASE": lab.json("queue")["leases"][0]["id"]}
+    assert sorted(lab.hold(env=inside).gpus for _ in range(2)) == ["2", "3"]
+    lab.refusal("run", "--no-wait", "true", env=inside, status=75)
+    assert outer.finish() == 0
+
+
+@both_ways
+def test_a_mixed_queue_is_served_in_order(single, releases, first, second):
+    running = single.hold(user=DAVE)
+    launchers = itertools.cycle([releases[first], releases[second]])
+    waiters = [single.enqueue(user=user, **next(launchers))
+               for user in (ALICE, ALICE, BOB, ALICE, CAROL, ALICE, ALICE, BOB)]
+    for job in waiters:
+        running.finish()
+        assert job.line() == "0"
+        running = job
+
+
+def test_nothing_is_double_booked_or_stuck_under_random_signals(releases):
+    done = subprocess.run([sys.executable, ROOT / "tests/stress/run.py", "--launches=600",
+                           f"--mixed-with={release.PROGRAM}"], capture_output=True, text=True)
+    assert done.returncode == 0 and "600 launches" in done.stdout, done.stdout + done.stderr
+    assert " 0 by the other release" not in done.stdout and "other release" in done.stdout
