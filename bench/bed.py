@@ -1,6 +1,5 @@
 """The machine that a benchmark runs on, and the table of results."""
 import contextlib
-import ctypes
 import json
 import os
 import subprocess
@@ -11,8 +10,6 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Optional
 
 BUILD = Path(os.environ.get("GPUSET_BUILD", Path(__file__).resolve().parent.parent / "build"))
-
-PR_SET_THP_DISABLE = 41
 
 Env = Dict[str, str]
 
@@ -41,21 +38,6 @@ def simulated(cards: int) -> Iterator[Env]:
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.DEVNULL) as keeper:
             yield json.loads(read_line(keeper))
-
-
-@contextlib.contextmanager
-def no_huge_pages() -> Iterator[None]:
-    """For the commands started meanwhile."""
-    def disable(value: int) -> None:
-        words = map(ctypes.c_ulong, (value, 0, 0, 0))
-        if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_THP_DISABLE, *words):
-            raise OSError(ctypes.get_errno(), "cannot switch huge pages")
-
-    disable(1)
-    try:
-        yield
-    finally:
-        disable(0)
 
 
 def read_line(process: "subprocess.Popen[bytes]") -> str:

@@ -1,6 +1,4 @@
-/* What any launcher must do: start NVML, look at each card once, and exec.
- * With an argument, it asks for huge pages as gpuset does. */
-#include "driver/huge_pages.h"
+/* What any launcher must do: start NVML, look at each card once, and exec. */
 #include "driver/nvml.h"
 
 #include <unistd.h>
@@ -14,14 +12,12 @@ static bool load(Nvml *table)
     return true;
 }
 
-static bool look(bool with_huge_pages)
+static bool look(void)
 {
     Nvml nvml;
     unsigned count = 0;
     if (!load(&nvml))
         return false;
-    if (with_huge_pages)
-        advise_huge_pages(*(void **)&nvml.nvmlInit_v2);
     if (nvml.nvmlInit_v2() || nvml.nvmlDeviceGetCount_v2(&count))
         return false;
     for (unsigned index = 0; index < count; index++) {
@@ -40,10 +36,9 @@ static bool look(bool with_huge_pages)
     return true;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    (void)argv;
-    if (look(argc > 1))
+    if (look())
         execlp("true", "true", (char *)NULL);
     return 1;
 }

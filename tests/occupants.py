@@ -1,5 +1,4 @@
 """The kinds of process that people find on a card."""
-import re
 import sys
 from pathlib import Path
 
@@ -20,17 +19,6 @@ MONITOR_WORDS = (sys.executable, "-c", MONITOR)
 
 def children(pid):
     return sorted(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
-
-
-def advised_huge(pid):
-    """Each mapping that asked for huge pages: the file just before it, and its sizes in KiB."""
-    found, before = [], None
-    for text in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
-        if " hg" in text.partition("VmFlags:")[2]:
-            found.append((before, dict((key, int(size)) for key, size in
-                                       re.findall(r"(\w+): +(\d+) kB", text))))
-        before = Path(text.splitlines()[0].split()[-1]).name
-    return found
 
 
 def orphan(machine, gpu, **options):

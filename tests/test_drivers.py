@@ -2,12 +2,11 @@
 import json
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import WORK, is_alive
-from occupants import advised_huge, children
+from occupants import children
 
 MIB = 1 << 20
 
@@ -141,14 +140,6 @@ def test_a_slow_driver_gets_a_note_and_its_helper_dies_with_the_launcher(lab):
     job.send_signal(signal.SIGINT)
     assert job.wait() == -signal.SIGINT
     lab.until(lambda: not is_alive(helper))
-
-
-def test_huge_pages_are_asked_for_nvmls_data_and_nothing_of_the_job(single):
-    holder, waiter = single.hold(), single.enqueue()
-    [helper] = children(waiter.pid)
-    offered = Path("/sys/kernel/mm/transparent_hugepage").exists()
-    assert [file for file, _ in advised_huge(helper)] == ["libnvidia-ml.so.1"] * offered
-    assert advised_huge(holder.pid) == advised_huge(waiter.pid) == []
 
 
 @pytest.mark.parametrize("code, cause", [(34, "stub"), (802, "fabricmanager"), (999, "nvidia_uvm")])

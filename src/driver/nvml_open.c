@@ -1,5 +1,4 @@
 /* Loading NVML, and the inventory of cards and MIG instances. */
-#include "driver/huge_pages.h"
 #include "driver/nvml.h"
 #include "model/files.h"
 
@@ -21,8 +20,6 @@ static bool load(Nvml *table, Error *error)
         !table->nvmlDeviceGetHandleByIndex_v2 || !table->nvmlDeviceGetUUID)
         return fail(error, ERROR_DRIVER,
                     NVML_SONAME " lacks basic functions; upgrade or reinstall the NVIDIA driver");
-    /* NVML's start fills 13 MiB of static data, and the page faults are half of its time. */
-    advise_huge_pages(*(void **)&table->nvmlInit_v2);
     return true;
 }
 

@@ -35,4 +35,6 @@ NOT_ABOUT_BEHAVIOUR = {
     "test_project.py::test_unit": "its source, through cmocka",
     "test_project.py::test_the_layer_check": "its source's layers",
     "test_docs.py::test_the_man_pages_have_every_command_and_option": "its man pages",
+    "test_drivers.py::test_huge_pages_are_asked_for_nvmls_data_and_nothing_of_the_job":
+        "advice to the kernel, which no output or status showed, and which is no longer given",
 }

@@ -1,10 +1,7 @@
 """ls, info and run against nvidia-smi and PyTorch."""
-from pathlib import Path
-
 import pytest
 
 from harness import BUILD, ROOT
-from occupants import advised_huge, children
 
 MIB = 1 << 20
 
@@ -101,15 +98,6 @@ def test_masks_are_read_as_the_driver_reads_them(real, mask):
     ours = sorted((gpu["cuda_index"], gpu["uuid"]) for gpu in real.gpus(env=env)
                   if gpu["cuda_index"] is not None)
     assert [uuid for _, uuid in ours] == [line.split()[0] for line in seen]
-
-
-@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(),
-                    reason="this kernel has no transparent huge pages")
-def test_the_advice_for_huge_pages_covers_nvmls_static_data(real):
-    real.hold("-g", "0")
-    [helper] = children(real.enqueue("-g", "0").pid)
-    [(file, sizes)] = advised_huge(helper)
-    assert file.startswith("libnvidia-ml.so") and sizes["Size"] >= 4096
 
 
 def test_the_demo_uses_the_real_card(real):
