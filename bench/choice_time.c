@@ -1,5 +1,5 @@
 /* Prints the milliseconds of the slowest choice among so many cards in NVLink islands of 8. */
-#include "model/units.h"
+#include "base/units.h"
 #include "plan/choice.h"
 
 #include <stdio.h>

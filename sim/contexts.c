@@ -1,5 +1,5 @@
 #include "contexts.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Simulated CUDA: start-up, and what it tells of a device. */
+#include "base/files.h"
 #include "cuda.h"
-#include "model/files.h"
 #include "model/properties.h"
 
 #include <pthread.h>

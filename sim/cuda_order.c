@@ -1,6 +1,6 @@
 /* Simulated CUDA: which devices a process sees, and in what order. */
+#include "base/files.h"
 #include "cuda.h"
-#include "model/files.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 #include "machine.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <fcntl.h>
 #include <limits.h>

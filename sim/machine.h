@@ -1,8 +1,8 @@
 /* A simulated machine, as its machine file describes it: see gpuset-sim(1). */
 #pragma once
 
-#include "model/error.h"
-#include "model/units.h"
+#include "base/error.h"
+#include "base/units.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* gpuset-sim: runs a command or a shell on a simulated GPU machine. */
+#include "base/files.h"
 #include "contexts.h"
 #include "folder.h"
-#include "model/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Simulated NVML: start-up, handles, and what does not change. */
-#include "model/files.h"
+#include "base/files.h"
 #include "nvml.h"
 
 #include <fcntl.h>

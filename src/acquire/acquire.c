@@ -1,8 +1,9 @@
 #include "acquire/acquire.h"
 #include "acquire/explain.h"
 #include "acquire/occupants.h"
+#include "base/files.h"
+#include "base/hash.h"
 #include "lease/bell.h"
-#include "model/files.h"
 
 #include <unistd.h>
 

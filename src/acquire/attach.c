@@ -1,7 +1,7 @@
 #include "acquire/attach.h"
+#include "base/files.h"
+#include "base/units.h"
 #include "host/process.h"
-#include "model/files.h"
-#include "model/units.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

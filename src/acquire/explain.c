@@ -1,6 +1,6 @@
 #include "acquire/explain.h"
 #include "acquire/occupants.h"
-#include "model/units.h"
+#include "base/units.h"
 
 #include <time.h>
 

@@ -1,6 +1,6 @@
 #include "acquire/given.h"
 #include "acquire/recall.h"
-#include "model/files.h"
+#include "base/files.h"
 #include "plan/candidates.h"
 
 #include <stdio.h>
@@ -13,12 +13,12 @@ const Lease *given_lease(const Machine *machine)
 
 static bool is_within(const char *mask, const char *outer)
 {
-    char buffer[GPU_LIST_SIZE], *rest = buffer;
-    COPY(buffer, mask);
-    for (char *entry; (entry = strsep(&rest, ","));)
+    if (!*mask)
+        return false;
+    for (char entry[UUID_SIZE]; text_next_entry(&mask, entry, sizeof entry);)
         if (!text_has_word(outer, entry))
             return false;
-    return true;
+    return !*mask;
 }
 
 bool given_settle(Machine *machine, const Launcher *launcher, Error *error)

@@ -1,6 +1,7 @@
 #include "acquire/machine.h"
 #include "acquire/occupants.h"
-#include "model/units.h"
+#include "base/hash.h"
+#include "base/units.h"
 #include "plan/names.h"
 
 #include <stdlib.h>
@@ -29,12 +30,9 @@ void machine_close(Machine *machine)
 
 static uint64_t inventory_of(const Snapshot *snapshot)
 {
-    uint64_t hash = 1;
-    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++) {
-        hash = hash * 1000003 + snapshot->gpus[gpu].health;
-        for (const char *at = snapshot->gpus[gpu].uuid; *at; at++)
-            hash = hash * 1000003 + (unsigned char)*at;
-    }
+    uint64_t hash = HASH_START;
+    for (const Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + snapshot->gpu_count; gpu++)
+        hash = hash_text(hash_bytes(hash, &gpu->health, sizeof gpu->health), gpu->uuid);
     return hash;
 }
 

@@ -12,15 +12,6 @@ void text_add_seats(Text *text, const Snapshot *snapshot, const GpuList *gpus)
     }
 }
 
-/* Takes the next entry off a list with commas. False at its end. */
-static bool take_entry(const char **list, char *entry, size_t size)
-{
-    size_t length = strcspn(*list, ",");
-    snprintf(entry, size, "%.*s", (int)length, *list);
-    *list += length + ((*list)[length] == ',');
-    return length > 0;
-}
-
 static void read_place(Gpu *gpu, char *seat)
 {
     char *end;
@@ -44,9 +35,10 @@ bool grant_recall(Grant *grant, Snapshot *snapshot, const Lease *lease)
     for (Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + lease->count; gpu++) {
         char seat[32], entry[UUID_SIZE];
         *gpu = (Gpu){.minor = UNKNOWN, .capability = UNKNOWN, .memory_free = UNKNOWN};
-        if (!take_entry(&labels, gpu->label, sizeof gpu->label) ||
-            !take_entry(&uuids, gpu->uuid, sizeof gpu->uuid) ||
-            !take_entry(&seats, seat, sizeof seat) || !take_entry(&mask, entry, sizeof entry))
+        if (!text_next_entry(&labels, gpu->label, sizeof gpu->label) ||
+            !text_next_entry(&uuids, gpu->uuid, sizeof gpu->uuid) ||
+            !text_next_entry(&seats, seat, sizeof seat) ||
+            !text_next_entry(&mask, entry, sizeof entry))
             return false;
         read_place(gpu, seat);
     }
@@ -68,7 +60,7 @@ static void select_entries(char *buffer, size_t size, const char *list, const Gp
         char entry[UUID_SIZE];
         const char *rest = list;
         for (int at = 0; at <= positions->at[i]; at++)
-            take_entry(&rest, entry, sizeof entry);
+            text_next_entry(&rest, entry, sizeof entry);
         text_add(&text, "%s%s", i ? "," : "", entry);
     }
 }
@@ -88,7 +80,7 @@ void grant_select(Grant *part, const Grant *whole, const GpuList *positions)
 static int find_entry(const char *list, const char *wanted)
 {
     char entry[UUID_SIZE];
-    for (int at = 0; take_entry(&list, entry, sizeof entry); at++)
+    for (int at = 0; text_next_entry(&list, entry, sizeof entry); at++)
         if (same(entry, wanted))
             return at;
     return UNKNOWN;
@@ -97,7 +89,7 @@ static int find_entry(const char *list, const char *wanted)
 bool grant_find_mask(const Grant *grant, const char *mask, GpuList *positions)
 {
     positions->count = 0;
-    for (char entry[UUID_SIZE]; take_entry(&mask, entry, sizeof entry);) {
+    for (char entry[UUID_SIZE]; text_next_entry(&mask, entry, sizeof entry);) {
         int at = find_entry(grant->mask, entry);
         if (at == UNKNOWN || at >= grant->gpus.count || list_find(positions, at) != UNKNOWN)
             return false;

@@ -1,7 +1,8 @@
 /* The record by which a waiter keeps its place in the queue. */
 #include "acquire/acquirer.h"
+#include "base/files.h"
+#include "base/hash.h"
 #include "lease/bell.h"
-#include "model/files.h"
 
 #include <inttypes.h>
 
@@ -9,12 +10,9 @@
 static uint64_t shape_of(const Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
-    uint64_t shape = acquirer->machine->inventory;
     const uint64_t parts[] = {(uint64_t)self->gpus, (uint64_t)(self->gpus >> 64),
                               (uint64_t)self->count, strlen(self->parents)};
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        shape = shape * 1000003 + parts[i];
-    return shape;
+    return hash_bytes(acquirer->machine->inventory, parts, sizeof parts);
 }
 
 static bool publish(Acquirer *acquirer, Error *error)

@@ -1,8 +1,8 @@
 #include "batch/array_folder.h"
+#include "base/files.h"
+#include "base/flat_folder.h"
+#include "base/text.h"
 #include "batch/journal.h"
-#include "model/files.h"
-#include "model/flat_folder.h"
-#include "model/text.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,8 +1,8 @@
 #include "batch/arrays.h"
+#include "base/files.h"
 #include "batch/array_folder.h"
 #include "batch/stop_signals.h"
 #include "batch/task.h"
-#include "model/files.h"
 
 #include <limits.h>
 #include <poll.h>

@@ -1,5 +1,5 @@
 #include "batch/batch.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "batch/dispatch.h"
 #include "acquire/renew.h"
+#include "base/files.h"
 #include "batch/stop_signals.h"
 #include "batch/suspicion.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "batch/job_file.h"
+#include "base/hash.h"
+#include "base/units.h"
 #include "host/text_file.h"
-#include "model/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,15 +60,6 @@ static LineStatus next_command(TextFile *source, char *command, char *more, int3
     return LINE_READ;
 }
 
-/* FNV-1a. Journals hold it, so it can never change. */
-static uint64_t hash_of(const char *text)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 static bool add_job(JobFile *file, const char *command, int32_t line, int64_t offset, Error *error)
 {
     if ((file->count & (file->count - 1)) == 0) {
@@ -76,7 +68,7 @@ static bool add_job(JobFile *file, const char *command, int32_t line, int64_t of
             return fail_no_memory(error);
         file->jobs = grown;
     }
-    file->jobs[file->count++] = (BatchJob){.hash = hash_of(command),
+    file->jobs[file->count++] = (BatchJob){.hash = hash_text(HASH_START, command),
                                            .line = line,
                                            .offset = offset,
                                            .length = (uint32_t)strlen(command),

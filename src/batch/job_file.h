@@ -2,7 +2,7 @@
  * an edit during the run changes nothing. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/gpu_set.h"
 
 #include <stdio.h>

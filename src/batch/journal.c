@@ -1,6 +1,6 @@
 #include "batch/journal.h"
+#include "base/files.h"
 #include "host/process.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "batch/slurm.h"
-#include "launch/tool.h"
-#include "model/units.h"
+#include "base/tool.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <stdio.h>

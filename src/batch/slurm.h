@@ -1,7 +1,7 @@
 /* Slurm's commands, as far as a batch needs them. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 /* An array's ID is what `sbatch --parsable` prints: "12", or "12;cluster". */
 enum { ARRAY_ID_SIZE = 96 };

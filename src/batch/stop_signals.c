@@ -1,5 +1,5 @@
 #include "batch/stop_signals.h"
-#include "model/base.h"
+#include "base/base.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>

@@ -1,7 +1,7 @@
 #include "batch/task.h"
 #include "acquire/given.h"
+#include "base/files.h"
 #include "launch/variables.h"
-#include "model/files.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

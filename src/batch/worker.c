@@ -1,8 +1,9 @@
 #include "batch/worker.h"
+#include "base/child.h"
+#include "base/exec.h"
+#include "base/files.h"
 #include "host/process.h"
-#include "launch/exec.h"
 #include "launch/variables.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,11 +25,6 @@ typedef struct {
     /* The command, then each NAME=VALUE, each ending in NUL. Only the part in use is sent. */
     char strings[LONGEST_COMMAND + 4 * GPU_LIST_SIZE];
 } Order;
-
-typedef union {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(DESCRIPTORS * sizeof(int))];
-} Enclosure;
 
 static int spawn(const Supervisor *supervisor, const char *shell, const char *command,
                  char *const *environment, int log, pid_t *job)
@@ -54,7 +50,7 @@ Ending run_line(const Supervisor *supervisor, const WorkerSetup *setup, const ch
 {
     /* A second copy keeps the log's lock with a job that redirects its output. */
     Held copy = {.fd = fcntl(log, F_DUPFD_CLOEXEC, 0)};
-    exec_bequeath(&copy);
+    keep_across_exec(&copy.fd);
     pid_t job;
     int cause = spawn(supervisor, setup->shell, command, environment, log, &job);
     close_fd(&copy.fd);
@@ -91,17 +87,8 @@ static char **environment_for(Order *order)
 
 static bool receive_order(int socket, Order *order, int *descriptors)
 {
-    Enclosure enclosure;
-    struct iovec data = {order, sizeof *order};
-    struct msghdr message = {.msg_iov = &data,
-                             .msg_iovlen = 1,
-                             .msg_control = &enclosure,
-                             .msg_controllen = sizeof enclosure};
-    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) <= 0 || message.msg_flags & MSG_CTRUNC ||
-        !CMSG_FIRSTHDR(&message))
-        return false;
-    memcpy(descriptors, CMSG_DATA(&enclosure.header), DESCRIPTORS * sizeof(int));
-    return true;
+    return message_receive(socket, order, sizeof *order, descriptors, DESCRIPTORS) > 0 &&
+           descriptors[DESCRIPTORS - 1] >= 0;
 }
 
 bool worker_take_lease(const Worker *worker)
@@ -129,7 +116,7 @@ static _Noreturn void serve(const Worker *self, const WorkerSetup *setup)
         _exit(EXIT_FAILURE);
     while (receive_order(socket, &order, descriptors)) {
         Held lease = {.fd = descriptors[LEASE]};
-        exec_bequeath(&lease);
+        keep_across_exec(&lease.fd);
         char **environment = environment_for(&order);
         if (!environment)
             _exit(EXIT_FAILURE);
@@ -149,24 +136,17 @@ static _Noreturn void serve(const Worker *self, const WorkerSetup *setup)
 
 bool worker_start(Worker *worker, const WorkerSetup *setup, Error *error)
 {
-    int ends[2] = {-1, -1};
     bool *shared =
         mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t pid =
-        shared != MAP_FAILED && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0
-            ? fork()
-            : -1;
-    if (pid == 0)
-        serve(&(Worker){.socket = ends[1], .lease_unclaimed = shared}, setup);
-    close_fd(&ends[1]);
-    if (pid < 0) {
-        close_fd(&ends[0]);
+    Child child = shared == MAP_FAILED ? (Child){-1, -1} : child_fork();
+    if (child.pid == 0)
+        serve(&(Worker){.socket = child.socket, .lease_unclaimed = shared}, setup);
+    if (child.pid < 0)
         return fail(error, ERROR_SYSTEM,
                     "cannot start a process: %s; lower -j, or check 'ulimit -a'", strerror(errno));
-    }
     Process process;
-    process_read(pid, &process);
-    *worker = (Worker){pid, process.start, ends[0], shared};
+    process_read(child.pid, &process);
+    *worker = (Worker){child.pid, process.start, child.socket, shared};
     return true;
 }
 
@@ -188,16 +168,8 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
         text_add(&strings, "%s=%s%c", variables.at[i].name, variables.at[i].value, 0);
 
     const int descriptors[DESCRIPTORS] = {[LOG] = log, [LEASE] = grant->held.fd};
-    Enclosure enclosure = {.header = {.cmsg_len = CMSG_LEN(sizeof descriptors),
-                                      .cmsg_level = SOL_SOCKET,
-                                      .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&enclosure.header), descriptors, sizeof descriptors);
-    struct iovec data = {&order, offsetof(Order, strings) + strings.length};
-    struct msghdr message = {.msg_iov = &data,
-                             .msg_iovlen = 1,
-                             .msg_control = &enclosure,
-                             .msg_controllen = sizeof enclosure};
-    return sendmsg(worker->socket, &message, MSG_NOSIGNAL) > 0 ||
+    return message_send(worker->socket, &order, offsetof(Order, strings) + strings.length,
+                        descriptors, DESCRIPTORS) ||
            fail(error, ERROR_SYSTEM, "cannot hand line %d to its process: %s; go on with --resume",
                 attempt->line, strerror(errno));
 }

@@ -1,6 +1,6 @@
 #include "cli/output.h"
+#include "base/files.h"
 #include "host/identity.h"
-#include "model/files.h"
 #include "model/snapshot.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* Messages, terminals and JSON values. Users' text is made harmless here. */
 #pragma once
 
-#include "model/error.h"
-#include "model/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 #include <jansson.h>
 #include <stdio.h>

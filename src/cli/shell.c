@@ -56,18 +56,6 @@ bool shell_choose(const char *name, Shell *shell, Error *error)
     return true;
 }
 
-void shell_add_quoted(Text *code, Shell shell, const char *text)
-{
-    text_add(code, "'");
-    for (; *text; text++) {
-        /* Outside the quotes, a backslash makes one character plain in every shell. */
-        bool special = *text == '\'' || (*text == '\\' && shell != SHELL_POSIX) ||
-                       (*text == '!' && shell == SHELL_CSH);
-        text_add(code, special ? "'\\%c'" : "%c", *text);
-    }
-    text_add(code, "'");
-}
-
 static void add_assignment(Text *code, Shell shell, const char *name)
 {
     static const char *const forms[] = {"export %s=", "set -gx %s ", "setenv %s "};

@@ -1,18 +1,14 @@
 /* Writing code for the user's shell to evaluate. */
 #pragma once
 
+#include "base/error.h"
+#include "base/quoting.h"
 #include "host/process.h"
-#include "model/error.h"
-
-typedef enum { SHELL_POSIX, SHELL_FISH, SHELL_CSH } Shell;
 
 /* `name` is the argument of --shell. For NULL: the nearest shell above us, else $SHELL. */
 bool shell_choose(const char *name, Shell *shell, Error *error);
 
 bool process_is_shell(const Process *process);
-
-/* One word that means exactly `text`, in which there may be no newline. */
-void shell_add_quoted(Text *code, Shell shell, const char *text);
 
 /* Statements without a separator. The first sets an exported variable to text, the second to
  * another variable's value. */

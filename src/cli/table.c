@@ -1,7 +1,7 @@
 #include "cli/table.h"
+#include "base/units.h"
 #include "host/identity.h"
 #include "model/snapshot.h"
-#include "model/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

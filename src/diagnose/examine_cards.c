@@ -1,7 +1,7 @@
 /* The cards: their health, modes and numbers, and orphans on them. */
+#include "base/units.h"
 #include "diagnose/findings.h"
 #include "diagnose/roster.h"
-#include "model/units.h"
 
 #include <stdlib.h>
 

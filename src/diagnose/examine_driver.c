@@ -1,8 +1,8 @@
 /* The driver, its device nodes, and whether CUDA starts. */
+#include "base/files.h"
 #include "diagnose/findings.h"
 #include "driver/cuda_abi.h"
 #include "driver/cuda_probe.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -65,7 +65,7 @@ static void add_path_without(Text *fix, const char *library)
         text_add(fix, "grep -rE 'stubs|compat' /etc/ld.so.conf.d  # remove it, then sudo ldconfig");
     } else if (kept.length) {
         text_add(fix, "export LD_LIBRARY_PATH=");
-        fix_add_word(fix, buffer);
+        shell_add_word(fix, buffer);
     } else {
         text_add(fix, "unset LD_LIBRARY_PATH");
     }

@@ -1,7 +1,7 @@
 /* Leases bind only those who see the same folder, on this machine alone. */
+#include "base/files.h"
 #include "diagnose/findings.h"
 #include "lease/folder.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -27,7 +27,7 @@ static void add_move(Text *fix)
 static void add_mode(Text *fix, const char *path)
 {
     text_add(fix, "sudo install -d -o root -m 1777 ");
-    fix_add_word(fix, path);
+    shell_add_word(fix, path);
 }
 
 static void read_mount_type(const char *folder, char *type, size_t size)

@@ -1,6 +1,6 @@
 /* The mask and the order, and the variables that people set in their place. */
+#include "base/files.h"
 #include "diagnose/findings.h"
-#include "model/files.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -55,7 +55,7 @@ static void add_mended_mask(Text *fix, const char *written, const Snapshot *snap
     }
     text_add(fix, mask.length ? "export " MASK "=" : "unset " MASK);
     if (mask.length)
-        fix_add_word(fix, buffer);
+        shell_add_word(fix, buffer);
 }
 
 /* CUDA reads a number and passes over the rest of its entry, with no error. */
@@ -154,7 +154,7 @@ static void examine_look_alikes(Findings *findings, const Snapshot *snapshot)
         Text fix = finding_add(findings, getenv(meant) ? ADVICE : PROBLEM, "look_alike",
                                "%s is set, but CUDA ignores it: the name is %s", name, meant);
         text_add(&fix, "unset ");
-        fix_add_word(&fix, name);
+        shell_add_word(&fix, name);
         if (getenv(meant))
             continue;
         text_add(&fix, "; ");

@@ -17,17 +17,6 @@ Text finding_add(Findings *findings, Severity severity, const char *id, const ch
     return TEXT(finding->fix);
 }
 
-void fix_add_word(Text *fix, const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-,:";
-    const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
-    text_add(fix, "%s", quote);
-    for (; *word; word++)
-        text_add(fix, "%s%c", *word == '\'' ? "'\\'" : "", *word);
-    text_add(fix, "%s", quote);
-}
-
 void findings_collect(Findings *findings, Machine *machine)
 {
     findings->count = 0;

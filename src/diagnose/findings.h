@@ -2,6 +2,7 @@
 #pragma once
 
 #include "acquire/machine.h"
+#include "base/quoting.h"
 
 typedef enum { ADVICE, PROBLEM } Severity; /* a problem would break or misplace a job */
 
@@ -22,9 +23,6 @@ typedef struct {
 /* Returns the finding's fix, for the caller to write. */
 Text finding_add(Findings *findings, Severity severity, const char *id, const char *format, ...)
     PRINTF_LIKE(4);
-
-/* Adds one word for a POSIX shell, quoted only if it must be. */
-void fix_add_word(Text *fix, const char *word);
 
 /* Examines everything. The snapshot stays empty if the driver does not answer. */
 void findings_collect(Findings *findings, Machine *machine);

@@ -1,6 +1,6 @@
 #include "diagnose/targets.h"
+#include "base/units.h"
 #include "host/orphans.h"
-#include "model/units.h"
 #include "plan/cards.h"
 
 #include <stdio.h>

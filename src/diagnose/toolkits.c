@@ -1,6 +1,6 @@
 /* Finding toolkits. */
 #include "diagnose/toolkits.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <glob.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* libcuda. cuInit is slow, can hang and cannot be undone, so it is called in a helper process. */
 #pragma once
 
+#include "base/error.h"
 #include "driver/cuda_abi.h"
 #include "driver/symbols.h"
-#include "model/error.h"
 #include "model/properties.h"
 
 #define CUDA_SONAME "libcuda.so.1"

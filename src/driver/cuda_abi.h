@@ -1,5 +1,5 @@
 /* The part of the CUDA driver's binary interface that gpuset uses.
- * tests/test_abi.py holds each line of it against NVIDIA's header. */
+ * tests/machines/test_abi.py holds each line of it against NVIDIA's header. */
 #pragma once
 
 #include <stddef.h>

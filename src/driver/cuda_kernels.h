@@ -1,7 +1,7 @@
 /* The kernels of `gpuset check`, as PTX that the driver compiles for whichever card it has. */
 #pragma once
 
-#include "model/text.h"
+#include "base/text.h"
 
 enum {
     BLOCK_THREADS = 256,

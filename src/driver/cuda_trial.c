@@ -1,6 +1,6 @@
+#include "base/units.h"
 #include "driver/cuda_bench.h"
 #include "driver/cuda_kernels.h"
-#include "model/units.h"
 
 /* Every sum of the FP32 kernel stays below 2^24, and so is exact. */
 enum { FMA_ROUNDS = 2048, BLOCKS_PER_MULTIPROCESSOR = 32, COPY_FLOATS_PER_THREAD = 4 };

@@ -1,6 +1,6 @@
 #include "driver/helper.h"
-#include "model/files.h"
-#include "model/units.h"
+#include "base/files.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* A child process that makes driver calls, so that a hung driver can be left behind. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 #include <sys/types.h>
 

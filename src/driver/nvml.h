@@ -1,9 +1,9 @@
 /* A session with libnvidia-ml. Any call can hang, so it lives in a helper process. */
 #pragma once
 
+#include "base/error.h"
 #include "driver/nvml_abi.h"
 #include "driver/symbols.h"
-#include "model/error.h"
 #include "model/snapshot.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* The part of NVML's binary interface that gpuset uses, so that building needs no toolkit.
- * tests/test_abi.py holds each line of it against NVIDIA's header. */
+ * tests/machines/test_abi.py holds each line of it against NVIDIA's header. */
 #pragma once
 
 typedef struct NvmlDeviceOpaque *NvmlDevice;

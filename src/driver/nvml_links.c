@@ -1,6 +1,6 @@
 /* How the cards are joined: NVLink, NVSwitch and PCIe. */
 #include "driver/nvml.h"
-#include "driver/pci.h"
+#include "host/pci.h"
 
 enum { MOST_NVLINKS = 36 };
 

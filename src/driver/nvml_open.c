@@ -1,6 +1,6 @@
 /* Loading NVML, and the inventory of cards and MIG instances. */
+#include "base/files.h"
 #include "driver/nvml.h"
-#include "model/files.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "host/config.h"
+#include "base/units.h"
 #include "host/text_file.h"
 #include "model/gpu_name.h"
-#include "model/units.h"
 
 #include <errno.h>
 #include <ini.h>

@@ -1,7 +1,7 @@
 /* /etc/gpuset.conf, and the variables that override it. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 enum { CONFIG_LINE_SIZE = 4097 };
 

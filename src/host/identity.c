@@ -1,5 +1,5 @@
 #include "host/identity.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <pwd.h>

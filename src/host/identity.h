@@ -1,7 +1,7 @@
 /* Who and where the caller is. */
 #pragma once
 
-#include "model/text.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 

@@ -1,5 +1,5 @@
 #include "host/launcher.h"
-#include "model/units.h"
+#include "base/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

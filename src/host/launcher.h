@@ -1,8 +1,8 @@
 /* The MPI launcher, if any, that started this process. */
 #pragma once
 
+#include "base/error.h"
 #include "host/process.h"
-#include "model/error.h"
 
 typedef struct {
     const char *name; /* NULL outside any launcher */

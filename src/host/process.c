@@ -1,6 +1,6 @@
 #include "host/process.h"
-#include "model/files.h"
-#include "model/units.h"
+#include "base/files.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <dirent.h>

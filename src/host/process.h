@@ -1,7 +1,7 @@
 /* What /proc tells of processes. */
 #pragma once
 
-#include "model/text.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "host/remote.h"
-#include "model/files.h"
-#include "model/units.h"
+#include "base/files.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <errno.h>

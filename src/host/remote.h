@@ -1,7 +1,7 @@
 /* Running one command on several hosts at once, through the user's own ssh. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 #include <sys/types.h>
 

@@ -1,5 +1,5 @@
 #include "host/surroundings.h"
-#include "model/units.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* What the caller's environment says of the GPUs that it was given. */
 #pragma once
 
-#include "model/base.h"
+#include "base/base.h"
 
 typedef struct {
     const char *mask;  /* CUDA_VISIBLE_DEVICES; each of these is NULL if unset */

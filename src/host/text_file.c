@@ -1,5 +1,5 @@
 #include "host/text_file.h"
-#include "model/text.h"
+#include "base/text.h"
 
 #include <errno.h>
 

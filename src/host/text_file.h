@@ -1,7 +1,7 @@
 /* Reads the lines of a file that a person saved: a byte-order mark and CRLF make no difference. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 #include <stdio.h>
 

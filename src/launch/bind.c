@@ -1,5 +1,5 @@
 #include "launch/bind.h"
-#include "driver/pci.h"
+#include "host/pci.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* Keeping a job's CPUs and memory near its cards. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/snapshot.h"
 
 /* Narrows this process's CPUs, and prefers the cards' NUMA nodes for its memory. False, with the

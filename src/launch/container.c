@@ -1,7 +1,7 @@
 #include "launch/container.h"
 #include "acquire/recall.h"
+#include "base/tool.h"
 #include "launch/bind.h"
-#include "launch/tool.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Giving a container exactly the leased cards, and keeping the lease for as long as it runs. */
 #pragma once
 
+#include "base/guardian.h"
 #include "launch/container_line.h"
-#include "launch/guardian.h"
 #include "launch/variables.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 #include "launch/container_line.h"
-#include "model/text.h"
+#include "base/text.h"
 
 #include <stdio.h>
 

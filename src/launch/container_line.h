@@ -1,7 +1,7 @@
 /* Reading a container runtime's command line, as far as GPUs and the lease depend on it. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 typedef enum {
     RUNTIME_DOCKER,

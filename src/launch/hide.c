@@ -1,9 +1,10 @@
 /* The driver skips a card whose node it cannot open. So the nodes are covered in a mount namespace,
  * or, where a user may not have one, denied with Landlock. */
 #include "launch/hide.h"
+#include "base/child.h"
+#include "base/files.h"
+#include "base/units.h"
 #include "launch/landlock.h"
-#include "model/files.h"
-#include "model/units.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -89,13 +90,11 @@ static bool cover(const Nodes *nodes)
     if ((unshare(CLONE_NEWNS) < 0 && !enter_user_namespace()) ||
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return false;
-    for (const char *name = nodes->names; *name; name += *name == ',') {
-        char path[PATH_MAX + sizeof nodes->names];
-        int length = (int)strcspn(name, ",");
-        snprintf(path, sizeof path, "%s/%.*s", nodes->folder, length, name);
+    char name[NAME_MAX], path[PATH_MAX + NAME_MAX + 1];
+    for (const char *rest = nodes->names; text_next_entry(&rest, name, sizeof name);) {
+        snprintf(path, sizeof path, "%s/%s", nodes->folder, name);
         if (mount("/dev/null", path, NULL, MS_BIND, NULL) < 0)
             return false;
-        name += length;
     }
     return true;
 }
@@ -104,20 +103,18 @@ static bool cover(const Nodes *nodes)
  * there, and there is no way back. Returns 0 or an errno. */
 static int try_covering(const Nodes *nodes)
 {
-    int ends[2], cause = ECHILD;
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    int cause = ECHILD;
+    Child child = child_fork();
+    if (child.pid < 0)
         return errno;
-    pid_t child = fork();
-    if (child == 0) {
+    if (child.pid == 0) {
         cause = cover(nodes) ? 0 : errno;
-        _exit(!write_all(ends[1], &cause, sizeof cause));
+        _exit(!write_all(child.socket, &cause, sizeof cause));
     }
-    close(ends[1]);
-    if (read(ends[0], &cause, sizeof cause) != sizeof cause)
+    if (read(child.socket, &cause, sizeof cause) != sizeof cause)
         cause = ECHILD;
-    close(ends[0]);
-    if (child > 0)
-        waitpid(child, NULL, 0);
+    close(child.socket);
+    waitpid(child.pid, NULL, 0);
     return cause;
 }
 

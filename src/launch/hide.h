@@ -1,7 +1,7 @@
 /* Making the other cards vanish for this process and all that it starts, without privileges. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/snapshot.h"
 
 /* After a failure some may be hidden and some not, so nothing must be started. */

@@ -1,8 +1,8 @@
 /* Landlock can only allow. So each folder on the way down to the denied files has all of its other
  * entries allowed, one by one. */
 #include "launch/landlock.h"
-#include "model/files.h"
-#include "model/text.h"
+#include "base/files.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "launch/mps.h"
-#include "launch/exec.h"
+#include "base/exec.h"
+#include "base/files.h"
+#include "base/flat_folder.h"
+#include "base/tool.h"
 #include "launch/supervise.h"
-#include "launch/tool.h"
-#include "model/files.h"
-#include "model/flat_folder.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "acquire/grant.h"
-#include "launch/guardian.h"
+#include "base/guardian.h"
 
 typedef struct {
     char folder[32]; /* its pipes and logs; short, since sockets' paths must be */

@@ -1,6 +1,7 @@
 #include "launch/rendezvous.h"
-#include "launch/guardian.h"
-#include "model/files.h"
+#include "base/child.h"
+#include "base/files.h"
+#include "base/hash.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,16 +18,10 @@
 
 enum { MOST_TRIES = 5000, MOST_WATCHED = 4096, LOOK_MILLISECONDS = 20, GUEST_MILLISECONDS = 1000 };
 
-typedef union {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-} Enclosure;
-
 static struct sockaddr_un address_of(const char *job)
 {
-    uint64_t hash = sizeof(Outcome);
-    for (; *job; job++)
-        hash = hash * 1000003 + (unsigned char)*job;
+    /* The size keeps apart the ranks of releases that would misread each other. */
+    uint64_t hash = hash_text(HASH_START + sizeof(Outcome), job);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "gpuset-ranks-%u-%016" PRIx64,
              (unsigned)geteuid(), hash);
@@ -45,17 +40,10 @@ static pid_t own_peer(int socket)
 
 static bool hear(int socket, Outcome *outcome)
 {
-    Enclosure enclosure;
-    struct iovec data = {outcome, sizeof *outcome};
-    struct msghdr message = {.msg_iov = &data,
-                             .msg_iovlen = 1,
-                             .msg_control = &enclosure,
-                             .msg_controllen = sizeof enclosure};
-    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != sizeof *outcome)
+    int lease;
+    if (message_receive(socket, outcome, sizeof *outcome, &lease, 1) != sizeof *outcome)
         return false;
-    outcome->grant.held.fd = -1;
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(&outcome->grant.held.fd, CMSG_DATA(&enclosure.header), sizeof(int));
+    outcome->grant.held.fd = lease;
     return true;
 }
 
@@ -80,21 +68,6 @@ bool rendezvous_join(const char *job, int rank, int *door, Outcome *outcome, Err
     return fail(error, ERROR_SYSTEM,
                 "cannot reach the job's other ranks on this node; lease first, with 'gpuset run -- "
                 "mpirun ...'");
-}
-
-static void send_outcome(int socket, const Outcome *outcome)
-{
-    Enclosure enclosure = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)),
-                                      .cmsg_level = SOL_SOCKET,
-                                      .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&enclosure.header), &outcome->grant.held.fd, sizeof(int));
-    struct iovec data = {(void *)outcome, sizeof *outcome};
-    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-    if (outcome->grant.held.fd >= 0) {
-        message.msg_control = &enclosure;
-        message.msg_controllen = sizeof enclosure;
-    }
-    sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
 typedef struct {
@@ -123,7 +96,8 @@ static void admit(Guests *guests, int door, const Outcome *outcome)
         Process process = {0};
         process_read(pid, &process);
         note_guest(guests, rank, &process);
-        send_outcome(guest, outcome);
+        const int *lease = &outcome->grant.held.fd;
+        message_send(guest, outcome, sizeof *outcome, lease, *lease >= 0);
     }
     close_fd(&guest);
 }
@@ -179,7 +153,7 @@ bool rendezvous_tell(int door, const Launcher *launcher, const Outcome *outcome,
         pid_t grandchild = fork();
         if (grandchild)
             _exit(grandchild < 0);
-        guardian_withdraw("gpuset-ranks", door, outcome->grant.held.fd);
+        child_withdraw("gpuset-ranks", door, outcome->grant.held.fd);
         usher(STDIN_FILENO, launcher, &starter, &leader, outcome);
     }
     close(door);

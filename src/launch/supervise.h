@@ -1,8 +1,8 @@
 /* Staying as a job's parent, for the options that need one. */
 #pragma once
 
-#include "model/error.h"
-#include "model/units.h"
+#include "base/error.h"
+#include "base/units.h"
 
 #include <signal.h>
 

@@ -1,5 +1,5 @@
 #include "lease/bell.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

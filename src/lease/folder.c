@@ -1,6 +1,7 @@
 #include "lease/folder.h"
+#include "base/files.h"
+#include "base/hash.h"
 #include "lease/bell.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Writing to the state folder: making it, and publishing, amending and withdrawing records. */
 #pragma once
 
+#include "base/error.h"
 #include "lease/record.h"
-#include "model/error.h"
 
 enum { RECORD_NAME_SIZE = 56 };
 

@@ -1,6 +1,6 @@
 #include "lease/liveness.h"
+#include "base/units.h"
 #include "host/process.h"
-#include "model/units.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,11 +1,10 @@
 #include "lease/record.h"
-#include "model/units.h"
+#include "base/hash.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
 #define HEADING "gpuset-lease "
 
@@ -149,17 +148,6 @@ bool lease_id_is_valid(const char *id)
     size_t length = strspn(id, "0123456789abcdefghijklmnopqrstuvwxyz-");
     return isdigit((unsigned char)id[0]) && !id[length] && length < LEASE_ID_SIZE &&
            strchr(id, '-');
-}
-
-uint64_t random_bits(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t bits = (uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ (uint64_t)getpid() << 40 ^
-                    (uintptr_t)&now;
-    for (int round = 0; round < 3; round++)
-        bits = (bits ^ bits >> 31) * UINT64_C(0x9e3779b97f4a7c15);
-    return bits ^ bits >> 31;
 }
 
 void lease_id_make(char id[LEASE_ID_SIZE], pid_t pid)

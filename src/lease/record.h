@@ -21,6 +21,3 @@ bool lease_id_is_valid(const char *id);
 
 /* "6120-k3f9qa": unique, and never mistaken for a PID. */
 void lease_id_make(char id[LEASE_ID_SIZE], pid_t pid);
-
-/* Not for secrets. */
-uint64_t random_bits(void);

@@ -1,7 +1,7 @@
 #include "lease/store.h"
+#include "base/files.h"
+#include "base/units.h"
 #include "lease/liveness.h"
-#include "model/files.h"
-#include "model/units.h"
 
 #include <dirent.h>
 #include <errno.h>

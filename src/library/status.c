@@ -1,5 +1,5 @@
 #include "library/status.h"
-#include "model/text.h"
+#include "base/text.h"
 
 static _Thread_local char last_message[MESSAGE_SIZE];
 

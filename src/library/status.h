@@ -1,8 +1,8 @@
 /* An Error as the caller sees it: a status, and a sentence that its thread keeps. */
 #pragma once
 
+#include "base/error.h"
 #include "gpuset.h"
-#include "model/error.h"
 
 /* Both keep the sentence for gpuset_error. */
 gpuset_status status_report(gpuset_status status, const char *message);

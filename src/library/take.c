@@ -1,8 +1,8 @@
 #include "library/take.h"
 #include "acquire/acquire.h"
+#include "base/files.h"
 #include "driver/own_cuda.h"
 #include "library/holdings.h"
-#include "model/files.h"
 
 #include <stdlib.h>
 #include <unistd.h>

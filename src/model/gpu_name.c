@@ -1,5 +1,5 @@
 #include "model/gpu_name.h"
-#include "model/units.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The syntax of a list of GPUs, as in `-g 0,2-3,cuda:1`. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/snapshot.h"
 
 typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_CUDA, NAME_UUID, NAME_PCI } NameKind;

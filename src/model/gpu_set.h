@@ -1,7 +1,7 @@
 /* Sets and ordered lists of GPUs, by position in one Snapshot. */
 #pragma once
 
-#include "model/base.h"
+#include "base/base.h"
 
 enum { MAX_GPUS = 128 }; /* cards and MIG instances together */
 

@@ -1,8 +1,8 @@
 /* What a caller asks for, before it is matched against a machine. */
 #pragma once
 
+#include "base/units.h"
 #include "model/lease.h"
-#include "model/units.h"
 
 enum { COUNT_ALL = -1, MAX_NOTE = 256 };
 

@@ -1,8 +1,8 @@
 /* What the driver says of the machine at one moment. Any number may be UNKNOWN. */
 #pragma once
 
+#include "base/text.h"
 #include "model/gpu_set.h"
-#include "model/text.h"
 
 #include <sys/types.h>
 

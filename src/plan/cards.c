@@ -1,5 +1,5 @@
 #include "plan/cards.h"
-#include "model/units.h"
+#include "base/units.h"
 
 /* Old drivers count up to about 500 MiB of their own as used. */
 #define DRIVER_RESERVE (384 * MIB)

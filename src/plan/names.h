@@ -1,7 +1,7 @@
 /* Which GPUs a list such as `-g 0,2-3,cuda:1` means on this machine. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/snapshot.h"
 
 bool names_need_cuda(const char *list);

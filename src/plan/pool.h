@@ -1,8 +1,8 @@
 /* The GPUs that the caller may choose from. */
 #pragma once
 
+#include "base/error.h"
 #include "host/surroundings.h"
-#include "model/error.h"
 #include "plan/mask.h"
 #include "plan/world.h"
 

@@ -1,5 +1,5 @@
 #include "plan/queue.h"
-#include "model/units.h"
+#include "base/units.h"
 #include "plan/choice.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Which of a node's GPUs each MPI rank gets. GPUs are positions in the job's list here. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/snapshot.h"
 
 typedef enum { MAP_BLOCK, MAP_CYCLIC, MAP_CLOSEST, MAP_LIST } MapKind;

@@ -2,8 +2,8 @@
  * program that replays the files named on its command line. */
 #pragma once
 
+#include "base/units.h"
 #include "model/snapshot.h"
-#include "model/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>

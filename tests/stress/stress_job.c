@@ -2,7 +2,7 @@
  *
  * Appends its cards and the time to LOG when it starts and after each step, so that a killed job
  * leaves a record too. It makes no context: the driver's view of a card would hide a lost lease. */
-#include "model/units.h"
+#include "base/units.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * real ones do, and the rules are checked by code that shares nothing with the policy's. */
 #include "unit.h"
 
-#include "model/units.h"
+#include "base/units.h"
 #include "plan/queue.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "model/units.h"
+#include "base/units.h"
 
 TEST(sizes)
 {

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#undef fail /* model/error.h has its own */
+#undef fail /* base/error.h has its own */
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -1,7 +1,7 @@
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/shell.h"
 #include "diagnose/toolkits.h"
-#include "model/units.h"
 
 #include <stdlib.h>
 

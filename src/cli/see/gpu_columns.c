@@ -1,7 +1,7 @@
 #include "cli/see/gpu_columns.h"
 #include "acquire/explain.h"
 #include "acquire/occupants.h"
-#include "model/units.h"
+#include "base/units.h"
 
 static const Gpu *gpu_of(const void *row)
 {

@@ -1,8 +1,8 @@
 #include "cli/see/hosts.h"
+#include "base/units.h"
 #include "cli/see/host_columns.h"
 #include "host/remote.h"
 #include "model/snapshot.h"
-#include "model/units.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "acquire/explain.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "model/gpu_name.h"
-#include "model/units.h"
 #include "plan/names.h"
 
 #include <inttypes.h>

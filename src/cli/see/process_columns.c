@@ -1,5 +1,5 @@
 #include "cli/see/process_columns.h"
-#include "model/units.h"
+#include "base/units.h"
 
 static const RosterEntry *entry_of(const void *row)
 {

@@ -1,8 +1,8 @@
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/see/process_columns.h"
 #include "diagnose/inside.h"
 #include "model/gpu_name.h"
-#include "model/units.h"
 #include "plan/cards.h"
 #include "plan/names.h"
 

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "driver/pci.h"
+#include "host/pci.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
+#include "base/exec.h"
 #include "batch/array_folder.h"
 #include "batch/task.h"
 #include "cli/take/batch_report.h"
 #include "cli/take/batch_slurm.h"
 #include "cli/take/detach.h"
 #include "cli/take/job.h"
-#include "launch/exec.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "cli/take/batch_slurm.h"
+#include "base/exec.h"
 #include "cli/output.h"
-#include "launch/exec.h"
 
 #include <inttypes.h>
 #include <limits.h>

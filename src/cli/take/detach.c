@@ -1,7 +1,8 @@
 #include "cli/take/detach.h"
+#include "base/child.h"
+#include "base/files.h"
 #include "cli/output.h"
 #include "launch/supervise.h"
-#include "model/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,25 +16,24 @@ static int to_parent = -1;
 
 bool detach_fork(int failure_status, int *status)
 {
-    int ends[2], wait_status;
-    pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    int wait_status;
+    Child child = child_fork();
     *status = failure_status;
-    if (child < 0) {
+    if (child.pid < 0) {
         say("cannot go into the background: %s; check 'ulimit -a'", strerror(errno));
         return false;
     }
-    if (child == 0) {
-        to_parent = ends[1];
+    if (child.pid == 0) {
+        to_parent = child.socket;
         close_others(to_parent); /* or whoever reads the caller's pipes would wait for the job */
         return true;
     }
-    close(ends[1]);
     char left;
-    if (read(ends[0], &left, 1) == 1)
+    if (read(child.socket, &left, 1) == 1)
         *status = EXIT_SUCCESS;
-    else if (waitpid(child, &wait_status, 0) == child)
+    else if (waitpid(child.pid, &wait_status, 0) == child.pid)
         *status = exit_status_of(wait_status);
-    close(ends[0]);
+    close(child.socket);
     return false;
 }
 

@@ -1,7 +1,7 @@
 /* --detach: going on in the background, but only once it is known that the command is sound. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 /* Forks, and returns true in the child, which keeps the caller's streams for now. The parent
  * returns false once the child has left or ended, with the status to exit with. */

@@ -1,7 +1,7 @@
 #include "cli/take/job.h"
+#include "base/exec.h"
 #include "cli/shell.h"
 #include "launch/bind.h"
-#include "launch/exec.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -62,13 +62,11 @@ void job_print_variables(const Variables *variables)
 
 void job_print_command(const char *const *words)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
     for (; *words; words++) {
         size_t size = 4 * strlen(*words) + 3;
         Text quoted = text_over(allocate(size, 1), size);
-        shell_add_quoted(&quoted, SHELL_POSIX, *words);
-        print_text(**words && !(*words)[strspn(*words, plain)] ? *words : quoted.data);
+        shell_add_word(&quoted, *words);
+        print_text(quoted.data);
         putchar(words[1] ? ' ' : '\n');
         free(quoted.data);
     }
@@ -77,7 +75,7 @@ void job_print_command(const char *const *words)
 int job_exec(char *const *words, const Variables *variables, Held *held)
 {
     Error error;
-    exec_bequeath(held);
+    keep_across_exec(&held->fd);
     int status =
         variables_apply(variables, &error) ? exec_command(words, &error) : EXIT_LAUNCHER_FAILED;
     say("%s", error.message);

@@ -1,6 +1,6 @@
 #include "acquire/explain.h"
+#include "base/units.h"
 #include "cli/command.h"
-#include "model/units.h"
 
 #include <stdlib.h>
 
@@ -58,13 +58,9 @@ static void fill_gpus(const void *row, Cell *cell)
 static void fill_uuids(const void *row, Cell *cell)
 {
     cell->json = json_array();
-    for (const char *at = lease_of(row)->uuids; *at; at += strspn(at, ",")) {
-        char uuid[UUID_SIZE];
-        size_t length = strcspn(at, ",");
-        snprintf(uuid, sizeof uuid, "%.*s", (int)length, at);
+    char uuid[UUID_SIZE];
+    for (const char *rest = lease_of(row)->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
         json_array_append_new(cell->json, json_text(uuid));
-        at += length;
-    }
 }
 
 static void fill_count(const void *row, Cell *cell)

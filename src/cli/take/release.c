@@ -1,5 +1,5 @@
+#include "base/units.h"
 #include "cli/command.h"
-#include "model/units.h"
 
 #include <errno.h>
 #include <stdlib.h>

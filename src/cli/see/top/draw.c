@@ -1,7 +1,7 @@
 /* Laying a View out on a terminal of any size. */
+#include "base/units.h"
 #include "cli/see/gpu_columns.h"
 #include "cli/see/top/view.h"
-#include "model/units.h"
 
 enum {
     LIST_LINES = 4,

@@ -1,5 +1,5 @@
 #include "cli/see/top/sampler.h"
-#include "model/units.h"
+#include "base/units.h"
 #include "plan/names.h"
 
 #include <time.h>

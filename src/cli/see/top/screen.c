@@ -1,5 +1,5 @@
 #include "cli/see/top/screen.h"
-#include "model/files.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <langinfo.h>

@@ -1,6 +1,6 @@
 #include "cli/see/top/view.h"
 #include "acquire/explain.h"
-#include "model/units.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Descriptors and small files. */
 #pragma once
 
-#include "model/base.h"
+#include "base/base.h"
 
 #include <sys/types.h>
 

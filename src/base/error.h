@@ -1,7 +1,7 @@
 /* A failure as a value: only src/cli prints or exits. */
 #pragma once
 
-#include "model/base.h"
+#include "base/base.h"
 
 typedef enum {
     ERROR_NONE,

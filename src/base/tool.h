@@ -1,7 +1,7 @@
 /* Running another program to hear what it says: sbatch, docker, MPS's control. */
 #pragma once
 
-#include "model/error.h"
+#include "base/error.h"
 
 typedef struct {
     const char *const *words;

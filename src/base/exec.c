@@ -1,5 +1,5 @@
-#include "launch/exec.h"
-#include "model/files.h"
+#include "base/exec.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,17 +69,17 @@ int exec_check(const char *command, Error *error)
     return cause ? refuse(command, cause, error) : 0;
 }
 
-void exec_bequeath(Held *held)
+void keep_across_exec(int *fd)
 {
-    if (held->fd < 0)
+    if (*fd < 0)
         return;
-    int high = fcntl(held->fd, F_DUPFD, HIGH_DESCRIPTOR);
+    int high = fcntl(*fd, F_DUPFD, HIGH_DESCRIPTOR);
     if (high < 0)
-        high = fcntl(held->fd, F_DUPFD, FALLBACK_DESCRIPTOR);
-    /* With no descriptor to spare, the lease still lives as long as its process. */
+        high = fcntl(*fd, F_DUPFD, FALLBACK_DESCRIPTOR);
+    /* With no descriptor to spare, a lease still lives as long as its process. */
     if (high >= 0) {
-        close_fd(&held->fd);
-        held->fd = high;
+        close_fd(fd);
+        *fd = high;
     }
 }
 

@@ -1,6 +1,6 @@
-#include "driver/pci.h"
-#include "model/files.h"
-#include "model/units.h"
+#include "host/pci.h"
+#include "base/files.h"
+#include "base/units.h"
 
 #include <limits.h>
 #include <stdio.h>

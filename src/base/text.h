@@ -1,7 +1,7 @@
 /* Bounded text, and making other people's bytes safe to show. */
 #pragma once
 
-#include "model/base.h"
+#include "base/base.h"
 
 /* Appends to a fixed buffer, and drops what does not fit. */
 typedef struct {
@@ -38,3 +38,7 @@ void text_shorten(char *printable, int width);
 
 /* Whether a list separated by spaces or commas holds `word`. */
 bool text_has_word(const char *list, const char *word);
+
+/* Takes the next entry off a list with commas, cut to `size`. False at the end, or at an empty
+ * entry. */
+bool text_next_entry(const char **list, char *entry, size_t size);

@@ -1,5 +1,5 @@
-#include "launch/tool.h"
-#include "model/units.h"
+#include "base/tool.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "model/text.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -130,4 +130,12 @@ bool text_has_word(const char *list, const char *word)
         list += length;
     }
     return false;
+}
+
+bool text_next_entry(const char **list, char *entry, size_t size)
+{
+    size_t length = strcspn(*list, ",");
+    text_copy(entry, length < size ? length + 1 : size, *list);
+    *list += length + ((*list)[length] == ',');
+    return length > 0;
 }

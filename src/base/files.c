@@ -1,4 +1,4 @@
-#include "model/files.h"
+#include "base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "model/flat_folder.h"
+#include "base/flat_folder.h"
 
 #include <dirent.h>
 #include <unistd.h>
