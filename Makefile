@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTEST_FLAGS ?=
 PYTEST_JOBS = -n $$(($(JOBS) < 4 ? 4 : 8))
+TOGETHER = tests/compat/test_together.py
 VENV = build/venv
 BUILD_TARGET = cmake --build $(BUILD) -j $(JOBS) --target
 MAKEFLAGS += --no-print-directory
@@ -29,14 +30,14 @@ demo: setup
 test:
 	@scripts/setup build test
 	@$(MAKE) test-programs
-	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) tests --ignore tests/gpu --ignore tests/compat $(PYTEST_FLAGS)
+	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) tests --ignore tests/gpu --ignore $(TOGETHER) $(PYTEST_FLAGS)
 
 # Holds this tree to release 0.1, which it builds from git history.
 test-compat:
 	@scripts/setup build test
 	@$(MAKE) test-programs
 	$(VENV)/bin/python tests/compat/run.py $(PYTEST_JOBS) $(PYTEST_FLAGS)
-	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) tests/compat $(PYTEST_FLAGS)
+	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) $(TOGETHER) $(PYTEST_FLAGS)
 
 # Needs an idle GPU, and pytest and PyTorch in python3.
 test-gpu: all

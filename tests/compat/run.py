@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+TESTS = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(TESTS), str(TESTS / "support")]
 
 from compat import release  # noqa: E402
 from compat.differences import DIFFERENCES, NOT_ABOUT_BEHAVIOUR  # noqa: E402

@@ -97,7 +97,7 @@ def pretend(programs, real):
     folder = programs / "spare"
     (folder / "dev").mkdir(parents=True)
     folder.chmod(0o1777)
-    shutil.copy(ROOT / "tests/refuse_calls.py", folder)
+    shutil.copy(ROOT / "tests/support/refuse_calls.py", folder)
     machine = Simulator(programs, folder, text="[gpu 0]\nminor = 200")
     yield machine
     machine.close()

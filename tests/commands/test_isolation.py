@@ -14,7 +14,7 @@ WAYS = {"root": (None, None), "user namespace": (ALICE, None), "Landlock": (ALIC
 
 
 def without(machine, calls):
-    shutil.copy(ROOT / "tests/refuse_calls.py", machine.folder)
+    shutil.copy(ROOT / "tests/support/refuse_calls.py", machine.folder)
     (machine.folder / "refuse_calls.py").chmod(0o644)
     return (PYTHON, "refuse_calls.py", calls) if calls else ()
 

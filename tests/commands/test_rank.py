@@ -1,4 +1,4 @@
-"""rank, with this process as the launcher. tests/test_mpi.py has the real ones."""
+"""rank, with this process as the launcher. tests/integration/test_mpi.py has the real ones."""
 import os
 import sys
 

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.needs("spin", "gcc"), pytest.mark.unsanitized]
 
 def verify(folder, *defines):
     # -E, because the model itself says which of the states where nothing moves are sound.
-    for command in (["spin", *defines, "-a", ROOT / "tests/model/claim.pml"],
+    for command in (["spin", *defines, "-a", ROOT / "tests/protocol/claim.pml"],
                     ["gcc", "-w", "-DSAFETY", "-DNOREDUCE", "-DMEMLIM=2048", "-o", "pan", "pan.c"],
                     ["./pan", "-E", "-m1000000"]):
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from harness import ALICE
-from occupants import orphan
-from toolkits import install_toolkit
+from gpu_processes import orphan
+from fake_toolkits import install_toolkit
 
 MASK, ORDER = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
 

@@ -1,7 +1,7 @@
 """toolkit: finding CUDA toolkits, judging them, and the lines for a shell."""
 import pytest
 
-from toolkits import install_toolkit
+from fake_toolkits import install_toolkit
 
 EVALUATE = {"bash": 'eval "$(gpuset toolkit --env)"', "zsh": 'eval "$(gpuset toolkit --env)"',
             "dash": 'eval "$(gpuset toolkit --env)"', "fish": "gpuset toolkit --env | source",

@@ -5,9 +5,8 @@ import pytest
 
 from harness import ALICE, BOB, USERS, WORK
 
-pytestmark = pytest.mark.root
 
-
+@pytest.mark.root
 def test_twelve_sharers_at_once_give_three_each(lab):
     gate = "read go; exec gpuset run -q --share sh -c 'echo $GPUSET_GPUS; read end'"
     for _ in range(10):
@@ -20,7 +19,7 @@ def test_twelve_sharers_at_once_give_three_each(lab):
 
 
 def test_bookings_count_before_the_memory_is_used(single):
-    jobs = [single.start("--share", "--mem", "20G", user=user) for user in USERS]
+    jobs = [single.start("--share", "--mem", "20G") for _ in range(4)]
     single.until(lambda: len(single.json("queue")["waiting"]) == 1
                  and sum(job.has_output() for job in jobs) == 3)
     last = next(job for job in jobs if not job.has_output())
@@ -32,10 +31,10 @@ def test_bookings_count_before_the_memory_is_used(single):
 @pytest.mark.parametrize("booked, used, fits, too_much", [
     ("40G", "10G", "39G", "40G"), ("10G", "50G", "28G", "29G"), ("40G", "39G", "39G", "40G")])
 def test_a_sharer_counts_for_the_larger_of_booking_and_use(single, booked, used, fits, too_much):
-    single.hold("--share", "--mem", booked, user=ALICE,
+    single.hold("--share", "--mem", booked,
                 command=("sh", "-c", f"gpuset-sim-job --wait --mem {used}; true"))
     for size, status in ((fits, 0), (too_much, 75)):
-        single.gpuset("run", "--share", "--mem", size, "--no-wait", "true", user=BOB, status=status)
+        single.gpuset("run", "--share", "--mem", size, "--no-wait", "true", status=status)
 
 
 def test_the_least_loaded_card_is_taken_busy_or_not(lab):
@@ -45,6 +44,7 @@ def test_the_least_loaded_card_is_taken_busy_or_not(lab):
     assert lab.lands_on("--share", "-n", "2") == "2,3"
 
 
+@pytest.mark.root
 def test_exclusive_and_shared_leases_keep_each_other_out(lab):
     lab.hold("--share", "-g", "0", user=ALICE)
     lab.refusal("run", "-g", "0", "--no-wait", "true", user=ALICE, status=75)

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness import ALICE, BOB, WORK, is_alive, process_state
-from occupants import MONITOR_WORDS, children, orphan, stubborn
+from gpu_processes import MONITOR_WORDS, children, orphan, stubborn
 from terminal import Terminal
 
 

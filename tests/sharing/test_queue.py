@@ -1,12 +1,10 @@
-"""The queue between users."""
+"""The queue."""
 import os
 import signal
 
 import pytest
 
 from harness import ALICE, BOB, CAROL, DAVE, WORK, process_state
-
-pytestmark = pytest.mark.root
 
 
 def waiting(machine):
@@ -18,6 +16,7 @@ def stop(machine, job):
     machine.until(lambda: process_state(job.pid) == "T")
 
 
+@pytest.mark.root
 def test_arrival_order(single):
     running = single.hold(user=DAVE)
     users = (ALICE, BOB, ALICE, ALICE, CAROL, ALICE, ALICE)
@@ -30,6 +29,7 @@ def test_arrival_order(single):
         running = job
 
 
+@pytest.mark.root
 def test_those_who_hold_fewer_go_first(lab):
     jobs = [lab.hold(user=user) for user in (ALICE, ALICE, BOB, DAVE)]
     alice, bob, carol = (lab.enqueue(user=user) for user in (ALICE, BOB, CAROL))
@@ -41,6 +41,7 @@ def test_those_who_hold_fewer_go_first(lab):
     assert waiting(lab) == [alice.pid]
 
 
+@pytest.mark.root
 def test_a_large_request_is_not_overtaken(lab):
     jobs = [lab.hold(user=DAVE) for _ in range(4)]
     large = lab.enqueue("-n", "4", user=ALICE)
@@ -56,11 +57,12 @@ def test_a_large_request_is_not_overtaken(lab):
 
 
 def test_cards_that_the_first_waiter_cannot_use_are_given_at_once(lab):
-    lab.hold("-g", "0", user=DAVE)
-    lab.enqueue("-g", "0,1", user=ALICE)
-    assert lab.lands_on("-n", "2", "--no-wait", user=BOB) == "2,3"
+    lab.hold("-g", "0")
+    lab.enqueue("-g", "0,1")
+    assert lab.lands_on("-n", "2", "--no-wait") == "2,3"
 
 
+@pytest.mark.root
 def test_patience_lets_others_past_a_waiter_that_a_long_job_blocks(lab):
     lab.configure("patience = 0.5s")
     week_long = lab.hold("-g", "0", user=DAVE)
@@ -76,6 +78,7 @@ def test_patience_lets_others_past_a_waiter_that_a_long_job_blocks(lab):
     assert large.line() == "0,1,2,3"
 
 
+@pytest.mark.root
 def test_patience_runs_from_when_a_card_is_first_kept_idle(lab):
     lab.configure("patience = 2s")
     jobs = [lab.hold(user=DAVE) for _ in range(4)]
@@ -88,8 +91,8 @@ def test_patience_runs_from_when_a_card_is_first_kept_idle(lab):
 
 
 def test_stopped_waiters_are_passed_over_and_keep_their_place(single):
-    holder = single.hold(user=DAVE)
-    waiters = [single.enqueue(user=ALICE) for _ in range(5)]
+    holder = single.hold()
+    waiters = [single.enqueue() for _ in range(5)]
     for job in waiters[:3]:
         stop(single, job)
     assert "stopped" in single.json("queue")["waiting"][0]["reason"]
@@ -102,14 +105,15 @@ def test_stopped_waiters_are_passed_over_and_keep_their_place(single):
 
 
 def test_the_queue_moves_up_when_waiters_die(single):
-    holder = single.hold(user=DAVE)
-    waiters = [single.enqueue(user=ALICE) for _ in range(8)]
+    holder = single.hold()
+    waiters = [single.enqueue() for _ in range(8)]
     for job in waiters[:-1]:
         job.crash()
     holder.finish()
     assert waiters[-1].line() == "0"
 
 
+@pytest.mark.root
 def test_a_log_gets_a_line_only_when_the_reason_changes(single):
     first = single.hold(user=DAVE)
     second, third = single.enqueue(user=ALICE), single.enqueue(user=BOB)
@@ -120,6 +124,7 @@ def test_a_log_gets_a_line_only_when_the_reason_changes(single):
         f"gpuset: waiting for 1 GPU, 1st in line: 0 is {ALICE}'s (job {second.pid})"
 
 
+@pytest.mark.root
 def test_queue_shows_leases_and_marks_those_with_no_gpu_process(lab):
     assert "nobody is waiting" in lab.gpuset("queue").stdout
     working = lab.hold("-n", "3", command=WORK, user=ALICE)
@@ -136,6 +141,7 @@ def test_queue_shows_leases_and_marks_those_with_no_gpu_process(lab):
     assert queue["waiting"][0]["id"] in lines[5]
 
 
+@pytest.mark.root
 def test_a_users_limit_makes_them_wait_and_earmarks_nothing(lab):
     lab.configure("max_gpus_per_user = 2")
     assert "max_gpus_per_user" in lab.refusal("run", "-n", "3", "true")
@@ -147,6 +153,7 @@ def test_a_users_limit_makes_them_wait_and_earmarks_nothing(lab):
     third.line()
 
 
+@pytest.mark.root
 @pytest.mark.unsanitized
 def test_a_waiter_that_is_frozen_out_of_sight_is_passed_over(single):
     holder = single.hold(user=DAVE)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import WORK, process_state
-from occupants import orphan
+from gpu_processes import orphan
 from terminal import Terminal
 
 pytestmark = pytest.mark.needs("tmux")

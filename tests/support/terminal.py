@@ -2,7 +2,7 @@
 import itertools
 import shlex
 
-from occupants import children
+from gpu_processes import children
 
 SERIALS = itertools.count()
 

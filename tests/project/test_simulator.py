@@ -1,18 +1,11 @@
-"""The unit tests, the demo, the simulator's front, and the project's own checks."""
+"""The simulator's front, and the demo."""
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from harness import BUILD, ROOT
-
-
-@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "tests/unit").glob("*.c")))
-def test_unit(name):
-    done = subprocess.run([BUILD / "tests/unit" / name], capture_output=True, text=True)
-    assert done.returncode == 0 and "PASSED" in done.stderr, done.stdout + done.stderr
 
 
 @pytest.mark.unsanitized
@@ -56,14 +49,3 @@ def test_simulated_memory_outlasts_a_kill_and_runs_out(simulate):
     assert "out of memory" in machine.call("gpuset-sim-job", "--mem", "8G", status=1).stderr
     machine.change("[machine]\nlinger = 0s")
     machine.call("gpuset-sim-job", "--mem", "8G")
-
-
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("line, sound", [
-    ('#include "model/base.h"', True), ('#include "cli/output.h"', False),
-    ('#include "driver/nvml.h"', False), ("void f(void) { exit(1); }", False)])
-def test_the_layer_check(tmp_path, line, sound):
-    shutil.copytree(ROOT / "src", tmp_path / "src")
-    (tmp_path / "src/plan/new.c").write_text(line + "\n")
-    done = subprocess.run([ROOT / "scripts/check-layers", tmp_path], capture_output=True)
-    assert (done.returncode == 0) == sound

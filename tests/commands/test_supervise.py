@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, WORK, is_alive
-from occupants import children
+from gpu_processes import children
 
 # Each says its PID: one in the job's group, one in a session of its own, one deaf, one stopped.
 ESCAPERS = """

@@ -1,6 +1,6 @@
 """Users run different releases, so each must read what every earlier one wrote.
 
-A release adds a folder to tests/fixtures, made from the same commands. No folder is ever edited.
+A release adds a folder to fixtures, made from the same commands. No folder is ever edited.
 """
 import fcntl
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT
 
 pytestmark = pytest.mark.parametrize(
-    "release", sorted(ROOT.glob("tests/fixtures/[0-9]*")), ids=lambda folder: folder.name)
+    "release", sorted(ROOT.glob("tests/compat/fixtures/[0-9]*")), ids=lambda folder: folder.name)
 
 
 def test_its_leases_and_waiters_count(lab, release):

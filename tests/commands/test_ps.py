@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness import ALICE, BOB, WORK, process_state
-from occupants import MONITOR_WORDS, children, orphan
+from gpu_processes import MONITOR_WORDS, children, orphan
 
 MIB = 1 << 20
 

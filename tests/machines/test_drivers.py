@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness import WORK, is_alive
-from occupants import children
+from gpu_processes import children
 
 MIB = 1 << 20
 
