@@ -7,7 +7,7 @@
 int main(int argc, char **argv)
 {
     static Snapshot snapshot = {.has_links = true};
-    static Card cards[MAX_GPUS];
+    static GpuState states[MAX_GPUS];
     Error error;
     if (argc != 2 || !parse_count("cards", argv[1], 2, MAX_GPUS, &snapshot.gpu_count, &error))
         return 2;
@@ -22,7 +22,7 @@ int main(int argc, char **argv)
         int64_t best = FOREVER;
         for (int round = 0; round < 3; round++) {
             int64_t began = clock_now();
-            if (gpus_count(choose_exclusive(&snapshot, cards, snapshot_all(&snapshot), count)) !=
+            if (gpus_count(choose_exclusive(&snapshot, states, snapshot_all(&snapshot), count)) !=
                 count)
                 return 1;
             best = smaller(best, clock_now() - began);

@@ -1,9 +1,9 @@
 #include "acquire/acquire.h"
-#include "acquire/explain.h"
-#include "acquire/occupants.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "lease/bell.h"
+#include "observe/explain.h"
+#include "observe/gpu_processes.h"
 
 #include <unistd.h>
 
@@ -35,21 +35,21 @@ static bool name_holder(Acquirer *acquirer, Error *error)
     return true;
 }
 
-bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
+bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
                    const Observer *observer, Error *error)
 {
     int64_t now = clock_now();
-    *acquirer = (Acquirer){.machine = machine,
+    *acquirer = (Acquirer){.session = session,
                            .request = *request,
                            .observer = observer ? *observer : (Observer){0},
-                           .ticket = NOTHING_HELD,
-                           .presence = -1,
+                           .ticket = NO_LEASE_FILE,
+                           .waiter_socket = -1,
                            .bell = -1};
-    acquirer->record = (Record){.boot = machine->identity.boot,
-                                .pid_namespace = machine->identity.pid_namespace,
+    acquirer->record = (Record){.boot = session->identity.boot,
+                                .pid_namespace = session->identity.pid_namespace,
                                 .lease = {.kind = request->kind,
                                           .waiting = true,
-                                          .uid = machine->identity.uid,
+                                          .uid = session->identity.uid,
                                           .since = now,
                                           .uuids = acquirer->uuids,
                                           .labels = acquirer->labels,
@@ -63,13 +63,13 @@ bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
                                           .note = request->note}};
     if (!name_holder(acquirer, error))
         return false;
-    if (!machine->inventory) {
-        if (!driver_ask(&machine->driver, EVERY_GPU, 0, error))
+    if (!session->inventory) {
+        if (!driver_ask(&session->driver, EVERY_GPU, 0, error))
             return false;
         /* While the driver starts: dead records are then known, and cost the next read nothing. */
         Error told_later;
-        machine_read_leases(machine, SCAN_FRONT, &told_later);
-        if (!machine_collect_driver(machine, error))
+        session_read_leases(session, SCAN_FRONT, &told_later);
+        if (!session_collect_driver(session, error))
             return false;
         acquirer->readings_current = true;
     }
@@ -83,10 +83,10 @@ bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
 
 static void add_reason(Text *text, Acquirer *acquirer)
 {
-    occupants_identify(acquirer->machine, LOOK_CLOSELY);
-    World world = acquirer_world(acquirer);
-    explain_wait(text, &world, &acquirer->decision, acquirer->record.lease.uid);
-    text_add_hidden(text, &world, &acquirer->pool);
+    gpu_processes_identify(acquirer->session, LOOK_CLOSELY);
+    PlanInput input = acquirer_input(acquirer);
+    explain_wait(text, &input, &acquirer->decision, acquirer->record.lease.uid);
+    text_add_hidden(text, &input, &acquirer->pool);
 }
 
 static Progress give_up(Acquirer *acquirer, Error *error)
@@ -150,21 +150,22 @@ static Progress keep_waiting(Acquirer *acquirer, Error *error)
 static void listen_for_bell(Acquirer *acquirer)
 {
     close_fd(&acquirer->bell);
-    acquirer->bell = bell_listen(acquirer->machine->config.state_dir);
+    acquirer->bell = bell_listen(acquirer->session->config.state_dir);
 }
 
 static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
 {
     for (int lost = 0; lost < MOST_LOSSES; lost++) {
         int64_t began = clock_now();
-        if (!assess(acquirer, error))
+        if (!acquirer_assess(acquirer, error))
             return ACQUIRE_FAILED;
         if (acquirer->decision.verdict != VERDICT_START)
             return keep_waiting(acquirer, error);
         if (acquirer->request.dry_run)
-            return describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
+            return acquirer_describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED
+                                                                    : ACQUIRE_FAILED;
         acquirer->decision.alone &= lost < LOSSES_TO_SETTLE; /* for a card that is not the best */
-        ClaimOutcome outcome = claim(acquirer, grant, error);
+        ClaimOutcome outcome = acquirer_claim(acquirer, grant, error);
         if (outcome != CLAIM_LOST)
             return outcome == CLAIM_WON ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
         /* Rivals that saw each other both withdraw, and chance lets one go first. */
@@ -173,7 +174,7 @@ static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
             (int64_t)(random_bits() % (uint64_t)(attempt << smaller(lost, MOST_DOUBLINGS))));
     }
     error_set(error, ERROR_SYSTEM, "no claim in %s holds; check that it is a local folder",
-              acquirer->machine->config.state_dir);
+              acquirer->session->config.state_dir);
     return ACQUIRE_FAILED;
 }
 
@@ -203,11 +204,11 @@ bool acquire_finish(Acquirer *acquirer, Grant *grant, Error *error)
     return progress == ACQUIRE_GRANTED;
 }
 
-bool acquire(Machine *machine, const Request *request, const Observer *observer, Grant *grant,
-             Error *error)
+bool acquire_gpus(Session *session, const Request *request, const Observer *observer, Grant *grant,
+                  Error *error)
 {
     Acquirer acquirer;
-    bool granted = acquire_begin(&acquirer, machine, request, observer, error) &&
+    bool granted = acquire_begin(&acquirer, session, request, observer, error) &&
                    acquire_finish(&acquirer, grant, error);
     acquire_end(&acquirer);
     return granted;

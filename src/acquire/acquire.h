@@ -6,11 +6,11 @@
 typedef enum { ACQUIRE_GRANTED, ACQUIRE_WAITING, ACQUIRE_FAILED } Progress;
 
 /* Runs the whole loop. The driver stays warm until the machine is closed. */
-bool acquire(Machine *machine, const Request *request, const Observer *observer, Grant *grant,
-             Error *error);
+bool acquire_gpus(Session *session, const Request *request, const Observer *observer, Grant *grant,
+                  Error *error);
 
 /* Its steps, for a caller with other things to wait for. End it whether or not it began. */
-bool acquire_begin(Acquirer *acquirer, Machine *machine, const Request *request,
+bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
                    const Observer *observer, Error *error);
 Progress acquire_step(Acquirer *acquirer, Grant *grant, Error *error);
 

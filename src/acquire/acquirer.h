@@ -25,7 +25,7 @@ typedef struct {
 
 /* It points into itself, so it must stay where it was begun. */
 typedef struct {
-    Machine *machine;
+    Session *session;
     Request request;
     Observer observer;
     int64_t deadline;
@@ -42,9 +42,9 @@ typedef struct {
 
     /* Its place in the queue. */
     Process waiter; /* the calling process */
-    Held ticket;
+    LeaseFile ticket;
     uint64_t ticket_shape;
-    int presence, bell;
+    int waiter_socket, bell;
     Stalls stalls;
     char reason[MESSAGE_SIZE];
 
@@ -58,13 +58,13 @@ typedef struct {
 typedef enum { CLAIM_WON, CLAIM_LOST, CLAIM_FAILED } ClaimOutcome;
 
 /* assess.c: observe and plan. */
-bool assess(Acquirer *acquirer, Error *error);
-GpuSet gpus_to_ask_about(const Acquirer *acquirer);
-World acquirer_world(const Acquirer *acquirer);
+bool acquirer_assess(Acquirer *acquirer, Error *error);
+GpuSet acquirer_unleased_gpus(const Acquirer *acquirer);
+PlanInput acquirer_input(const Acquirer *acquirer);
 
 /* claim.c: claim and confirm the GPUs of the decision. */
-ClaimOutcome claim(Acquirer *acquirer, Grant *grant, Error *error);
-bool describe_choice(Acquirer *acquirer, Grant *grant, Error *error);
+ClaimOutcome acquirer_claim(Acquirer *acquirer, Grant *grant, Error *error);
+bool acquirer_describe_choice(Acquirer *acquirer, Grant *grant, Error *error);
 
 /* ticket.c: the waiter's record. */
 bool ticket_update(Acquirer *acquirer, Error *error);

@@ -1,45 +1,45 @@
 /* One look at the machine, ending in a decision. */
 #include "acquire/acquirer.h"
-#include "acquire/occupants.h"
+#include "observe/gpu_processes.h"
 #include "plan/names.h"
 
 #define STALL_LIMIT (5 * SECOND)
 #define HANDOVER_ALLOWANCE (250 * MILLISECOND)
 
-World acquirer_world(const Acquirer *acquirer)
+PlanInput acquirer_input(const Acquirer *acquirer)
 {
     /* A lease that is being replaced is as good as gone: it goes last, and is left out. */
-    Store *store = &acquirer->machine->store;
-    World world = machine_world(acquirer->machine);
-    for (size_t i = 0; acquirer->request.replaces && i < world.lease_count; i++) {
+    Store *store = &acquirer->session->store;
+    PlanInput input = session_input(acquirer->session);
+    for (size_t i = 0; acquirer->request.replaces && i < input.lease_count; i++) {
         Lease *lease = store->live[i];
         if (lease->uid == acquirer->record.lease.uid &&
             same(lease->id, acquirer->request.replaces)) {
-            store->live[i] = store->live[--world.lease_count];
-            store->live[world.lease_count] = lease;
+            store->live[i] = store->live[--input.lease_count];
+            store->live[input.lease_count] = lease;
         }
     }
-    return world;
+    return input;
 }
 
 /* Matches the request against the machine. Its pool and its candidates can change while it waits.
  */
 static bool resolve(Acquirer *acquirer, Error *error)
 {
-    Machine *machine = acquirer->machine;
+    Session *session = acquirer->session;
     const Request *request = &acquirer->request;
     Lease *self = &acquirer->record.lease;
-    World world = acquirer_world(acquirer);
+    PlanInput input = acquirer_input(acquirer);
     MaskReading reading = {0};
     bool by_cuda = names_need_cuda(request->devices) || names_need_cuda(request->exclude);
-    if (machine->snapshot->gpu_count == 0)
+    if (session->snapshot->gpu_count == 0)
         return fail(error, ERROR_IMPOSSIBLE,
                     "the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
     if (((by_cuda || !request->ignore_mask) &&
-         !machine_read_mask(machine, by_cuda, &reading, error)) ||
-        !pool_find(&world, &machine->surroundings, &reading, self->uid, request->ignore_mask,
+         !session_read_mask(session, by_cuda, &reading, error)) ||
+        !pool_find(&input, &session->environment, &reading, self->uid, request->ignore_mask,
                    &acquirer->pool, error) ||
-        !candidates_find(&world, &acquirer->pool, request, &acquirer->candidates, error))
+        !candidates_find(&input, &acquirer->pool, request, &acquirer->candidates, error))
         return false;
     self->gpus = list_to_set(&acquirer->candidates.gpus);
     self->count = acquirer->candidates.count;
@@ -50,23 +50,23 @@ static bool resolve(Acquirer *acquirer, Error *error)
     self->inside_shared = parent && (parent->share || parent->inside_shared);
     if (parents.length + 1 >= parents.size)
         return fail(error, ERROR_IMPOSSIBLE, "leases are nested too deeply; nest fewer");
-    return grant_check_style(machine, self->gpus, request->ids, error);
+    return grant_check_style(session, self->gpus, request->ids, error);
 }
 
-GpuSet gpus_to_ask_about(const Acquirer *acquirer)
+GpuSet acquirer_unleased_gpus(const Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
-    World world = acquirer_world(acquirer);
-    world.assume_idle = true;
-    Card cards[MAX_GPUS];
-    cards_assess(&world, self, cards);
+    PlanInput input = acquirer_input(acquirer);
+    input.assume_idle = true;
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, self, states);
     GpuSet unleased = 0;
-    for (int gpu = 0; gpu < world.snapshot->gpu_count; gpu++) {
-        const Card *card = &cards[gpu];
-        if (card->reservation && card->reservation->uid != self->uid)
+    for (int gpu = 0; gpu < input.snapshot->gpu_count; gpu++) {
+        const GpuState *state = &states[gpu];
+        if (state->reservation && state->reservation->uid != self->uid)
             continue;
-        if (self->share ? !card->holder || card->holder->uid == self->uid
-                        : !card->holder && !card->sharers)
+        if (self->share ? !state->holder || state->holder->uid == self->uid
+                        : !state->holder && !state->sharers)
             unleased |= gpu_bit(gpu);
     }
     return unleased;
@@ -74,14 +74,14 @@ GpuSet gpus_to_ask_about(const Acquirer *acquirer)
 
 static bool decide(Acquirer *acquirer, bool assume_idle, Error *error)
 {
-    Store *store = &acquirer->machine->store;
+    Store *store = &acquirer->session->store;
     const Stalls *stalls = &acquirer->stalls;
     for (size_t i = 0; stalls->count && i < store->live_count; i++)
         for (size_t j = 0; j < MOST_STALLED && store->live[i]->waiting; j++)
             store->live[i]->stopped |= same(store->live[i]->id, stalls->passed_over[j]);
-    World world = acquirer_world(acquirer);
-    world.assume_idle = assume_idle;
-    return queue_decide(&world, &acquirer->record.lease, &acquirer->decision) ||
+    PlanInput input = acquirer_input(acquirer);
+    input.assume_idle = assume_idle;
+    return queue_decide(&input, &acquirer->record.lease, &acquirer->decision) ||
            fail_no_memory(error);
 }
 
@@ -103,23 +103,24 @@ static void watch_for_stall(Acquirer *acquirer)
 static void find_unsettled(Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
-    World world = acquirer_world(acquirer);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, self, cards);
-    for (size_t i = 0; i < world.lease_count; i++) {
-        const Lease *lease = world.leases[i];
+    PlanInput input = acquirer_input(acquirer);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, self, states);
+    for (size_t i = 0; i < input.lease_count; i++) {
+        const Lease *lease = input.leases[i];
         if (!lease->waiting && lease->gpus & self->gpus) {
             acquirer->contested |= !lease->confirmed && !lease->stopped;
             acquirer->unsettled |= lease->ending;
         }
     }
-    for (int i = 0; i < world.snapshot->process_count; i++) {
-        const GpuProcess *process = &world.snapshot->processes[i];
-        acquirer->unsettled |= gpus_have(self->gpus, process->gpu) && !cards[process->gpu].holder &&
-                               process->role == ROLE_WORK && process->presence != PRESENCE_LIVE;
+    for (int i = 0; i < input.snapshot->process_count; i++) {
+        const GpuProcess *process = &input.snapshot->processes[i];
+        acquirer->unsettled |= gpus_have(self->gpus, process->gpu) &&
+                               !states[process->gpu].holder && process->role == ROLE_WORK &&
+                               process->life != LIFE_RUNNING;
     }
     FOR_EACH_GPU (gpu, self->gpus)
-        acquirer->unsettled |= !cards[gpu].holder && cards[gpu].unexplained;
+        acquirer->unsettled |= !states[gpu].holder && states[gpu].unexplained;
     acquirer->unsettled |= acquirer->contested;
 }
 
@@ -138,7 +139,7 @@ static bool should_ask(Acquirer *acquirer)
 /* The links cost many driver calls, and matter only if there is a choice among three or more. */
 static bool needs_links(const Acquirer *acquirer)
 {
-    const Snapshot *snapshot = acquirer->machine->snapshot;
+    const Snapshot *snapshot = acquirer->session->snapshot;
     const Lease *self = &acquirer->record.lease;
     return acquirer->decision.verdict == VERDICT_START && !snapshot->has_links && !self->share &&
            gpus_count(acquirer->decision.open) > (self->count > 1 ? self->count : 2);
@@ -146,13 +147,13 @@ static bool needs_links(const Acquirer *acquirer)
 
 static bool decide_on_readings(Acquirer *acquirer, Error *error)
 {
-    occupants_identify(acquirer->machine, LOOK_QUICKLY);
+    gpu_processes_identify(acquirer->session, LOOK_QUICKLY);
     if (!decide(acquirer, false, error))
         return false;
     if (needs_links(acquirer)) {
-        if (!machine_read_driver(acquirer->machine, 0, READ_LINKS, error))
+        if (!session_read_driver(acquirer->session, 0, READ_LINKS, error))
             return false;
-        occupants_identify(acquirer->machine, LOOK_QUICKLY);
+        gpu_processes_identify(acquirer->session, LOOK_QUICKLY);
         if (!resolve(acquirer, error) || !decide(acquirer, false, error))
             return false;
     }
@@ -163,18 +164,18 @@ static bool decide_on_readings(Acquirer *acquirer, Error *error)
     return true;
 }
 
-bool assess(Acquirer *acquirer, Error *error)
+bool acquirer_assess(Acquirer *acquirer, Error *error)
 {
-    Machine *machine = acquirer->machine;
+    Session *session = acquirer->session;
     bool current = acquirer->readings_current;
     acquirer->readings_current = acquirer->decided = false;
     acquirer->unsettled = acquirer->contested = false;
-    if (!machine_read_leases(machine, SCAN_FRONT, error))
+    if (!session_read_leases(session, SCAN_FRONT, error))
         return false;
-    occupants_identify(machine, LOOK_QUICKLY);
+    gpu_processes_identify(session, LOOK_QUICKLY);
     if (!resolve(acquirer, error))
         return false;
-    GpuSet unleased = gpus_to_ask_about(acquirer);
+    GpuSet unleased = acquirer_unleased_gpus(acquirer);
     if (!(unleased & acquirer->record.lease.gpus)) {
         acquirer->ask_at = 0;
     } else if (!current) {
@@ -182,7 +183,7 @@ bool assess(Acquirer *acquirer, Error *error)
             return false;
         if (!should_ask(acquirer))
             return true;
-        if (!machine_read_driver(machine, unleased, 0, error) || !resolve(acquirer, error))
+        if (!session_read_driver(session, unleased, 0, error) || !resolve(acquirer, error))
             return false;
         acquirer->ask_at = clock_now() + SECOND;
     }

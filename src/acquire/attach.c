@@ -8,11 +8,11 @@
 #include <limits.h>
 #include <stdio.h>
 
-const Lease *own_lease(const Machine *machine, const char *id)
+const Lease *own_lease(const Session *session, const char *id)
 {
-    for (size_t i = 0; id && i < machine->store.live_count; i++) {
-        const Lease *lease = machine->store.live[i];
-        if (!lease->waiting && lease->uid == machine->identity.uid && same(lease->id, id))
+    for (size_t i = 0; id && i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
+        if (!lease->waiting && lease->uid == session->identity.uid && same(lease->id, id))
             return lease;
     }
     return NULL;
@@ -26,18 +26,18 @@ static bool fail_lapsed(const char *id, Error *error)
                 id);
 }
 
-bool lease_attach(Machine *machine, const char *id, pid_t pid, Error *error)
+bool lease_attach(Session *session, const char *id, pid_t pid, Error *error)
 {
-    const char *folder = machine->config.state_dir;
-    if (!machine_read_leases(machine, SCAN_FRONT, error))
+    const char *folder = session->config.state_dir;
+    if (!session_read_leases(session, SCAN_FRONT, error))
         return false;
-    const Lease *lease = own_lease(machine, id);
+    const Lease *lease = own_lease(session, id);
     Process process;
     if (!lease || lease->kind != LEASE_SHELL || (lease->pid && lease->pid != pid))
         return fail_lapsed(id, error);
     if (lease->pid)
         return true;
-    if (process_read(pid, &process) != PROCESS_FOUND || !machine->identity.pid_namespace ||
+    if (process_read(pid, &process) != PROCESS_FOUND || !session->identity.pid_namespace ||
         (process.uid != lease->uid && lease->uid != 0))
         return fail(error, ERROR_SYSTEM,
                     "cannot find this shell in /proc, to bind the lease to it; use 'gpuset run -- "

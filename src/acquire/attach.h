@@ -2,12 +2,12 @@
  * evaluated is it known which shell that is. */
 #pragma once
 
-#include "acquire/machine.h"
+#include "observe/session.h"
 
 /* How long such a lease lasts unbound. */
 #define ATTACH_TIME (10 * SECOND)
 
-bool lease_attach(Machine *machine, const char *id, pid_t pid, Error *error);
+bool lease_attach(Session *session, const char *id, pid_t pid, Error *error);
 
 /* The caller's own lease with this ID among those last read, or NULL. */
-const Lease *own_lease(const Machine *machine, const char *id);
+const Lease *own_lease(const Session *session, const char *id);

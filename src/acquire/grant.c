@@ -1,47 +1,47 @@
 #include "acquire/grant.h"
 
-static bool has_mps(const Machine *machine)
+static bool has_mps(const Session *session)
 {
-    for (int i = 0; i < machine->snapshot->process_count; i++)
-        if (machine->snapshot->processes[i].role == ROLE_MPS_SERVER)
+    for (int i = 0; i < session->snapshot->process_count; i++)
+        if (session->snapshot->processes[i].role == ROLE_MPS_SERVER)
             return true;
-    return machine->surroundings.mps;
+    return session->environment.mps;
 }
 
-bool grant_check_style(Machine *machine, GpuSet candidates, IdStyle style, Error *error)
+bool grant_check_style(Session *session, GpuSet candidates, IdStyle style, Error *error)
 {
     if (style != IDS_INDEX)
         return true;
-    if (snapshot_instances(machine->snapshot) || has_mps(machine))
+    if (snapshot_instances(session->snapshot) || has_mps(session))
         return fail(error, ERROR_IMPOSSIBLE,
                     "--ids index: under MIG or MPS a number could mean another GPU; leave it out");
-    if (snapshot_is_plain(machine->snapshot))
+    if (snapshot_is_plain(session->snapshot))
         return true;
-    if (!machine_number(machine, error))
+    if (!session_number(session, error))
         return false;
-    return !(candidates & ~list_to_set(&machine->cuda_order)) ||
+    return !(candidates & ~list_to_set(&session->cuda_order)) ||
            fail(error, ERROR_IMPOSSIBLE,
                 "--ids index: CUDA has no number for some of these GPUs; leave it out");
 }
 
-bool grant_describe(Grant *grant, Machine *machine, const GpuList *gpus, IdStyle style,
+bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle style,
                     Error *error)
 {
-    const Snapshot *snapshot = machine->snapshot;
-    if (!grant_check_style(machine, list_to_set(gpus), style, error))
+    const Snapshot *snapshot = session->snapshot;
+    if (!grant_check_style(session, list_to_set(gpus), style, error))
         return false;
     grant->gpus = *gpus;
     Text labels = TEXT(grant->labels), uuids = TEXT(grant->uuids), mask = TEXT(grant->mask);
     text_add_labels(&labels, snapshot, gpus);
     text_add_uuids(&uuids, snapshot, gpus);
     bool plain = snapshot_is_plain(snapshot);
-    if (style == IDS_UUID || (style == IDS_AUTO && (!plain || has_mps(machine) ||
-                                                    mask_is_by_uuid(machine->surroundings.mask)))) {
+    if (style == IDS_UUID || (style == IDS_AUTO && (!plain || has_mps(session) ||
+                                                    mask_is_by_uuid(session->environment.mask)))) {
         text_add(&mask, "%s", grant->uuids);
         return true;
     }
     /* CUDA numbers, in bus order, only the cards that it can open. */
-    GpuSet numbered = plain ? snapshot_all(snapshot) : list_to_set(&machine->cuda_order);
+    GpuSet numbered = plain ? snapshot_all(snapshot) : list_to_set(&session->cuda_order);
     for (int i = 0; i < gpus->count; i++)
         text_add(&mask, "%s%d", i ? "," : "", gpus_count(numbered & (gpu_bit(gpus->at[i]) - 1)));
     return true;

@@ -55,7 +55,7 @@ static void watch_close(Watch *watch)
 /* The waiter whose going brings this one to the front: the last but one that precedes it. */
 static const Lease *find_leader(Acquirer *acquirer, int *ahead)
 {
-    Store *store = &acquirer->machine->store;
+    Store *store = &acquirer->session->store;
     const Lease *leader = NULL;
     *ahead = 0;
     for (size_t i = store->live_count; i-- > 0;) {
@@ -78,17 +78,17 @@ static bool doze(Acquirer *acquirer, Watch *watch, int64_t until)
     if (acquirer->observer.watched || !restful || acquirer->ticket.fd < 0)
         return false;
     const Lease *leader = find_leader(acquirer, &ahead);
-    int presence = leader ? presence_watch(leader->id) : -1;
-    if (presence < 0)
+    int leader_socket = leader ? waiter_socket_watch(leader->id) : -1;
+    if (leader_socket < 0)
         return false;
-    watch_fd(watch, presence, 0);
+    watch_fd(watch, leader_socket, 0);
     close_fd(&acquirer->bell);
-    driver_close(&acquirer->machine->driver);
+    driver_close(&acquirer->session->driver);
     /* No event tells of a leader that was stopped, or of a folder that was deleted. */
     int64_t round = smaller(ahead * WHILE_BUSY, LONGEST_DOZE);
     while (!watch_until(watch, smaller(clock_now() + round, until)) && clock_now() < until &&
-           held_is_published(&acquirer->ticket) &&
-           store_still_waits(&acquirer->machine->store, leader))
+           lease_file_is_published(&acquirer->ticket) &&
+           store_still_waits(&acquirer->session->store, leader))
         ;
     return true;
 }
@@ -96,21 +96,21 @@ static bool doze(Acquirer *acquirer, Watch *watch, int64_t until)
 static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
 {
     const Lease *self = &acquirer->record.lease;
-    World world = acquirer_world(acquirer);
-    for (size_t i = 0; i < world.lease_count; i++) {
-        const Lease *lease = world.leases[i];
+    PlanInput input = acquirer_input(acquirer);
+    for (size_t i = 0; i < input.lease_count; i++) {
+        const Lease *lease = input.leases[i];
         bool counts = lease->gpus & self->gpus || lease->uid == self->uid;
         if (lease->waiting ? lease != acquirer->decision.blocker : !counts)
             continue;
-        if (lease->keeper == KEPT_BY_PROCESS)
+        if (lease->kept_by == KEPT_BY_PROCESS)
             watch_process(watch, lease->pid);
-        else if (lease->keeper != KEPT_BY_DEADLINE)
+        else if (lease->kept_by != KEPT_BY_DEADLINE)
             watch->incomplete = true;
     }
-    for (int i = 0; acquirer->decided && i < world.snapshot->process_count; i++) {
-        const GpuProcess *process = &world.snapshot->processes[i];
+    for (int i = 0; acquirer->decided && i < input.snapshot->process_count; i++) {
+        const GpuProcess *process = &input.snapshot->processes[i];
         if (gpus_have(self->gpus, process->gpu) && process->role == ROLE_WORK && !process->lease &&
-            process->presence == PRESENCE_LIVE)
+            process->life == LIFE_RUNNING)
             watch_process(watch, process->pid);
     }
 }
@@ -126,7 +126,7 @@ static int64_t next_look(const Acquirer *acquirer, const Watch *watch, bool at_f
     else if ((at_front && asking) || now < acquirer->alert_until || now < acquirer->explain_at)
         pause = WHILE_BUSY;
     int64_t next = now + pause;
-    const Store *store = &acquirer->machine->store;
+    const Store *store = &acquirer->session->store;
     for (size_t i = 0; i < store->live_count; i++)
         if (store->live[i]->until)
             next = smaller(next, store->live[i]->until);
@@ -139,19 +139,19 @@ static int64_t next_look(const Acquirer *acquirer, const Watch *watch, bool at_f
 
 static void stay_awake(Acquirer *acquirer, Watch *watch, int64_t until)
 {
-    Machine *machine = acquirer->machine;
+    Session *session = acquirer->session;
     bool at_front = acquirer->decision.own_ahead < FRONT;
-    bool asking = gpus_to_ask_about(acquirer) & acquirer->record.lease.gpus;
+    bool asking = acquirer_unleased_gpus(acquirer) & acquirer->record.lease.gpus;
     watch_fd(watch, acquirer->bell, 0);
     watch->borrowed++;
     watch_obstacles(acquirer, watch);
     /* Starting the driver takes longer than a hand-over may, so the front keeps it ready. A failure
      * here shows again when its word is needed. */
     Error ignored;
-    if (at_front && !driver_is_warm(&machine->driver) && !acquirer->warming_failed)
-        acquirer->warming_failed = !machine_read_driver(machine, EVERY_GPU, 0, &ignored);
+    if (at_front && !driver_is_warm(&session->driver) && !acquirer->warming_failed)
+        acquirer->warming_failed = !session_read_driver(session, EVERY_GPU, 0, &ignored);
     else if (!at_front && !asking)
-        driver_close(&machine->driver);
+        driver_close(&session->driver);
     if (watch_until(watch, smaller(next_look(acquirer, watch, at_front, asking), until)))
         acquirer->alert_until = clock_now() + ALERT_TIME;
 }

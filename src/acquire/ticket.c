@@ -12,47 +12,48 @@ static uint64_t shape_of(const Acquirer *acquirer)
     const Lease *self = &acquirer->record.lease;
     const uint64_t parts[] = {(uint64_t)self->gpus, (uint64_t)(self->gpus >> 64),
                               (uint64_t)self->count, strlen(self->parents)};
-    return hash_bytes(acquirer->machine->inventory, parts, sizeof parts);
+    return hash_bytes(acquirer->session->inventory, parts, sizeof parts);
 }
 
 static bool publish(Acquirer *acquirer, Error *error)
 {
-    const Machine *machine = acquirer->machine;
+    const Session *session = acquirer->session;
     Text uuids = TEXT(acquirer->uuids), labels = TEXT(acquirer->labels);
-    text_add_uuids(&uuids, machine->snapshot, &acquirer->candidates.gpus);
-    text_add_labels(&labels, machine->snapshot, &acquirer->candidates.gpus);
+    text_add_uuids(&uuids, session->snapshot, &acquirer->candidates.gpus);
+    text_add_labels(&labels, session->snapshot, &acquirer->candidates.gpus);
     /* Whoever the lease will be for, it is this process that waits, and may be stopped. */
     Record record = acquirer->record;
     record.lease.pid = acquirer->waiter.pid;
     record.lease.start = acquirer->waiter.start;
-    if (acquirer->presence < 0)
-        acquirer->presence = presence_offer(record.lease.id);
-    folder_withdraw(machine->config.state_dir, &acquirer->ticket);
+    if (acquirer->waiter_socket < 0)
+        acquirer->waiter_socket = waiter_socket_open(record.lease.id);
+    folder_withdraw(session->config.state_dir, &acquirer->ticket);
     acquirer->ticket_shape = shape_of(acquirer);
-    return folder_publish(machine->config.state_dir, &record, &acquirer->ticket, error);
+    return folder_publish(session->config.state_dir, &record, &acquirer->ticket, error);
 }
 
 /* Those behind count their patience from these moments, which only the earmarker can know. */
 static bool note_earmark(Acquirer *acquirer, Error *error)
 {
     Lease *self = &acquirer->record.lease;
-    World world = acquirer_world(acquirer);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, self, cards);
-    int count = world.snapshot->gpu_count;
-    GpuSet idle = acquirer->decision.earmarks & cards_in_state(cards, count, STATE_FREE);
-    GpuSet unleased = acquirer->decision.earmarks & ~cards_in_state(cards, count, STATE_LEASED);
+    PlanInput input = acquirer_input(acquirer);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, self, states);
+    int count = input.snapshot->gpu_count;
+    GpuSet idle = acquirer->decision.earmarks & gpus_with_availability(states, count, GPU_FREE);
+    GpuSet unleased =
+        acquirer->decision.earmarks & ~gpus_with_availability(states, count, GPU_LEASED);
     char buffer[96];
     Text lines = TEXT(buffer);
     if (idle && !self->idle_since) {
-        self->idle_since = world.now;
-        text_add(&lines, "idle_since=%" PRId64 "\n", world.now);
+        self->idle_since = input.now;
+        text_add(&lines, "idle_since=%" PRId64 "\n", input.now);
     }
     if (unleased && !self->sharable_since) {
-        self->sharable_since = world.now;
-        text_add(&lines, "sharable_since=%" PRId64 "\n", world.now);
+        self->sharable_since = input.now;
+        text_add(&lines, "sharable_since=%" PRId64 "\n", input.now);
     }
-    const char *folder = acquirer->machine->config.state_dir;
+    const char *folder = acquirer->session->config.state_dir;
     if (lines.length == 0)
         return true;
     if (!folder_amend(folder, acquirer->ticket.fd, buffer, error))
@@ -64,7 +65,7 @@ static bool note_earmark(Acquirer *acquirer, Error *error)
 bool ticket_update(Acquirer *acquirer, Error *error)
 {
     bool current =
-        held_is_published(&acquirer->ticket) && acquirer->ticket_shape == shape_of(acquirer);
+        lease_file_is_published(&acquirer->ticket) && acquirer->ticket_shape == shape_of(acquirer);
     return (current || publish(acquirer, error)) &&
            (!acquirer->decided || !acquirer->decision.earmarks || note_earmark(acquirer, error));
 }
@@ -72,6 +73,6 @@ bool ticket_update(Acquirer *acquirer, Error *error)
 void ticket_withdraw(Acquirer *acquirer)
 {
     close_fd(&acquirer->bell);
-    folder_withdraw(acquirer->machine->config.state_dir, &acquirer->ticket);
-    close_fd(&acquirer->presence);
+    folder_withdraw(acquirer->session->config.state_dir, &acquirer->ticket);
+    close_fd(&acquirer->waiter_socket);
 }

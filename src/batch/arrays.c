@@ -117,7 +117,7 @@ static void settle(Follower *self, Array *array)
     int unstarted = 0;
     for (Task *task = array->tasks; task && task < array->tasks + array->count; task++) {
         if (task->state == TASK_RUNNING) {
-            Ending killed = {.wait_status = SIGKILL, .interrupted = stopped};
+            JobEnding killed = {.wait_status = SIGKILL, .interrupted = stopped};
             task->status = ending_status(&killed);
             self->failed |= !journal_end(&self->journal, &task->attempt, &killed, self->error);
         }
@@ -151,7 +151,7 @@ static void follow(Follower *self)
     for (int i = 0; i < self->count; i++)
         ask_slurm(self, &self->arrays[i]);
     self->failed |= !journal_read(&self->journal, hear_event, self, self->error) ||
-                    !batch_check_strays(self->batch, self->error);
+                    !batch_check_unwatched(self->batch, self->error);
     for (int i = self->count; i-- > 0;) {
         Array *array = &self->arrays[i];
         if (!array->gone && !is_booked(array))

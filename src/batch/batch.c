@@ -11,28 +11,29 @@ typedef struct {
     bool failed;
 } Replay;
 
-static Stray *find_stray(const Batch *batch, const Attempt *attempt)
+static Unwatched *find_unwatched(const Batch *batch, const Attempt *attempt)
 {
-    for (size_t i = batch->stray_count; i-- > 0;)
-        if (same(batch->strays[i].attempt.log, attempt->log) &&
-            same(batch->strays[i].attempt.key, attempt->key))
-            return &batch->strays[i];
+    for (size_t i = batch->unwatched_count; i-- > 0;)
+        if (same(batch->unwatched[i].attempt.log, attempt->log) &&
+            same(batch->unwatched[i].attempt.key, attempt->key))
+            return &batch->unwatched[i];
     return NULL;
 }
 
-bool batch_add_stray(Batch *batch, BatchJob *job, const Attempt *attempt, Error *error)
+bool batch_add_unwatched(Batch *batch, BatchJob *job, const Attempt *attempt, Error *error)
 {
-    Stray *grown = realloc(batch->strays, (batch->stray_count + 1) * sizeof *grown);
+    Unwatched *grown = realloc(batch->unwatched, (batch->unwatched_count + 1) * sizeof *grown);
     if (!grown)
         return fail_no_memory(error);
-    batch->strays = grown;
-    grown[batch->stray_count++] = (Stray){.job = job, .attempt = *attempt, .status = STATUS_LOST};
+    batch->unwatched = grown;
+    grown[batch->unwatched_count++] =
+        (Unwatched){.job = job, .attempt = *attempt, .status = STATUS_LOST};
     return true;
 }
 
-static void drop_stray(Batch *batch, Stray *stray)
+static void drop_unwatched(Batch *batch, Unwatched *unwatched)
 {
-    *stray = batch->strays[--batch->stray_count];
+    *unwatched = batch->unwatched[--batch->unwatched_count];
 }
 
 static void replay_event(void *context, const Attempt *attempt, int status)
@@ -43,11 +44,11 @@ static void replay_event(void *context, const Attempt *attempt, int status)
     if (!job)
         return;
     /* A line runs once at a time, so any event of it closes the attempt before. */
-    for (size_t i = batch->stray_count; i-- > 0;)
-        if (batch->strays[i].job == job)
-            drop_stray(batch, &batch->strays[i]);
+    for (size_t i = batch->unwatched_count; i-- > 0;)
+        if (batch->unwatched[i].job == job)
+            drop_unwatched(batch, &batch->unwatched[i]);
     if (status == UNKNOWN && job->state != JOB_PASSED)
-        replay->failed |= !batch_add_stray(batch, job, attempt, replay->error);
+        replay->failed |= !batch_add_unwatched(batch, job, attempt, replay->error);
     if (status == 0 && job->state != JOB_PASSED) {
         job->state = JOB_PASSED;
         batch->passed_before = ++batch->passed;
@@ -60,9 +61,9 @@ static bool replay(Batch *batch, Error *error)
     Replay context = {batch, error, false};
     if (!journal_read(&batch->journal, replay_event, &context, error) || context.failed)
         return false;
-    for (size_t i = 0; i < batch->stray_count; i++)
-        batch_started(batch, batch->strays[i].job);
-    return batch_check_strays(batch, error);
+    for (size_t i = 0; i < batch->unwatched_count; i++)
+        batch_started(batch, batch->unwatched[i].job);
+    return batch_check_unwatched(batch, error);
 }
 
 bool batch_open(Batch *batch, const char *path, const char *logs, bool resume, Error *error)
@@ -84,8 +85,8 @@ void batch_close(Batch *batch)
     job_file_close(&batch->file);
     close_fd(&batch->journal.fd);
     close_fd(&batch->lock);
-    free(batch->strays);
-    batch->strays = NULL;
+    free(batch->unwatched);
+    batch->unwatched = NULL;
 }
 
 BatchJob *batch_next(Batch *batch)
@@ -119,31 +120,32 @@ void batch_ended(Batch *batch, BatchJob *job, const Attempt *attempt, int status
         batch->on_failure(batch, job, attempt);
 }
 
-static void note_stray_end(void *context, const Attempt *attempt, int status)
+static void note_unwatched_end(void *context, const Attempt *attempt, int status)
 {
-    Stray *stray = status == UNKNOWN ? NULL : find_stray(context, attempt);
-    if (stray)
-        stray->status = status;
+    Unwatched *unwatched = status == UNKNOWN ? NULL : find_unwatched(context, attempt);
+    if (unwatched)
+        unwatched->status = status;
 }
 
-bool batch_check_strays(Batch *batch, Error *error)
+bool batch_check_unwatched(Batch *batch, Error *error)
 {
     /* First who has ended, then the journal: an end is recorded before the lock is let go. */
     bool any = false;
-    for (Stray *stray = batch->strays; stray && stray < batch->strays + batch->stray_count;
-         stray++) {
-        stray->ended = !attempt_is_running(&stray->attempt, batch->journal.folder);
-        any |= stray->ended;
+    for (Unwatched *unwatched = batch->unwatched;
+         unwatched && unwatched < batch->unwatched + batch->unwatched_count; unwatched++) {
+        unwatched->ended = !attempt_is_running(&unwatched->attempt, batch->journal.folder);
+        any |= unwatched->ended;
     }
-    if (any && !journal_read(&batch->journal, note_stray_end, batch, error))
+    if (any && !journal_read(&batch->journal, note_unwatched_end, batch, error))
         return false;
-    for (size_t i = batch->stray_count; i-- > 0;) {
-        Stray *stray = &batch->strays[i];
-        if (!stray->ended)
+    for (size_t i = batch->unwatched_count; i-- > 0;) {
+        Unwatched *unwatched = &batch->unwatched[i];
+        if (!unwatched->ended)
             continue;
         /* An earlier run's attempt counts for nothing unless it passed. */
-        batch_ended(batch, stray->job, &stray->attempt, stray->status, stray->job->attempts == 0);
-        drop_stray(batch, stray);
+        batch_ended(batch, unwatched->job, &unwatched->attempt, unwatched->status,
+                    unwatched->job->attempts == 0);
+        drop_unwatched(batch, unwatched);
     }
     return true;
 }

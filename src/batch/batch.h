@@ -9,7 +9,7 @@ typedef struct {
     Attempt attempt;
     bool ended;
     int status;
-} Stray;
+} Unwatched;
 
 typedef struct Batch {
     JobFile file;
@@ -22,8 +22,8 @@ typedef struct Batch {
     int64_t began;
 
     size_t next;
-    Stray *strays;
-    size_t stray_count;
+    Unwatched *unwatched;
+    size_t unwatched_count;
 
     /* Called for each attempt that fails, and whenever the counts may have changed. */
     void (*on_failure)(const struct Batch *batch, const BatchJob *job, const Attempt *attempt);
@@ -42,7 +42,7 @@ void batch_started(Batch *batch, BatchJob *job);
 /* An interrupted line goes back to those that are to run, without a retry being spent. */
 void batch_ended(Batch *batch, BatchJob *job, const Attempt *attempt, int status, bool interrupted);
 
-bool batch_add_stray(Batch *batch, BatchJob *job, const Attempt *attempt, Error *error);
+bool batch_add_unwatched(Batch *batch, BatchJob *job, const Attempt *attempt, Error *error);
 
-/* Books the strays that have ended. One that left no record of its end is run again. */
-bool batch_check_strays(Batch *batch, Error *error);
+/* Books the unwatched attempts that have ended. One that left no record of its end is run again. */
+bool batch_check_unwatched(Batch *batch, Error *error);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#define STRAY_CHECK (100 * MILLISECOND)
+#define UNWATCHED_CHECK (100 * MILLISECOND)
 #define ASKING_PAUSE (20 * MILLISECOND)
 
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     Dispatch *plan;
     Batch *batch;
-    Machine *machine;
+    Session *session;
     Error *error;
     bool failed;
     int events, signals;
@@ -92,7 +92,7 @@ static bool begin_asking(Dispatcher *self, BatchJob *job)
     request.command = self->description;
     self->asking = job;
     self->takes_any_card = false;
-    return acquire_begin(&self->acquirer, self->machine, &request, &self->plan->observer,
+    return acquire_begin(&self->acquirer, self->session, &request, &self->plan->observer,
                          self->error);
 }
 
@@ -110,7 +110,7 @@ static bool start_line(Dispatcher *self, Slot *slot, BatchJob *job)
         worker_assign(&slot->worker, &slot->attempt, self->command, log, grant, self->error);
     close_fd(&log);
     if (!started) {
-        folder_withdraw(self->plan->setup.state_dir, &grant->held);
+        folder_withdraw(self->plan->setup.state_dir, &grant->file);
         return false;
     }
     slot->job = job;
@@ -131,8 +131,8 @@ static bool renew(Dispatcher *self, Slot *slot)
     Request request = self->plan->request;
     request.command = self->description;
     request.avoid = doubted_for(self, job);
-    if (!lease_renew(self->machine, &request, &slot->grant,
-                     self->asking ? &self->acquirer.ticket : &NOTHING_HELD) ||
+    if (!lease_renew(self->session, &request, &slot->grant,
+                     self->asking ? &self->acquirer.ticket : &NO_LEASE_FILE) ||
         (self->failed = !start_line(self, slot, job)))
         return false;
     BatchJob *next = self->asking ? batch_next(self->batch) : NULL;
@@ -198,8 +198,8 @@ static void hear_worker(Dispatcher *self, Slot *slot)
         epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
         worker_stop(&slot->worker);
         if (job)
-            close_fd(&slot->grant.held.fd);
-        self->failed |= job && !batch_add_stray(self->batch, job, &slot->attempt, self->error);
+            close_fd(&slot->grant.file.fd);
+        self->failed |= job && !batch_add_unwatched(self->batch, job, &slot->attempt, self->error);
         return;
     }
     if (report.error.kind != ERROR_NONE) {
@@ -218,7 +218,7 @@ static void hear_worker(Dispatcher *self, Slot *slot)
                 report.ending.interrupted && self->plan->signal);
     self->renewing = ours && renew(self, slot);
     if (!self->renewing)
-        folder_withdraw(self->plan->setup.state_dir, &slot->grant.held);
+        folder_withdraw(self->plan->setup.state_dir, &slot->grant.file);
 }
 
 /* The first ends the lines with TERM and a grace period, and a second cuts that short. */
@@ -241,8 +241,8 @@ static void hear_all(Dispatcher *self, int64_t until)
             hear_worker(self, events[i].data.ptr);
         else
             hear_signal(self);
-    if (self->batch->stray_count > 0)
-        self->failed |= !batch_check_strays(self->batch, self->error);
+    if (self->batch->unwatched_count > 0)
+        self->failed |= !batch_check_unwatched(self->batch, self->error);
 }
 
 static void run_lines(Dispatcher *self)
@@ -257,7 +257,7 @@ static void run_lines(Dispatcher *self)
         if (is_stopping(self))
             stop_asking(self);
         batch->on_progress(batch);
-        int64_t until = clock_now() + (batch->stray_count > 0 ? STRAY_CHECK : SECOND);
+        int64_t until = clock_now() + (batch->unwatched_count > 0 ? UNWATCHED_CHECK : SECOND);
         if (self->asking)
             acquire_sleep(&self->acquirer, self->events, until);
         bool waited = again || self->asking || (is_stopping(self) && self->busy == 0);
@@ -265,14 +265,14 @@ static void run_lines(Dispatcher *self)
     }
 }
 
-bool dispatch(Dispatch *plan, Batch *batch, Machine *machine, Error *error)
+bool batch_dispatch(Dispatch *plan, Batch *batch, Session *session, Error *error)
 {
     Dispatcher *self = calloc(1, sizeof *self);
     if (!self)
         return fail_no_memory(error);
     self->plan = plan;
     self->batch = batch;
-    self->machine = machine;
+    self->session = session;
     self->error = error;
     self->signals = stop_signals_open();
     self->events = epoll_create1(EPOLL_CLOEXEC);

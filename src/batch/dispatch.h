@@ -20,4 +20,4 @@ typedef struct {
 } Dispatch;
 
 /* Returns once no worker is left. False if an error stopped it early. */
-bool dispatch(Dispatch *plan, Batch *batch, Machine *machine, Error *error);
+bool batch_dispatch(Dispatch *plan, Batch *batch, Session *session, Error *error);

@@ -120,7 +120,7 @@ bool journal_start(const Journal *journal, const Attempt *attempt, const char *c
                   error);
 }
 
-int ending_status(const Ending *ending)
+int ending_status(const JobEnding *ending)
 {
     int status = exit_status_of(ending->wait_status);
     return ending->timed_out                ? STATUS_TIME_LIMIT
@@ -128,7 +128,8 @@ int ending_status(const Ending *ending)
                                             : status;
 }
 
-bool journal_end(const Journal *journal, const Attempt *attempt, const Ending *ending, Error *error)
+bool journal_end(const Journal *journal, const Attempt *attempt, const JobEnding *ending,
+                 Error *error)
 {
     return append(journal, "end", attempt,
                   json_pack("{sf,si,sb}", "end", seconds_now(), "status", ending_status(ending),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/job_file.h"
-#include "launch/supervise.h"
+#include "job/supervise.h"
 
 #define JOURNAL_NAME "journal.jsonl"
 
@@ -40,11 +40,11 @@ bool journal_open(Journal *journal, const char *folder, Error *error);
 /* Each event is one write, so that several processes can append. */
 bool journal_start(const Journal *journal, const Attempt *attempt, const char *command,
                    Error *error);
-bool journal_end(const Journal *journal, const Attempt *attempt, const Ending *ending,
+bool journal_end(const Journal *journal, const Attempt *attempt, const JobEnding *ending,
                  Error *error);
 
 /* What the journal records as an attempt's status. Never 0 unless it ran to its end. */
-int ending_status(const Ending *ending);
+int ending_status(const JobEnding *ending);
 
 /* `status` is UNKNOWN for a start. */
 typedef void (*JournalReader)(void *context, const Attempt *attempt, int status);

@@ -1,7 +1,7 @@
 #include "batch/task.h"
-#include "acquire/given.h"
+#include "acquire/inherited.h"
 #include "base/files.h"
-#include "launch/variables.h"
+#include "job/variables.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,18 +50,18 @@ static void name_runner(Attempt *attempt)
              slurm_says("SLURM_ARRAY_JOB_ID"), slurm_says("SLURM_ARRAY_TASK_ID"));
 }
 
-static bool enter_grant(Machine *machine, const Request *request, Attempt *attempt, Error *error)
+static bool enter_grant(Session *session, const Request *request, Attempt *attempt, Error *error)
 {
-    Given given;
-    bool found = given_find(machine, request, &given, error);
-    driver_close(&machine->driver);
+    Inherited inherited;
+    bool found = inherited_from_driver(session, request, &inherited, error);
+    driver_close(&session->driver);
     if (!found)
         return false;
     char line[16];
     snprintf(line, sizeof line, "%d", attempt->line);
-    COPY(attempt->gpus, given.grant.labels);
+    COPY(attempt->gpus, inherited.grant.labels);
     Variables variables;
-    variables_of_grant(&variables, &given.grant);
+    variables_of_grant(&variables, &inherited.grant);
     variables_set(&variables, "GPUSET_LINE", line);
     variables_set(&variables, "GPUSET_LEASE", NULL); /* the submitter's, if anybody's */
     return variables_apply(&variables, error);
@@ -77,29 +77,29 @@ static bool is_being_ended(void)
 }
 
 static bool run_entry(const Journal *journal, BatchJob *job, const char *command,
-                      const WorkerSetup *setup, const Request *request, Machine *machine,
-                      Ending *ending, Error *error)
+                      const WorkerSetup *setup, const Request *request, Session *session,
+                      JobEnding *ending, Error *error)
 {
     Attempt attempt;
     int log = attempt_begin(&attempt, setup->logs, job, error);
     if (log < 0)
         return false;
     name_runner(&attempt);
-    bool granted = enter_grant(machine, request, &attempt, error);
+    bool granted = enter_grant(session, request, &attempt, error);
     if (!granted)
         dprintf(log, "gpuset: %s\n", error->message);
     Supervisor supervisor;
     supervisor_begin(&supervisor);
     bool recorded = journal_start(journal, &attempt, command, error);
     *ending = recorded && granted ? run_line(&supervisor, setup, command, environ, log)
-                                  : (Ending){.wait_status = W_EXITCODE(STATUS_NO_GPU, 0)};
+                                  : (JobEnding){.wait_status = W_EXITCODE(STATUS_NO_GPU, 0)};
     ending->interrupted = ending->interrupted || ending->late_term || is_being_ended();
     recorded = recorded && journal_end(journal, &attempt, ending, error);
     close(log);
     return recorded;
 }
 
-bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Machine *machine,
+bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Session *session,
               int *status, Error *error)
 {
     int64_t index;
@@ -113,10 +113,10 @@ bool task_run(const char *list, const WorkerSetup *setup, const Request *request
                   "cannot read task %d of %s; give --logs a folder that all nodes share",
                   (int)index, list);
     Journal journal = {.fd = -1};
-    Ending ending = {0};
+    JobEnding ending = {0};
     bool ran = command && journal_open(&journal, setup->logs, error);
     journal.networked = true;
-    ran = ran && run_entry(&journal, &job, command, setup, request, machine, &ending, error);
+    ran = ran && run_entry(&journal, &job, command, setup, request, session, &ending, error);
     *status = ending_status(&ending);
     close_fd(&journal.fd);
     free(entry);

@@ -2,13 +2,13 @@
  * the batch's journal, whether or not the batch is still there to read it. */
 #pragma once
 
-#include "acquire/machine.h"
 #include "batch/worker.h"
 #include "model/request.h"
+#include "observe/session.h"
 
 /* An array's list has an entry for each task, in their order. */
 bool task_list_add(FILE *list, const BatchJob *job, const char *command);
 
 /* Runs the entry of SLURM_ARRAY_TASK_ID. False if it could not be run and recorded. */
-bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Machine *machine,
+bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Session *session,
               int *status, Error *error);

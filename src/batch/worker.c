@@ -3,7 +3,7 @@
 #include "base/exec.h"
 #include "base/files.h"
 #include "host/process.h"
-#include "launch/variables.h"
+#include "job/variables.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,20 +45,20 @@ static int spawn(const Supervisor *supervisor, const char *shell, const char *co
     return cause;
 }
 
-Ending run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
-                char *const *environment, int log)
+JobEnding run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
+                   char *const *environment, int log)
 {
     /* A second copy keeps the log's lock with a job that redirects its output. */
-    Held copy = {.fd = fcntl(log, F_DUPFD_CLOEXEC, 0)};
+    LeaseFile copy = {.fd = fcntl(log, F_DUPFD_CLOEXEC, 0)};
     keep_across_exec(&copy.fd);
     pid_t job;
     int cause = spawn(supervisor, setup->shell, command, environment, log, &job);
     close_fd(&copy.fd);
     if (cause) {
         dprintf(log, "gpuset: cannot start %s: %s\n", setup->shell, strerror(cause));
-        return (Ending){.wait_status = W_EXITCODE(EXIT_CANNOT_RUN, 0)};
+        return (JobEnding){.wait_status = W_EXITCODE(EXIT_CANNOT_RUN, 0)};
     }
-    Ending ending = supervise(supervisor, job, &setup->supervision);
+    JobEnding ending = supervisor_wait(supervisor, job, &setup->supervision);
     if (ending.timed_out)
         dprintf(log, "gpuset: this line was ended at its time limit\n");
     if (ending.survivors)
@@ -115,7 +115,7 @@ static _Noreturn void serve(const Worker *self, const WorkerSetup *setup)
     if (!journal_open(&journal, setup->logs, &report.error))
         _exit(EXIT_FAILURE);
     while (receive_order(socket, &order, descriptors)) {
-        Held lease = {.fd = descriptors[LEASE]};
+        LeaseFile lease = {.fd = descriptors[LEASE]};
         keep_across_exec(&lease.fd);
         char **environment = environment_for(&order);
         if (!environment)
@@ -160,14 +160,14 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
     variables_of_grant(&variables, grant);
     variables_set(&variables, "GPUSET_LINE", line);
     order.attempt = *attempt;
-    COPY(order.lease_file, grant->held.name);
+    COPY(order.lease_file, grant->file.name);
     order.variable_count = variables.count;
     Text strings = TEXT(order.strings);
     text_add(&strings, "%s%c", command, 0);
     for (size_t i = 0; i < variables.count; i++)
         text_add(&strings, "%s=%s%c", variables.at[i].name, variables.at[i].value, 0);
 
-    const int descriptors[DESCRIPTORS] = {[LOG] = log, [LEASE] = grant->held.fd};
+    const int descriptors[DESCRIPTORS] = {[LOG] = log, [LEASE] = grant->file.fd};
     return message_send(worker->socket, &order, offsetof(Order, strings) + strings.length,
                         descriptors, DESCRIPTORS) ||
            fail(error, ERROR_SYSTEM, "cannot hand line %d to its process: %s; go on with --resume",

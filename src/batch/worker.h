@@ -18,7 +18,7 @@ typedef struct {
 } Worker;
 
 typedef struct {
-    Ending ending;
+    JobEnding ending;
     Error error; /* if the end could not be recorded */
 } Report;
 
@@ -39,5 +39,5 @@ bool worker_take_lease(const Worker *worker);
 void worker_stop(Worker *worker);
 
 /* Runs one line to its end under this process. */
-Ending run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
-                char *const *environment, int log);
+JobEnding run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
+                   char *const *environment, int log);

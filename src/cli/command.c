@@ -157,7 +157,7 @@ void command_print_help(const Command *command)
 
 int command_fail(const Arguments *arguments, const Error *error)
 {
-    say("%s", error->message);
+    print_message("%s", error->message);
     if (!arguments->command->launches)
         return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
     int status = error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;

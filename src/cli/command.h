@@ -1,8 +1,8 @@
 /* A subcommand. One declaration of its options drives parsing, --help and completion. */
 #pragma once
 
-#include "acquire/machine.h"
 #include "cli/table.h"
+#include "observe/session.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -51,7 +51,7 @@ typedef struct Command {
     Words words;
     bool launches;  /* its exit statuses are a launcher's: 75 and 125, not 1 and 2 */
     bool evaluated; /* its output is shell code, which must fail if it does */
-    int (*run)(const Arguments *arguments, Machine *machine);
+    int (*run)(const Arguments *arguments, Session *session);
 } Command;
 
 #define OPTION_JSON                                                                                \

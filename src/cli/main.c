@@ -32,7 +32,8 @@ static const Command *find_command(const char *name)
         for (const Command *const *command = groups[i].commands; *command; command++)
             if (same((*command)->name, name))
                 return *command;
-    say("there is no command '%.80s'; to run a program write 'gpuset run -- %.80s', or see 'gpuset "
+    print_message(
+        "there is no command '%.80s'; to run a program write 'gpuset run -- %.80s', or see 'gpuset "
         "--help'",
         name, name);
     return NULL;
@@ -48,7 +49,8 @@ static void guard_standard_streams(void)
 
 static void note_slow_driver(void)
 {
-    say("the NVIDIA driver is slow to answer (as it is without persistence mode); still waiting");
+    print_message(
+        "the NVIDIA driver is slow to answer (as it is without persistence mode); still waiting");
 }
 
 static int run_command(const Command *command, int argc, char **argv)
@@ -61,13 +63,13 @@ static int run_command(const Command *command, int argc, char **argv)
         command_print_help(command);
         return EXIT_SUCCESS;
     }
-    Machine machine;
+    Session session;
     int status =
-        machine_open(&machine, argument(&arguments, "quiet") ? NULL : note_slow_driver, &error)
-            ? command->run(&arguments, &machine)
+        session_open(&session, argument(&arguments, "quiet") ? NULL : note_slow_driver, &error)
+            ? command->run(&arguments, &session)
             : command_fail(&arguments, &error);
     fflush(stdout); /* the reader need not wait while the driver closes */
-    machine_close(&machine);
+    session_close(&session);
     return status;
 }
 

@@ -15,7 +15,7 @@ enum { ESCAPED_SIZE = 4 * 4096 };
 
 static bool live_line_shown;
 
-void say(const char *format, ...)
+void print_message(const char *format, ...)
 {
     char raw[2 * MESSAGE_SIZE], buffer[ESCAPED_SIZE];
     va_list arguments;
@@ -120,7 +120,7 @@ void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count ? count : 1, size);
     if (!memory) {
-        say("out of memory");
+        print_message("out of memory");
         exit(EXIT_FAILURE);
     }
     return memory;
@@ -130,6 +130,6 @@ bool output_finish(void)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
-    say("cannot write the output: %s", strerror(errno));
+    print_message("cannot write the output: %s", strerror(errno));
     return false;
 }

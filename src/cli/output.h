@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 /* "gpuset: ..." on stderr, in one write. Takes away the live line first. */
-void say(const char *format, ...) PRINTF_LIKE(1);
+void print_message(const char *format, ...) PRINTF_LIKE(1);
 
 /* One line on stderr that each call overwrites. Only for a terminal. */
 void live_line_show(const char *raw);

@@ -1,5 +1,5 @@
 #include "cli/request_options.h"
-#include "launch/variables.h"
+#include "job/variables.h"
 #include "model/gpu_name.h"
 
 #include <unistd.h>
@@ -101,7 +101,7 @@ static void show_wait(void *context, const char *reason)
     if (owns_terminal(STDERR_FILENO))
         live_line_show(line);
     else
-        say("%s", reason);
+        print_message("%s", reason);
 }
 
 Observer wait_observer(const Arguments *arguments)
@@ -141,7 +141,7 @@ void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const 
     text_add(&text, " %s ", !grant->id[0] ? "would be" : grant->gpus.count == 1 ? "is" : "are");
     add_devices(&text, grant);
     if (!argument(arguments, "quiet"))
-        say("%s in %s", buffer, where);
+        print_message("%s in %s", buffer, where);
 }
 
 void print_dry_run(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant)

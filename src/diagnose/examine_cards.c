@@ -1,7 +1,7 @@
 /* The cards: their health, modes and numbers, and orphans on them. */
 #include "base/units.h"
 #include "diagnose/findings.h"
-#include "diagnose/roster.h"
+#include "observe/named_processes.h"
 
 #include <stdlib.h>
 
@@ -17,9 +17,9 @@ static Named named(const Snapshot *snapshot, GpuSet gpus)
     return name;
 }
 
-static void examine_health(Findings *findings, const Machine *machine)
+static void examine_health(Findings *findings, const Session *session)
 {
-    const Snapshot *snapshot = machine->snapshot;
+    const Snapshot *snapshot = session->snapshot;
     GpuSet by_health[HEALTH_FAULTY + 1] = {0};
     FOR_EACH_GPU (gpu, snapshot_all(snapshot))
         by_health[snapshot->gpus[gpu].health] |= gpu_bit(gpu);
@@ -35,7 +35,7 @@ static void examine_health(Findings *findings, const Machine *machine)
                                named(snapshot, by_health[HEALTH_FAULTY]).text);
         text_add(&fix, "sudo dmesg | grep -iE 'nvrm|xid'");
     }
-    if (by_health[HEALTH_DENIED] && !machine->surroundings.scheduler) {
+    if (by_health[HEALTH_DENIED] && !session->environment.scheduler) {
         Text fix = finding_add(findings, by_health[HEALTH_OK] ? ADVICE : PROBLEM, "denied_gpu",
                                "%s: denied to this user or job",
                                named(snapshot, by_health[HEALTH_DENIED]).text);
@@ -78,11 +78,11 @@ static void examine_modes(Findings *findings, const Snapshot *snapshot, const Gp
     }
 }
 
-static void examine_numbers(Findings *findings, const Machine *machine, const MaskReading *view)
+static void examine_numbers(Findings *findings, const Session *session, const MaskReading *view)
 {
-    const Snapshot *snapshot = machine->snapshot;
-    const GpuList *order = &machine->cuda_order;
-    if (!machine->numbered || snapshot_instances(snapshot) || view->by_uuid)
+    const Snapshot *snapshot = session->snapshot;
+    const GpuList *order = &session->cuda_order;
+    if (!session->numbered || snapshot_instances(snapshot) || view->by_uuid)
         return;
     char buffer[512];
     Text pairs = TEXT(buffer);
@@ -93,7 +93,7 @@ static void examine_numbers(Findings *findings, const Machine *machine, const Ma
             continue;
         text_separate(&pairs, ", ");
         text_add(&pairs, "CUDA's %d is GPU %s", number, snapshot->gpus[gpu].label);
-        misplaces |= machine->surroundings.mask && list_find(&view->gpus, gpu) != UNKNOWN;
+        misplaces |= session->environment.mask && list_find(&view->gpus, gpu) != UNKNOWN;
     }
     if (!pairs.length)
         return;
@@ -104,41 +104,41 @@ static void examine_numbers(Findings *findings, const Machine *machine, const Ma
                                                : "gpuset run -g GPU -- COMMAND");
 }
 
-static void examine_orphans(Findings *findings, Machine *machine)
+static void examine_orphans(Findings *findings, Session *session)
 {
     Error ignored; /* the state folder has an examination of its own */
-    machine_read_leases(machine, SCAN_ALL, &ignored);
-    occupants_identify(machine, LOOK_CLOSELY);
-    Roster roster;
-    roster_read(machine, &roster, &ignored);
+    session_read_leases(session, SCAN_ALL, &ignored);
+    gpu_processes_identify(session, LOOK_CLOSELY);
+    NamedProcesses processes;
+    named_processes_read(session, &processes, &ignored);
     GpuSet gpus = 0;
     size_t count = 0;
     bool others = false;
-    for (size_t i = 0; i < roster.count; i++) {
-        if (!roster.at[i].orphan)
+    for (size_t i = 0; i < processes.count; i++) {
+        if (!processes.at[i].orphan)
             continue;
-        gpus |= gpu_bit(roster.at[i].listed->gpu);
-        others |= roster.at[i].process.uid != machine->identity.uid;
+        gpus |= gpu_bit(processes.at[i].listed->gpu);
+        others |= processes.at[i].process.uid != session->identity.uid;
         count++;
     }
-    free(roster.at);
+    free(processes.at);
     if (!count)
         return;
     Text fix = finding_add(findings, ADVICE, "orphans",
                            "%s: memory is held by %zu orphan%s of a dead process, which nvidia-smi "
                            "does not show; 'gpuset ps' does",
-                           named(machine->snapshot, gpus).text, count, plural((int64_t)count));
+                           named(session->snapshot, gpus).text, count, plural((int64_t)count));
     text_add(&fix, others ? "sudo gpuset kill --orphans --all-users" : "gpuset kill --orphans");
 }
 
-void examine_cards(Findings *findings, Machine *machine, bool cuda_starts)
+void examine_cards(Findings *findings, Session *session, bool cuda_starts)
 {
     MaskReading view = {0};
     Error ignored;
     if (cuda_starts)
-        machine_read_mask(machine, true, &view, &ignored);
-    examine_health(findings, machine);
-    examine_numbers(findings, machine, &view);
-    examine_modes(findings, machine->snapshot, &view.gpus);
-    examine_orphans(findings, machine);
+        session_read_mask(session, true, &view, &ignored);
+    examine_health(findings, session);
+    examine_numbers(findings, session, &view);
+    examine_modes(findings, session->snapshot, &view.gpus);
+    examine_orphans(findings, session);
 }

@@ -141,26 +141,26 @@ static void examine_node(Findings *findings, const char *node, Severity severity
         text_add(&fix, "sudo chmod a+rw %s  # or join the group that owns it", node);
 }
 
-static void examine_nodes(Findings *findings, const Machine *machine)
+static void examine_nodes(Findings *findings, const Session *session)
 {
     examine_node(findings, "/dev/nvidiactl", PROBLEM);
     examine_node(findings, "/dev/nvidia-uvm", PROBLEM);
     /* By number, since the driver tells nothing of a card that is closed to us. */
-    for (int minor = 0; !machine->surroundings.scheduler && minor < MAX_GPUS; minor++) {
+    for (int minor = 0; !session->environment.scheduler && minor < MAX_GPUS; minor++) {
         char node[32];
         snprintf(node, sizeof node, "/dev/nvidia%d", minor);
         examine_node(findings, node, probe_path(node, R_OK | W_OK) == EPERM ? ADVICE : PROBLEM);
     }
 }
 
-bool examine_driver(Findings *findings, Machine *machine)
+bool examine_driver(Findings *findings, Session *session)
 {
     Error error;
-    bool answered = machine_read_driver(machine, EVERY_GPU, READ_SENSORS, &error);
+    bool answered = session_read_driver(session, EVERY_GPU, READ_SENSORS, &error);
     bool responsive = answered || report_failure(findings, &error);
     CudaProbe probe = {.status = UNKNOWN};
-    bool starts = responsive && cuda_probe(&machine->driver.deadline, &probe, &error);
-    if (answered && machine->snapshot->gpu_count == 0) {
+    bool starts = responsive && cuda_probe(&session->driver.timeout, &probe, &error);
+    if (answered && session->snapshot->gpu_count == 0) {
         Text fix =
             finding_add(findings, PROBLEM, "no_gpu",
                         "the driver shows no GPU here; in a container or a job, ask for one");
@@ -168,6 +168,6 @@ bool examine_driver(Findings *findings, Machine *machine)
     } else if (!starts && (answered || strstr(probe.library, "/stubs/"))) {
         report_cuda(findings, &probe, &error); /* else it would only repeat the driver's failure */
     }
-    examine_nodes(findings, machine);
+    examine_nodes(findings, session);
     return answered && starts;
 }

@@ -72,12 +72,12 @@ static const char *find_ignored_number(const char *mask)
     return NULL;
 }
 
-static void examine_mask(Findings *findings, Machine *machine, const char *mask, bool cuda_starts)
+static void examine_mask(Findings *findings, Session *session, const char *mask, bool cuda_starts)
 {
-    const Snapshot *snapshot = machine->snapshot;
+    const Snapshot *snapshot = session->snapshot;
     MaskReading reading = {0};
     Error ignored;
-    bool read = cuda_starts && machine_read_mask(machine, true, &reading, &ignored) &&
+    bool read = cuda_starts && session_read_mask(session, true, &reading, &ignored) &&
                 reading.fault != MASK_BAD_ORDER;
     const char *id = NULL, *skipped = find_ignored_number(mask);
     char buffer[1024];
@@ -104,9 +104,9 @@ static void examine_mask(Findings *findings, Machine *machine, const char *mask,
         text_add(&cause, "; jobs see no GPU");
     }
     Text fix = finding_add(findings, PROBLEM, id, MASK " is '%.200s': %s", mask, buffer);
-    if (machine->surroundings.scheduler && same(id, "mask_hides_all"))
+    if (session->environment.scheduler && same(id, "mask_hides_all"))
         text_add(&fix, "# ask %s for a GPU when you submit the job",
-                 machine->surroundings.scheduler);
+                 session->environment.scheduler);
     else
         add_mended_mask(&fix, mask, snapshot);
 }
@@ -178,42 +178,42 @@ static bool in_container(void)
     return getenv("container") || getenv("KUBERNETES_SERVICE_HOST") || getenv("ENROOT_PID");
 }
 
-static void examine_runtime_mask(Findings *findings, const Machine *machine)
+static void examine_runtime_mask(Findings *findings, const Session *session)
 {
     const char *value = getenv("NVIDIA_VISIBLE_DEVICES");
-    if (!value || machine->surroundings.lease || in_container())
+    if (!value || session->environment.lease || in_container())
         return;
     bool chooses = isdigit((unsigned char)*value) || mask_is_by_uuid(value);
-    bool misplaces = chooses && !machine->surroundings.mask && machine->snapshot->gpu_count > 1;
+    bool misplaces = chooses && !session->environment.mask && session->snapshot->gpu_count > 1;
     Text fix = finding_add(findings, misplaces ? PROBLEM : ADVICE, "container_variable",
                            "NVIDIA_VISIBLE_DEVICES is '%.200s', but only container runtimes read "
                            "it; programs that run here go by " MASK,
                            value);
     if (misplaces)
-        add_mended_mask(&fix, value, machine->snapshot);
+        add_mended_mask(&fix, value, session->snapshot);
     else
         text_add(&fix, "unset NVIDIA_VISIBLE_DEVICES");
 }
 
-void examine_variables(Findings *findings, Machine *machine, bool cuda_starts)
+void examine_variables(Findings *findings, Session *session, bool cuda_starts)
 {
-    const Surroundings *surroundings = &machine->surroundings;
-    if (!order_is_valid(surroundings->order)) {
+    const Environment *environment = &session->environment;
+    if (!order_is_valid(environment->order)) {
         Text fix = finding_add(findings, PROBLEM, "bad_order",
                                ORDER " is '%.80s', which is neither PCI_BUS_ID nor FASTEST_FIRST, "
                                      "so CUDA fails to start with error 101",
-                               surroundings->order);
+                               environment->order);
         text_add(&fix, "export " ORDER "=PCI_BUS_ID");
     }
-    if (surroundings->mask) {
-        examine_mask(findings, machine, surroundings->mask, cuda_starts);
-    } else if (machine->snapshot->gpu_count > 1) {
+    if (environment->mask) {
+        examine_mask(findings, session, environment->mask, cuda_starts);
+    } else if (session->snapshot->gpu_count > 1) {
         Text fix = finding_add(findings, ADVICE, "mask_unset",
                                MASK " is not set, so programs see every GPU and most take device "
                                     "0. If you did set it: '" MASK "=1' on a line of its own is "
                                     "not exported, and no program gets it");
         text_add(&fix, "gpuset run -- COMMAND  # or: export " MASK "=1");
     }
-    examine_look_alikes(findings, machine->snapshot);
-    examine_runtime_mask(findings, machine);
+    examine_look_alikes(findings, session->snapshot);
+    examine_runtime_mask(findings, session);
 }

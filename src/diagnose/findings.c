@@ -17,12 +17,12 @@ Text finding_add(Findings *findings, Severity severity, const char *id, const ch
     return TEXT(finding->fix);
 }
 
-void findings_collect(Findings *findings, Machine *machine)
+void findings_collect(Findings *findings, Session *session)
 {
     findings->count = 0;
-    bool cuda_starts = examine_driver(findings, machine);
-    examine_variables(findings, machine, cuda_starts);
-    examine_cards(findings, machine, cuda_starts);
-    examine_toolkit(findings, machine->snapshot);
-    examine_state_folder(findings, machine->config.state_dir);
+    bool cuda_starts = examine_driver(findings, session);
+    examine_variables(findings, session, cuda_starts);
+    examine_cards(findings, session, cuda_starts);
+    examine_toolkit(findings, session->snapshot);
+    examine_state_folder(findings, session->config.state_dir);
 }

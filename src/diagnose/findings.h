@@ -1,8 +1,8 @@
 /* What `doctor` finds wrong with a set-up. */
 #pragma once
 
-#include "acquire/machine.h"
 #include "base/quoting.h"
+#include "observe/session.h"
 
 typedef enum { ADVICE, PROBLEM } Severity; /* a problem would break or misplace a job */
 
@@ -25,11 +25,11 @@ Text finding_add(Findings *findings, Severity severity, const char *id, const ch
     PRINTF_LIKE(4);
 
 /* Examines everything. The snapshot stays empty if the driver does not answer. */
-void findings_collect(Findings *findings, Machine *machine);
+void findings_collect(Findings *findings, Session *session);
 
 /* The parts, each in a file of its name. The first says whether CUDA starts. */
-bool examine_driver(Findings *findings, Machine *machine);
-void examine_variables(Findings *findings, Machine *machine, bool cuda_starts);
-void examine_cards(Findings *findings, Machine *machine, bool cuda_starts);
+bool examine_driver(Findings *findings, Session *session);
+void examine_variables(Findings *findings, Session *session, bool cuda_starts);
+void examine_cards(Findings *findings, Session *session, bool cuda_starts);
 void examine_toolkit(Findings *findings, const Snapshot *snapshot);
 void examine_state_folder(Findings *findings, const char *path);

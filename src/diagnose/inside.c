@@ -1,23 +1,23 @@
 #include "diagnose/inside.h"
 #include "acquire/grant.h"
 
-static const GpuList *unmasked_under(Machine *machine, Numberings *numberings, bool by_bus)
+static const GpuList *unmasked_under(Session *session, Numberings *numberings, bool by_bus)
 {
     if (!numberings->asked[by_bus]) {
-        const char *own_order = machine->surroundings.order;
+        const char *own_order = session->environment.order;
         Error ignored; /* the number is then just unknown */
-        machine->surroundings.order = by_bus ? "PCI_BUS_ID" : NULL;
-        machine->numbered = false;
-        if (machine_number(machine, &ignored))
-            numberings->unmasked[by_bus] = machine->cuda_order;
-        machine->surroundings.order = own_order;
-        machine->numbered = false;
+        session->environment.order = by_bus ? "PCI_BUS_ID" : NULL;
+        session->numbered = false;
+        if (session_number(session, &ignored))
+            numberings->unmasked[by_bus] = session->cuda_order;
+        session->environment.order = own_order;
+        session->numbered = false;
         numberings->asked[by_bus] = true;
     }
     return &numberings->unmasked[by_bus];
 }
 
-int cuda_number_inside(Machine *machine, Numberings *numberings, const RosterEntry *entry)
+int cuda_number_inside(Session *session, Numberings *numberings, const NamedProcess *entry)
 {
     const Process *process = &entry->process;
     /* Whoever may read its maps may read its environment, so an absent variable is unset. */
@@ -29,12 +29,12 @@ int cuda_number_inside(Machine *machine, Numberings *numberings, const RosterEnt
                   same(order, "PCI_BUS_ID");
     const GpuList *unmasked = masked && mask_is_by_uuid(mask)
                                   ? &(const GpuList){0}
-                                  : unmasked_under(machine, numberings, by_bus);
-    MaskReading view = mask_read(masked ? mask : NULL, NULL, machine->snapshot, unmasked);
+                                  : unmasked_under(session, numberings, by_bus);
+    MaskReading view = mask_read(masked ? mask : NULL, NULL, session->snapshot, unmasked);
     int number = list_find(&view.gpus, entry->listed->gpu);
     /* CUDA maps each card that it sees. If an earlier one is missing, the program set a mask. */
     for (int i = 0; i < number; i++) {
-        int minor = machine->snapshot->gpus[view.gpus.at[i]].minor;
+        int minor = session->snapshot->gpus[view.gpus.at[i]].minor;
         if (minor != UNKNOWN && process_maps_gpu(process, minor) == 0)
             return UNKNOWN;
     }

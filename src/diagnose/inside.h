@@ -1,7 +1,7 @@
 /* What CUDA calls a GPU inside another process. */
 #pragma once
 
-#include "diagnose/roster.h"
+#include "observe/named_processes.h"
 
 /* CUDA's devices with no mask, under each order. Zero it; each is learnt when first needed. */
 typedef struct {
@@ -11,4 +11,4 @@ typedef struct {
 
 /* By the variables that the process started with. UNKNOWN if those cannot be read, or if it has
  * plainly changed them since. */
-int cuda_number_inside(Machine *machine, Numberings *numberings, const RosterEntry *entry);
+int cuda_number_inside(Session *session, Numberings *numberings, const NamedProcess *entry);

@@ -1,15 +1,15 @@
 #include "diagnose/targets.h"
 #include "base/units.h"
-#include "host/orphans.h"
-#include "plan/cards.h"
+#include "observe/orphans.h"
+#include "plan/gpu_state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 typedef struct {
-    const Machine *machine;
-    Roster roster;
+    const Session *session;
+    NamedProcesses processes;
     ProcessList all;
     Targets *targets;
 } Choice;
@@ -25,9 +25,9 @@ static const char *protection(const Choice *choice, const Process *process)
 {
     if (is_caller_or_above(choice, process->pid))
         return "what this command runs in";
-    bool serves = occupant_is_service(choice->machine, process);
-    for (size_t i = 0; i < choice->roster.count; i++) {
-        const RosterEntry *entry = &choice->roster.at[i];
+    bool serves = process_is_service(choice->session, process);
+    for (size_t i = 0; i < choice->processes.count; i++) {
+        const NamedProcess *entry = &choice->processes.at[i];
         serves |=
             entry->known && entry->process.pid == process->pid && entry->listed->role != ROLE_WORK;
     }
@@ -53,8 +53,8 @@ static void take(Choice *choice, const Process *process, const char *why)
     Target *target = &targets->at[targets->count++];
     *target = (Target){.process = *process, .memory = UNKNOWN};
     Text note = TEXT(target->why);
-    for (size_t i = 0; i < choice->roster.count; i++) {
-        const RosterEntry *entry = &choice->roster.at[i];
+    for (size_t i = 0; i < choice->processes.count; i++) {
+        const NamedProcess *entry = &choice->processes.at[i];
         if (!entry->known || entry->process.pid != process->pid)
             continue;
         target->listed_as = entry->listed->pid;
@@ -62,7 +62,7 @@ static void take(Choice *choice, const Process *process, const char *why)
         if (entry->memory != UNKNOWN)
             target->memory = larger(target->memory, 0) + entry->memory;
         if (!note.length)
-            text_add_roster_note(&note, entry);
+            text_add_process_note(&note, entry);
     }
     if (!note.length)
         text_add(&note, "%s", why);
@@ -86,9 +86,9 @@ static void take_with_workers(Choice *choice, const Process *parent)
 /* A shell's lease, a reservation or the lease around the caller is more than a job. */
 static bool is_whole_job(const Choice *choice, const Lease *lease)
 {
-    const char *own = choice->machine->surroundings.lease;
-    if (lease->keeper == KEPT_BY_HIDDEN_PROCESS ||
-        (lease->keeper == KEPT_BY_PROCESS && is_caller_or_above(choice, lease->pid)))
+    const char *own = choice->session->environment.lease;
+    if (lease->kept_by == KEPT_BY_HIDDEN_PROCESS ||
+        (lease->kept_by == KEPT_BY_PROCESS && is_caller_or_above(choice, lease->pid)))
         return false;
     return lease->waiting || (lease->kind == LEASE_JOB && !(own && same(own, lease->id)));
 }
@@ -98,7 +98,7 @@ static void take_lease(Choice *choice, const Lease *lease)
     char why[64];
     snprintf(why, sizeof why, "%s %s", lease->waiting ? "waiter" : "lease", lease->id);
     const Process *holder =
-        lease->keeper == KEPT_BY_PROCESS ? process_list_find(&choice->all, lease->pid) : NULL;
+        lease->kept_by == KEPT_BY_PROCESS ? process_list_find(&choice->all, lease->pid) : NULL;
     if (holder && holder->start != lease->start)
         holder = NULL;
     bool whole = is_whole_job(choice, lease);
@@ -110,12 +110,12 @@ static void take_lease(Choice *choice, const Lease *lease)
          at++) {
         bool member =
             (holder && process_list_descends(&choice->all, at, holder->pid)) ||
-            (at->uid == lease->uid && occupant_named_lease(&choice->machine->store, at) == lease);
+            (at->uid == lease->uid && lease_named_by(&choice->session->store, at) == lease);
         if (member && !process_is_monitor(at))
             take(choice, at, why);
     }
-    for (size_t i = 0; i < choice->roster.count; i++) {
-        const RosterEntry *entry = &choice->roster.at[i];
+    for (size_t i = 0; i < choice->processes.count; i++) {
+        const NamedProcess *entry = &choice->processes.at[i];
         if (entry->known && (entry->lease == lease || process_is_under(entry->listed, lease)))
             take_with_workers(choice, &entry->process);
     }
@@ -125,7 +125,7 @@ static void take_lease(Choice *choice, const Lease *lease)
 
 static bool check_owner(const Choice *choice, const char *name, uid_t owner, Error *error)
 {
-    uid_t caller = choice->machine->identity.uid;
+    uid_t caller = choice->session->identity.uid;
     if (owner == caller || caller == 0)
         return true;
     char buffer[256];
@@ -140,7 +140,7 @@ static bool take_named_lease(Choice *choice, const char *name, const Lease *leas
     size_t before = choice->targets->count;
     if (!check_owner(choice, name, lease->uid, error))
         return false;
-    if (lease->keeper == KEPT_BY_HIDDEN_PROCESS)
+    if (lease->kept_by == KEPT_BY_HIDDEN_PROCESS)
         return fail(error, ERROR_IMPOSSIBLE,
                     "the job of lease %s is in another PID namespace; end it from its container",
                     lease->id);
@@ -151,7 +151,7 @@ static bool take_named_lease(Choice *choice, const char *name, const Lease *leas
                 lease->id, lease->id);
 }
 
-static bool take_named_entry(Choice *choice, const char *name, const RosterEntry *entry,
+static bool take_named_entry(Choice *choice, const char *name, const NamedProcess *entry,
                              Error *error)
 {
     if (!entry->known)
@@ -159,9 +159,8 @@ static bool take_named_entry(Choice *choice, const char *name, const RosterEntry
                     "the driver lists %s, but that process is %s; ask the administrator to end it "
                     "from the host",
                     name,
-                    entry->listed->presence == PRESENCE_DEAD
-                        ? "dead, and no orphan of it shows here"
-                        : "hidden, or in another PID namespace");
+                    entry->listed->life == LIFE_DEAD ? "dead, and no orphan of it shows here"
+                                                     : "hidden, or in another PID namespace");
     const char *protected = protection(choice, &entry->process);
     if (protected)
         return fail(error, ERROR_IMPOSSIBLE,
@@ -177,22 +176,22 @@ static bool take_named(Choice *choice, const char *name, Error *error)
 {
     int64_t pid = UNKNOWN;
     bool by_pid = parse_number(name, 1, INT32_MAX, &pid), found = false;
-    for (size_t i = 0; by_pid && i < choice->roster.count; i++) {
-        const RosterEntry *entry = &choice->roster.at[i];
+    for (size_t i = 0; by_pid && i < choice->processes.count; i++) {
+        const NamedProcess *entry = &choice->processes.at[i];
         if (entry->process.pid != pid && entry->listed->pid != pid)
             continue;
         if (!take_named_entry(choice, name, entry, error))
             return false;
         found = true;
     }
-    const Store *store = &choice->machine->store;
+    const Store *store = &choice->session->store;
     for (size_t i = 0; i < store->live_count; i++) {
         const Lease *lease = store->live[i];
-        if (by_pid ? lease->pid != pid || lease->keeper == KEPT_BY_HIDDEN_PROCESS
+        if (by_pid ? lease->pid != pid || lease->kept_by == KEPT_BY_HIDDEN_PROCESS
                    : !same(lease->id, name))
             continue;
         /* Its first process may be gone, and its number may now be somebody else's. */
-        if (by_pid && lease->keeper != KEPT_BY_PROCESS &&
+        if (by_pid && lease->kept_by != KEPT_BY_PROCESS &&
             process_list_find(&choice->all, lease->pid))
             continue;
         if (found)
@@ -209,8 +208,8 @@ static bool take_named(Choice *choice, const char *name, Error *error)
 
 static void take_selected(Choice *choice, const Selection *selection)
 {
-    uid_t caller = choice->machine->identity.uid;
-    const Store *store = &choice->machine->store;
+    uid_t caller = choice->session->identity.uid;
+    const Store *store = &choice->session->store;
     for (size_t i = 0; !selection->orphans_only && i < store->live_count; i++) {
         const Lease *lease = store->live[i];
         bool matches =
@@ -220,8 +219,8 @@ static void take_selected(Choice *choice, const Selection *selection)
             is_whole_job(choice, lease))
             take_lease(choice, lease);
     }
-    for (size_t i = 0; i < choice->roster.count; i++) {
-        const RosterEntry *entry = &choice->roster.at[i];
+    for (size_t i = 0; i < choice->processes.count; i++) {
+        const NamedProcess *entry = &choice->processes.at[i];
         if (!entry->known || !gpus_have(selection->gpus, entry->listed->gpu) ||
             (selection->orphans_only && !entry->orphan) || protection(choice, &entry->process))
             continue;
@@ -241,16 +240,16 @@ static int eldest_first(const void *a, const void *b)
     return order ? order : compare(left->pid, right->pid);
 }
 
-bool targets_choose(const Machine *machine, const Selection *selection, Targets *targets,
+bool targets_choose(const Session *session, const Selection *selection, Targets *targets,
                     Error *error)
 {
-    Choice choice = {.machine = machine, .targets = targets};
+    Choice choice = {.session = session, .targets = targets};
     *targets = (Targets){0};
     /* A PID that is read there would mean another process when it is signalled. */
-    if (!machine->identity.pid_namespace)
+    if (!session->identity.pid_namespace)
         return fail(error, ERROR_SYSTEM,
                     "/proc is missing or belongs to another PID namespace; mount this one's");
-    bool chosen = roster_read(machine, &choice.roster, error);
+    bool chosen = named_processes_read(session, &choice.processes, error);
     if (chosen && process_list(&choice.all))
         targets->at = calloc(choice.all.count + 1, sizeof(Target));
     chosen = chosen && (targets->at || fail_no_memory(error));
@@ -260,7 +259,7 @@ bool targets_choose(const Machine *machine, const Selection *selection, Targets 
         take_selected(&choice, selection);
     if (chosen)
         qsort(targets->at, targets->count, sizeof(Target), eldest_first);
-    free(choice.roster.at);
+    free(choice.processes.at);
     free(choice.all.at);
     return chosen;
 }

@@ -1,7 +1,7 @@
 /* Choosing the processes that `kill` ends, and sparing those that it must never signal. */
 #pragma once
 
-#include "diagnose/roster.h"
+#include "observe/named_processes.h"
 
 typedef struct {
     Process process;
@@ -29,6 +29,7 @@ typedef struct {
     bool all_users;
 } Selection;
 
-/* Needs occupants that were identified closely. Any name that it must refuse refuses them all. */
-bool targets_choose(const Machine *machine, const Selection *selection, Targets *targets,
+/* Needs GPU processes that were identified closely. Any name that it must refuse refuses them all.
+ */
+bool targets_choose(const Session *session, const Selection *selection, Targets *targets,
                     Error *error);

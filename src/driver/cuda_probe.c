@@ -20,7 +20,7 @@ static bool start_cuda(void *shared, Error *error)
     return cuda_check_init(probe->status, error);
 }
 
-bool cuda_probe(const Deadline *deadline, CudaProbe *probe, Error *error)
+bool cuda_probe(const Timeout *timeout, CudaProbe *probe, Error *error)
 {
     Helper helper;
     *probe = (CudaProbe){.status = UNKNOWN};
@@ -28,7 +28,7 @@ bool cuda_probe(const Deadline *deadline, CudaProbe *probe, Error *error)
         return false;
     CudaProbe *shared = helper.shared;
     *shared = *probe;
-    bool started = helper_call(&helper, deadline, error);
+    bool started = helper_call(&helper, timeout, error);
     *probe = *shared;
     helper_stop(&helper);
     return started;

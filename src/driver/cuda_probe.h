@@ -9,4 +9,4 @@ typedef struct {
 } CudaProbe;
 
 /* Starts CUDA in a helper, with no mask and the default order. Fills `probe` either way. */
-bool cuda_probe(const Deadline *deadline, CudaProbe *probe, Error *error);
+bool cuda_probe(const Timeout *timeout, CudaProbe *probe, Error *error);

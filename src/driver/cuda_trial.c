@@ -17,11 +17,11 @@ typedef struct {
     size_t threads;
     void **parameters;
     void *function;
-} Launch;
+} KernelLaunch;
 
 static bool launch(Bench *bench, void *job, Error *error)
 {
-    Launch *what = job;
+    KernelLaunch *what = job;
     return (what->function || BENCH_CALL(bench, error, cuModuleGetFunction, &what->function,
                                          bench->module, what->kernel)) &&
            BENCH_CALL(bench, error, cuLaunchKernel, what->function,
@@ -60,7 +60,7 @@ static bool try_addition(Bench *bench, const TrialPlan *plan, TrialResult *resul
 {
     (void)plan;
     CudaAddress a, b, sum;
-    Launch add = {"vector_add", CHUNK_FLOATS, (void *[]){&a, &b, &sum}, NULL};
+    KernelLaunch add = {"vector_add", CHUNK_FLOATS, (void *[]){&a, &b, &sum}, NULL};
     if (!bench_allocate(bench, CHUNK_FLOATS, &a, error) ||
         !bench_allocate(bench, CHUNK_FLOATS, &b, error) ||
         !bench_allocate(bench, CHUNK_FLOATS, &sum, error) ||
@@ -86,7 +86,7 @@ static bool try_memory(Bench *bench, const TrialPlan *plan, TrialResult *result,
     /* Far larger than any cache, and yet leaving half of what is free. */
     size_t floats = CHUNK_FLOATS * (size_t)larger(smaller((int64_t)room / 4, GIB) / CHUNK_BYTES, 1);
     CudaAddress from, to;
-    Launch copy = {"copy", floats / COPY_FLOATS_PER_THREAD, (void *[]){&from, &to}, NULL};
+    KernelLaunch copy = {"copy", floats / COPY_FLOATS_PER_THREAD, (void *[]){&from, &to}, NULL};
     double seconds;
     if (!bench_allocate(bench, floats, &from, error) ||
         !bench_allocate(bench, floats, &to, error) ||
@@ -140,7 +140,8 @@ static bool try_arithmetic(Bench *bench, const TrialPlan *plan, TrialResult *res
     CudaAddress sums, timing;
     unsigned rounds = FMA_ROUNDS;
     float one = 1;
-    Launch work = {"multiply_add", threads, (void *[]){&sums, &timing, &rounds, &one, &one}, NULL};
+    KernelLaunch work = {"multiply_add", threads, (void *[]){&sums, &timing, &rounds, &one, &one},
+                         NULL};
     struct {
         uint64_t cycles, nanoseconds;
     } spent;
@@ -170,7 +171,7 @@ static bool take_step(void *shared, Error *error)
            bench_clear(&trial->bench, error);
 }
 
-bool trial_run(const TrialPlan *plan, const Deadline *deadline, TrialResult *result, Error *error)
+bool trial_run(const TrialPlan *plan, const Timeout *timeout, TrialResult *result, Error *error)
 {
     Helper helper;
     *result = (TrialResult){0};
@@ -178,7 +179,7 @@ bool trial_run(const TrialPlan *plan, const Deadline *deadline, TrialResult *res
         return false;
     Trial *trial = helper.shared;
     trial->plan = *plan; /* its strings were there before the fork */
-    while (trial->step < LENGTH(steps) && helper_call(&helper, deadline, error)) {
+    while (trial->step < LENGTH(steps) && helper_call(&helper, timeout, error)) {
         *result = trial->result;
         trial->step++;
     }

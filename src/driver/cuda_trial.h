@@ -26,4 +26,4 @@ typedef struct {
 } TrialResult;
 
 /* The deadline holds for each step. After a failure, `result` has the steps before it. */
-bool trial_run(const TrialPlan *plan, const Deadline *deadline, TrialResult *result, Error *error);
+bool trial_run(const TrialPlan *plan, const Timeout *timeout, TrialResult *result, Error *error);

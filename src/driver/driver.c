@@ -58,7 +58,7 @@ bool driver_ask(Driver *driver, GpuSet gpus, unsigned extras, Error *error)
 
 bool driver_collect(Driver *driver, Snapshot *snapshot, Error *error)
 {
-    if (!helper_await(&driver->helper, &driver->deadline, error)) {
+    if (!helper_await(&driver->helper, &driver->timeout, error)) {
         driver_close(driver);
         return false;
     }
@@ -94,7 +94,7 @@ static bool answer_cuda(void *shared, Error *error)
            cuda_list(&cuda, exchange->question.properties, &exchange->devices, error);
 }
 
-bool driver_ask_cuda(const Deadline *deadline, const CudaQuestion *question, CudaDevices *devices,
+bool driver_ask_cuda(const Timeout *timeout, const CudaQuestion *question, CudaDevices *devices,
                      Error *error)
 {
     Helper helper;
@@ -102,7 +102,7 @@ bool driver_ask_cuda(const Deadline *deadline, const CudaQuestion *question, Cud
         return false;
     CudaExchange *exchange = helper.shared;
     exchange->question = *question; /* its strings were there before the fork */
-    bool answered = helper_call(&helper, deadline, error);
+    bool answered = helper_call(&helper, timeout, error);
     if (answered) {
         devices->count = exchange->devices.count;
         memcpy(devices->devices, exchange->devices.devices,

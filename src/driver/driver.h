@@ -12,7 +12,7 @@ enum {
 
 /* Zero it and set the deadline. It starts at its first read, and stays warm until closed. */
 typedef struct {
-    Deadline deadline;
+    Timeout timeout;
     Helper helper;
 } Driver;
 
@@ -31,5 +31,5 @@ typedef struct {
 } CudaQuestion;
 
 /* What a new CUDA program would see with this mask and order. */
-bool driver_ask_cuda(const Deadline *deadline, const CudaQuestion *question, CudaDevices *devices,
+bool driver_ask_cuda(const Timeout *timeout, const CudaQuestion *question, CudaDevices *devices,
                      Error *error);

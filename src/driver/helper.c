@@ -98,19 +98,19 @@ bool helper_start(Helper *helper, size_t shared_size, HelperTask task, Error *er
 }
 
 /* Counts time in slices, so that being stopped with Ctrl-Z does not use up the deadline. */
-static bool await_readable(int socket, const Deadline *deadline)
+static bool await_readable(int socket, const Timeout *timeout)
 {
     bool noted = false;
-    for (int64_t waited = 0; waited < deadline->timeout;) {
+    for (int64_t waited = 0; waited < timeout->limit;) {
         int64_t began = clock_now();
-        int64_t slice = smaller(SLICE, deadline->timeout - waited);
+        int64_t slice = smaller(SLICE, timeout->limit - waited);
         struct pollfd watch = {.fd = socket, .events = POLLIN};
         if (poll(&watch, 1, clock_milliseconds_until(began + slice)) > 0)
             return true;
         waited += smaller(clock_now() - began, 2 * SLICE);
-        if (waited >= SLOW && !noted && deadline->on_slow) {
+        if (waited >= SLOW && !noted && timeout->on_slow) {
             noted = true;
-            deadline->on_slow();
+            timeout->on_slow();
         }
     }
     return false;
@@ -124,12 +124,12 @@ bool helper_ask(const Helper *helper)
     return false;
 }
 
-bool helper_await(Helper *helper, const Deadline *deadline, Error *error)
+bool helper_await(Helper *helper, const Timeout *timeout, Error *error)
 {
-    if (!await_readable(helper->socket, deadline)) {
+    if (!await_readable(helper->socket, timeout)) {
         char buffer[32];
         Text limit = TEXT(buffer);
-        text_add_time(&limit, deadline->timeout);
+        text_add_time(&limit, timeout->limit);
         return fail(error, ERROR_DRIVER,
                     "the NVIDIA driver did not answer within %s; if nvidia-smi hangs too, tell the "
                     "administrator, or else raise GPUSET_DRIVER_TIMEOUT",
@@ -144,10 +144,10 @@ bool helper_await(Helper *helper, const Deadline *deadline, Error *error)
     return answer.kind == ERROR_NONE;
 }
 
-bool helper_call(Helper *helper, const Deadline *deadline, Error *error)
+bool helper_call(Helper *helper, const Timeout *timeout, Error *error)
 {
     helper_ask(helper);
-    return helper_await(helper, deadline, error);
+    return helper_await(helper, timeout, error);
 }
 
 void helper_stop(Helper *helper)

@@ -6,9 +6,9 @@
 #include <sys/types.h>
 
 typedef struct {
-    int64_t timeout;
+    int64_t limit;
     void (*on_slow)(void); /* called once for a call that takes over two seconds; may be NULL */
-} Deadline;
+} Timeout;
 
 /* Runs in the child, once for each call, on memory that the parent shares. */
 typedef bool (*HelperTask)(void *shared, Error *error);
@@ -24,12 +24,12 @@ typedef struct {
 bool helper_start(Helper *helper, size_t shared_size, HelperTask task, Error *error);
 
 /* Runs the task once. After a failure the helper can only be stopped. */
-bool helper_call(Helper *helper, const Deadline *deadline, Error *error);
+bool helper_call(Helper *helper, const Timeout *timeout, Error *error);
 
 /* The halves of helper_call, for a caller that polls `socket` itself in between. Asking fails if
  * the child has died, and so then does the wait. */
 bool helper_ask(const Helper *helper);
-bool helper_await(Helper *helper, const Deadline *deadline, Error *error);
+bool helper_await(Helper *helper, const Timeout *timeout, Error *error);
 
 /* Ends and reaps the child, unless the kernel cannot end it. Does nothing if there is none. */
 void helper_stop(Helper *helper);

@@ -36,7 +36,7 @@ static int read_nvlinks(const Nvml *nvml, Snapshot *snapshot, GpuSet cards, int 
                    NV_SUCCESS) {
             int peer = card_at(snapshot, cards, &remote);
             if (peer != UNKNOWN)
-                snapshot->links[card][peer].nvlinks++;
+                snapshot->links[card][peer].direct_links++;
         }
     }
     return switched;
@@ -53,8 +53,9 @@ void nvml_read_links(const Nvml *nvml, Snapshot *snapshot)
         switched[card] = read_nvlinks(nvml, snapshot, cards, card);
     FOR_EACH_GPU (a, cards)
         FOR_EACH_GPU (b, cards & (gpu_bit(a) - 1)) {
-            int64_t direct = smaller(snapshot->links[a][b].nvlinks, snapshot->links[b][a].nvlinks);
-            snapshot->links[a][b].nvlinks = snapshot->links[b][a].nvlinks =
+            int64_t direct =
+                smaller(snapshot->links[a][b].direct_links, snapshot->links[b][a].direct_links);
+            snapshot->links[a][b].direct_links = snapshot->links[b][a].direct_links =
                 (uint8_t)larger(direct, smaller(switched[a], switched[b]));
         }
     pci_read_paths(snapshot, cards);

@@ -10,7 +10,7 @@
 typedef struct {
     char route[256];
     int numa_node;
-} Seat;
+} PciPlace;
 
 static void card_path(const Gpu *gpu, const char *rest, char *path, size_t size)
 {
@@ -38,15 +38,15 @@ int pci_numa_node(const Gpu *gpu)
     return (int)node;
 }
 
-static Seat seat_of(const Gpu *gpu)
+static PciPlace place_of(const Gpu *gpu)
 {
-    Seat seat = {.numa_node = pci_numa_node(gpu)};
+    PciPlace place = {.numa_node = pci_numa_node(gpu)};
     char path[PATH_MAX], target[512] = "";
     card_path(gpu, "", path, sizeof path);
     const char *route =
         readlink(path, target, sizeof target - 1) > 0 ? strstr(target, "/pci") : NULL;
-    COPY(seat.route, route ? route + 1 : "");
-    return seat;
+    COPY(place.route, route ? route + 1 : "");
+    return place;
 }
 
 static int steps_in(const char *route)
@@ -57,7 +57,7 @@ static int steps_in(const char *route)
     return steps;
 }
 
-static PciPath path_between(const Seat *a, const Seat *b)
+static PciPath path_between(const PciPlace *a, const PciPlace *b)
 {
     if (!a->route[0] || !b->route[0])
         return PATH_UNKNOWN;
@@ -75,11 +75,11 @@ static PciPath path_between(const Seat *a, const Seat *b)
 
 void pci_read_paths(Snapshot *snapshot, GpuSet cards)
 {
-    Seat seats[MAX_GPUS];
+    PciPlace places[MAX_GPUS];
     FOR_EACH_GPU (a, cards) {
-        seats[a] = seat_of(&snapshot->gpus[a]);
+        places[a] = place_of(&snapshot->gpus[a]);
         FOR_EACH_GPU (b, cards & (gpu_bit(a) - 1))
             snapshot->links[a][b].path = snapshot->links[b][a].path =
-                (uint8_t)path_between(&seats[a], &seats[b]);
+                (uint8_t)path_between(&places[a], &places[b]);
     }
 }

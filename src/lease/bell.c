@@ -41,8 +41,8 @@ void bell_ring(const char *folder)
     close_fd(&fd);
 }
 
-/* A presence is a listening socket that never accepts: closing it hangs up on all who connected. */
-static int open_presence(const char *id, bool offer)
+/* A waiter's socket listens and never accepts: closing it hangs up on all who connected. */
+static int open_waiter_socket(const char *id, bool offer)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "gpuset/%s", id);
@@ -56,12 +56,12 @@ static int open_presence(const char *id, bool offer)
     return fd;
 }
 
-int presence_offer(const char *id)
+int waiter_socket_open(const char *id)
 {
-    return open_presence(id, true);
+    return open_waiter_socket(id, true);
 }
 
-int presence_watch(const char *id)
+int waiter_socket_watch(const char *id)
 {
-    return open_presence(id, false);
+    return open_waiter_socket(id, false);
 }

@@ -9,7 +9,7 @@ int bell_listen(const char *folder);
 void bell_ring(const char *folder);
 
 /* A waiter holds this descriptor while it waits. */
-int presence_offer(const char *id);
+int waiter_socket_open(const char *id);
 
 /* A descriptor that polls POLLHUP when that waiter starts, gives up or dies; or -1. */
-int presence_watch(const char *id);
+int waiter_socket_watch(const char *id);

@@ -45,18 +45,18 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     if (!locked && (!lease->confirmed || !is_of_this_boot(record, self)))
         return false;
     if (!lease->pid) {
-        lease->keeper = KEPT_BY_DEADLINE;
+        lease->kept_by = KEPT_BY_DEADLINE;
         return locked || lease->until;
     }
     if (!shares_our_pids(record, self)) {
-        lease->keeper = KEPT_BY_HIDDEN_PROCESS;
+        lease->kept_by = KEPT_BY_HIDDEN_PROCESS;
         /* A failure of our own must not make a living process look dead. */
         return locked || (self->unsure && process_read(lease->pid, &(Process){0}) != PROCESS_GONE);
     }
     Lookup found = find_process(lease, self);
-    lease->keeper = found == PROCESS_FOUND    ? KEPT_BY_PROCESS
-                    : found == PROCESS_HIDDEN ? KEPT_BY_HIDDEN_PROCESS
-                                              : KEPT_BY_LEFTOVERS;
+    lease->kept_by = found == PROCESS_FOUND    ? KEPT_BY_PROCESS
+                     : found == PROCESS_HIDDEN ? KEPT_BY_HIDDEN_PROCESS
+                                               : KEPT_BY_LEFTOVERS;
     return locked || found != PROCESS_GONE;
 }
 

@@ -33,7 +33,7 @@ static const Field fields[] = {
     {"gpus", TYPE_TEXT, OF_LEASE(uuids)},
     {"labels", TYPE_TEXT, OF_LEASE(labels)},
     {"mask", TYPE_TEXT, OF_LEASE(mask)},
-    {"seats", TYPE_TEXT, OF_LEASE(seats)},
+    {"seats", TYPE_TEXT, OF_LEASE(pci_ids)},
     {"count", TYPE_INT, OF_LEASE(count)},
     {"share", TYPE_FLAG, OF_LEASE(share)},
     {"memory", TYPE_WIDE, OF_LEASE(memory)},

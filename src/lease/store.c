@@ -29,7 +29,7 @@ struct StoreEntry {
     bool is_new;
 };
 
-typedef enum { READ_ALIVE, READ_DEAD, READ_FAILED } Outcome;
+typedef enum { READ_ALIVE, READ_DEAD, READ_FAILED } ReadResult;
 
 static bool fail_reading(const Store *store, Error *error)
 {
@@ -39,7 +39,7 @@ static bool fail_reading(const Store *store, Error *error)
 }
 
 /* An error that is ours, and not the file's, must not make a lease look dead. */
-static Outcome outcome_of_errno(void)
+static ReadResult result_of_errno(void)
 {
     bool no_record = errno == ENOENT || errno == ELOOP || errno == EACCES || errno == ENXIO ||
                      errno == EISDIR || errno == EAGAIN || errno == ESPIPE;
@@ -52,7 +52,8 @@ static bool is_named_right(const Lease *lease, const char *name)
            ends_with(name, lease->waiting ? WAITER_SUFFIX : LEASE_SUFFIX);
 }
 
-static Outcome read_open(const Store *store, int folder, int fd, const char *name, Stored **stored)
+static ReadResult read_open(const Store *store, int folder, int fd, const char *name,
+                            Stored **stored)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
@@ -85,19 +86,19 @@ static Outcome read_open(const Store *store, int folder, int fd, const char *nam
     return READ_DEAD;
 }
 
-static Outcome read_record(const Store *store, int folder, const char *name, Stored **stored)
+static ReadResult read_record(const Store *store, int folder, const char *name, Stored **stored)
 {
     *stored = NULL;
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    Outcome outcome = fd < 0 ? outcome_of_errno() : read_open(store, folder, fd, name, stored);
+    ReadResult result = fd < 0 ? result_of_errno() : read_open(store, folder, fd, name, stored);
     /* A job that ends between the look at its lock and that at its process has no leftovers. */
-    if (*stored && (*stored)->record.lease.keeper == KEPT_BY_LEFTOVERS) {
+    if (*stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS) {
         free(*stored);
         *stored = NULL;
-        outcome = read_open(store, folder, fd, name, stored);
+        result = read_open(store, folder, fd, name, stored);
     }
     close_fd(&fd);
-    return outcome;
+    return result;
 }
 
 static bool refresh(const Store *store, int folder, StoreEntry *entry)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/identity.h"
-#include "lease/folder.h"
+#include "lease/lease_file.h"
 
 typedef struct StoreEntry StoreEntry;
 

@@ -8,12 +8,12 @@
 
 /* Waits for a card, then tries the others that are free. `refused` gets those that gave no context.
  */
-static gpuset_gpus *try_each_card(View *view, Request request, Waiting *waiting, GpuSet *refused,
-                                  Error *error)
+static gpuset_gpus *try_each_card(ProcessView *view, Request request, Waiting *waiting,
+                                  GpuSet *refused, Error *error)
 {
     char *excluded = NULL;
     gpuset_gpus *lease;
-    while ((lease = take(view, &request, waiting, error)) &&
+    while ((lease = library_take(view, &request, waiting, error)) &&
            !own_cuda_enter(lease->at[0].cuda_index, &lease->context, error)) {
         *refused |= gpu_bit(view->cuda.at[lease->at[0].cuda_index]);
         char *longer = NULL;
@@ -25,7 +25,7 @@ static gpuset_gpus *try_each_card(View *view, Request request, Waiting *waiting,
         free(excluded);
         request.exclude = excluded = longer;
         request.wait = 0;
-        give_back(lease);
+        library_give_back(lease);
         lease = NULL;
         if (error->kind != ERROR_BUSY)
             break;
@@ -34,7 +34,8 @@ static gpuset_gpus *try_each_card(View *view, Request request, Waiting *waiting,
     return lease;
 }
 
-gpuset_gpus *take_with_context(View *view, const Request *request, Waiting *waiting, Error *error)
+gpuset_gpus *take_with_context(ProcessView *view, const Request *request, Waiting *waiting,
+                               Error *error)
 {
     int64_t began = clock_now();
     Request round = *request;
@@ -49,7 +50,7 @@ gpuset_gpus *take_with_context(View *view, const Request *request, Waiting *wait
         Text reason = TEXT(buffer);
         text_add(&reason, "waiting for 1 GPU: ");
         size_t cause = reason.length;
-        text_add_gpus(&reason, view->machine.snapshot, refused);
+        text_add_gpus(&reason, view->session.snapshot, refused);
         text_add(&reason, " had no place for a context, and no other is free");
         int64_t left = request->wait - (clock_now() - began);
         if (left <= 0) {

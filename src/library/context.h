@@ -5,4 +5,5 @@
 #include "library/take.h"
 
 /* CUDA must have started. Returns the lease, or NULL. */
-gpuset_gpus *take_with_context(View *view, const Request *request, Waiting *waiting, Error *error);
+gpuset_gpus *take_with_context(ProcessView *view, const Request *request, Waiting *waiting,
+                               Error *error);

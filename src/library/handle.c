@@ -1,23 +1,23 @@
 #include "library/handle.h"
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 
 #include <stdlib.h>
 
-gpuset_gpus *handle_make(const Machine *machine, const GpuList *gpus, const GpuList *cuda_view)
+gpuset_gpus *handle_make(const Session *session, const GpuList *gpus, const GpuList *cuda_view)
 {
     gpuset_gpus *handle = calloc(1, sizeof *handle + (size_t)gpus->count * sizeof(Listed));
     if (!handle)
         return NULL;
-    World world = machine_world(machine);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, NULL, cards);
-    handle->held = NOTHING_HELD;
+    PlanInput input = session_input(session);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
+    handle->file = NO_LEASE_FILE;
     handle->count = gpus->count;
     for (int i = 0; i < gpus->count; i++) {
         int gpu = gpus->at[i];
-        handle->at[i] = (Listed){.gpu = machine->snapshot->gpus[gpu],
+        handle->at[i] = (Listed){.gpu = session->snapshot->gpus[gpu],
                                  .cuda_index = list_find(cuda_view, gpu),
-                                 .state = card_state_name(card_state(&cards[gpu]))};
+                                 .state = availability_name(gpu_availability(&states[gpu]))};
     }
     return handle;
 }

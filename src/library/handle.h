@@ -1,8 +1,8 @@
 /* What a gpuset_gpus holds. */
 #pragma once
 
-#include "acquire/machine.h"
 #include "gpuset.h"
+#include "observe/session.h"
 
 #include <pthread.h>
 
@@ -13,8 +13,8 @@ typedef struct {
 } Listed;
 
 struct gpuset_gpus {
-    /* The lease, if `held` is. */
-    Held held;
+    /* The lease, if `file` is open. */
+    LeaseFile file;
     char id[LEASE_ID_SIZE];
     char state_dir[sizeof((Config *)0)->state_dir];
     bool shared;
@@ -29,4 +29,4 @@ struct gpuset_gpus {
 };
 
 /* `cuda_view` is what CUDA calls 0, 1, ... Returns NULL if there is no memory. */
-gpuset_gpus *handle_make(const Machine *machine, const GpuList *gpus, const GpuList *cuda_view);
+gpuset_gpus *handle_make(const Session *session, const GpuList *gpus, const GpuList *cuda_view);

@@ -1,5 +1,5 @@
 #include "library/holdings.h"
-#include "launch/variables.h"
+#include "job/variables.h"
 
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@ static gpuset_gpus *leases; /* oldest first */
 static struct {
     Grant grant;
     Variables ours, before;
-    Surroundings inherited;
+    Environment inherited;
 } mask;
 
 /* The driver's helper may be forked while the mask is being written. */
@@ -55,12 +55,12 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-bool holdings_open_machine(Machine *machine, Environment environment, Error *error)
+bool holdings_open_session(Session *session, EnvironmentChoice choice, Error *error)
 {
     lock();
-    bool opened = machine_open(machine, NULL, error);
-    if (environment == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
-        machine->surroundings = mask.inherited;
+    bool opened = session_open(session, NULL, error);
+    if (choice == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
+        session->environment = mask.inherited;
     unlock();
     return opened;
 }
@@ -90,7 +90,7 @@ void holdings_add(gpuset_gpus *lease)
 
 static void remember_environment(void)
 {
-    surroundings_read(&mask.inherited);
+    environment_read(&mask.inherited);
     mask.before = mask.ours;
     for (size_t i = 0; i < mask.before.count; i++)
         mask.before.at[i].value = getenv(mask.before.at[i].name);
@@ -110,14 +110,14 @@ static void restore_environment(void)
     mask.grant.gpus.count = 0;
 }
 
-static bool widen_mask(const gpuset_gpus *lease, Machine *machine, const GpuList *gpus,
+static bool widen_mask(const gpuset_gpus *lease, Session *session, const GpuList *gpus,
                        IdStyle style, Error *error)
 {
     bool first = mask.grant.gpus.count == 0;
     GpuList all = mask.grant.gpus;
     char buffer[GPU_LIST_SIZE];
     Text uuids = TEXT(buffer);
-    text_add_uuids(&uuids, machine->snapshot, &all);
+    text_add_uuids(&uuids, session->snapshot, &all);
     if (!first && !same(buffer, mask.grant.uuids))
         return fail(error, ERROR_IMPOSSIBLE,
                     "the machine's GPUs have changed since this process set its mask; release the "
@@ -125,7 +125,7 @@ static bool widen_mask(const gpuset_gpus *lease, Machine *machine, const GpuList
     for (int i = 0; i < gpus->count; i++)
         if (list_find(&all, gpus->at[i]) == UNKNOWN)
             list_add(&all, gpus->at[i]);
-    if (!grant_describe(&mask.grant, machine, &all, style, error))
+    if (!grant_describe(&mask.grant, session, &all, style, error))
         return false;
     if (first)
         COPY(mask.grant.id, lease->id);
@@ -139,11 +139,11 @@ static bool widen_mask(const gpuset_gpus *lease, Machine *machine, const GpuList
     return false;
 }
 
-bool holdings_add_to_mask(gpuset_gpus *lease, Machine *machine, const GpuList *gpus, IdStyle style,
+bool holdings_add_to_mask(gpuset_gpus *lease, Session *session, const GpuList *gpus, IdStyle style,
                           Error *error)
 {
     lock();
-    lease->in_mask = widen_mask(lease, machine, gpus, style, error);
+    lease->in_mask = widen_mask(lease, session, gpus, style, error);
     if (lease->in_mask)
         *link_to(NULL) = lease;
     for (int i = 0; i < gpus->count; i++)

@@ -10,10 +10,10 @@ typedef enum {
     ENVIRONMENT_NOW,
     ENVIRONMENT_INHERITED, /* without our own variables, or a second request would nest in the first
                             */
-} Environment;
+} EnvironmentChoice;
 
-/* machine_open and launcher_read, safe from another thread's setting of the mask. */
-bool holdings_open_machine(Machine *machine, Environment environment, Error *error);
+/* session_open and launcher_read, safe from another thread's setting of the mask. */
+bool holdings_open_session(Session *session, EnvironmentChoice choice, Error *error);
 bool holdings_read_launcher(Launcher *launcher, Error *error);
 
 /* Adds a lease that leaves the environment alone. */
@@ -21,7 +21,7 @@ void holdings_add(gpuset_gpus *lease);
 
 /* Adds a lease, appends its GPUs to the mask, and gives it their numbers there. No GPU leaves the
  * mask before all have been released, so that a number once given out stays right. */
-bool holdings_add_to_mask(gpuset_gpus *lease, Machine *machine, const GpuList *gpus, IdStyle style,
+bool holdings_add_to_mask(gpuset_gpus *lease, Session *session, const GpuList *gpus, IdStyle style,
                           Error *error);
 
 /* The last one in the mask restores the variables. */

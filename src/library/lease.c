@@ -19,14 +19,14 @@ static bool read_request(const char *const *words, bool with_context, Request *r
 }
 
 /* The driver is asked before CUDA is started, because only that can be abandoned if it hangs. */
-static bool open_view(View *view, bool with_context, Error *error)
+static bool open_view(ProcessView *view, bool with_context, Error *error)
 {
-    return holdings_open_machine(&view->machine, ENVIRONMENT_INHERITED, error) &&
-           machine_read_driver(&view->machine, EVERY_GPU, 0, error) &&
+    return holdings_open_session(&view->session, ENVIRONMENT_INHERITED, error) &&
+           session_read_driver(&view->session, EVERY_GPU, 0, error) &&
            (!with_context || own_cuda_start(error)) && view_follow_cuda(view, error);
 }
 
-static bool fit_request(const View *view, Request *request, Text *command, Error *error)
+static bool fit_request(const ProcessView *view, Request *request, Text *command, Error *error)
 {
     Process self;
     if (process_read(getpid(), &self) == PROCESS_FOUND)
@@ -34,7 +34,7 @@ static bool fit_request(const View *view, Request *request, Text *command, Error
     request->command = command->data;
     if (view->started) {
         request->ids = IDS_AUTO;
-        request->ignore_mask &= view->machine.surroundings.scheduler != NULL; /* which refuses it */
+        request->ignore_mask &= view->session.environment.scheduler != NULL; /* which refuses it */
     }
     Launcher launcher;
     if (!holdings_read_launcher(&launcher, error))
@@ -55,14 +55,15 @@ static gpuset_status lease_gpus(const char *const *words, Waiting waiting, bool 
     Error error;
     if (!read_request(words, with_context, &request, &error))
         return status_of_error(&error);
-    View view = {0};
+    ProcessView view = {0};
     char buffer[512];
     Text command = TEXT(buffer);
     if (open_view(&view, with_context, &error) && fit_request(&view, &request, &command, &error))
-        *gpus = (with_context ? take_with_context : take)(&view, &request, &waiting, &error);
+        *gpus =
+            (with_context ? take_with_context : library_take)(&view, &request, &waiting, &error);
     if (!*gpus)
         view_explain(&view, &error);
-    machine_close(&view.machine);
+    session_close(&view.session);
     return *gpus ? GPUSET_OK : status_of_error(&error);
 }
 
@@ -81,5 +82,5 @@ gpuset_status gpuset_acquire_context(const char *const *request, gpuset_wait_cal
 void gpuset_release(gpuset_gpus *gpus)
 {
     if (gpus)
-        give_back(gpus);
+        library_give_back(gpus);
 }

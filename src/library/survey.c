@@ -1,22 +1,23 @@
 /* The calls that only look: gpuset_list and gpuset_current. */
 #include "driver/own_cuda.h"
 #include "library/holdings.h"
+#include "library/process_view.h"
 #include "library/status.h"
-#include "library/view.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 
-static bool survey(View *view, Error *error)
+static bool survey(ProcessView *view, Error *error)
 {
-    return holdings_open_machine(&view->machine, ENVIRONMENT_NOW, error) &&
-           machine_survey(&view->machine, 0, error) && view_follow_cuda(view, error);
+    return holdings_open_session(&view->session, ENVIRONMENT_NOW, error) &&
+           session_survey(&view->session, 0, error) && view_follow_cuda(view, error);
 }
 
-static gpuset_status finish(View *view, const GpuList *found, gpuset_gpus **gpus, Error *error)
+static gpuset_status finish(ProcessView *view, const GpuList *found, gpuset_gpus **gpus,
+                            Error *error)
 {
-    if (found && !(*gpus = handle_make(&view->machine, found, &view->cuda)))
+    if (found && !(*gpus = handle_make(&view->session, found, &view->cuda)))
         (void)fail_no_memory(error);
-    machine_close(&view->machine);
+    session_close(&view->session);
     return *gpus ? GPUSET_OK : status_of_error(error);
 }
 
@@ -28,15 +29,15 @@ gpuset_status gpuset_list(const char *devices, gpuset_gpus **gpus)
     Error error;
     if (!gpu_names_check("devices", devices, &error))
         return status_of_error(&error);
-    View view = {0};
+    ProcessView view = {0};
     GpuList named;
     MaskReading reading;
     bool found = survey(&view, &error) &&
-                 machine_find_gpus(&view.machine, "devices", devices, &named, &error);
+                 session_find_gpus(&view.session, "devices", devices, &named, &error);
     if (found)
-        named = cards_as_instances(view.machine.snapshot, &named);
+        named = cards_as_instances(view.session.snapshot, &named);
     /* A CUDA that cannot start has no numbers, which is no reason to withhold the rest. */
-    if (found && !view.started && machine_read_mask(&view.machine, true, &reading, &error))
+    if (found && !view.started && session_read_mask(&view.session, true, &reading, &error))
         view.cuda = reading.gpus;
     return finish(&view, found ? &named : NULL, gpus, &error);
 }
@@ -54,7 +55,7 @@ gpuset_status gpuset_current(gpuset_gpus **gpus)
         return status_report(GPUSET_NO_CONTEXT,
                              "no context yet: this process is on no GPU; ask again after its first "
                              "allocation or kernel");
-    View view = {0};
+    ProcessView view = {0};
     bool found = survey(&view, &error);
     for (int i = 0; i < used.count; i++)
         used.at[i] = view.cuda.at[used.at[i]];

@@ -25,7 +25,7 @@ static void ignore_change(void *context, const char *reason)
 
 static bool may_wait(const Acquirer *acquirer, Error *error)
 {
-    const Snapshot *snapshot = acquirer->machine->snapshot;
+    const Snapshot *snapshot = acquirer->session->snapshot;
     const Lease *self = &acquirer->record.lease;
     GpuSet own = self->gpus & holdings_of_thread(snapshot);
     if (acquirer->request.wait != FOREVER || gpus_count(self->gpus & ~own) >= self->count)
@@ -39,13 +39,13 @@ static bool may_wait(const Acquirer *acquirer, Error *error)
                 buffer);
 }
 
-static bool wait_for_grant(Machine *machine, const Request *request, Waiting *waiting, Grant *grant,
+static bool wait_for_grant(Session *session, const Request *request, Waiting *waiting, Grant *grant,
                            Error *error)
 {
     Acquirer acquirer;
     Observer observer = {.on_wait = waiting->callback ? ignore_change : NULL};
     Progress progress = ACQUIRE_FAILED;
-    if (acquire_begin(&acquirer, machine, request, &observer, error))
+    if (acquire_begin(&acquirer, session, request, &observer, error))
         while ((progress = acquire_step(&acquirer, grant, error)) == ACQUIRE_WAITING &&
                may_wait(&acquirer, error) && waiting_goes_on(waiting, acquirer.reason, error))
             acquire_sleep(&acquirer, -1, waiting->callback ? clock_now() + SECOND : FOREVER);
@@ -53,14 +53,14 @@ static bool wait_for_grant(Machine *machine, const Request *request, Waiting *wa
     return progress == ACQUIRE_GRANTED;
 }
 
-static bool hold(View *view, const Request *request, const Grant *grant, gpuset_gpus *lease,
+static bool hold(ProcessView *view, const Request *request, const Grant *grant, gpuset_gpus *lease,
                  Error *error)
 {
     /* Another thread may have started CUDA during the wait. */
     if (!view->started && !view_follow_cuda(view, error))
         return false;
     if (!view->started)
-        return holdings_add_to_mask(lease, &view->machine, &grant->gpus, request->ids, error);
+        return holdings_add_to_mask(lease, &view->session, &grant->gpus, request->ids, error);
     for (int i = 0; i < lease->count; i++)
         if ((lease->at[i].cuda_index = list_find(&view->cuda, grant->gpus.at[i])) == UNKNOWN)
             return fail(error, ERROR_IMPOSSIBLE, "GPU %s is hidden from CUDA",
@@ -69,39 +69,39 @@ static bool hold(View *view, const Request *request, const Grant *grant, gpuset_
     return true;
 }
 
-gpuset_gpus *take(View *view, const Request *request, Waiting *waiting, Error *error)
+gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *waiting, Error *error)
 {
-    Machine *machine = &view->machine;
+    Session *session = &view->session;
     Grant grant;
-    if (!wait_for_grant(machine, request, waiting, &grant, error))
+    if (!wait_for_grant(session, request, waiting, &grant, error))
         return NULL;
-    gpuset_gpus *lease = handle_make(machine, &grant.gpus, &view->cuda);
+    gpuset_gpus *lease = handle_make(session, &grant.gpus, &view->cuda);
     if (!lease) {
-        folder_withdraw(machine->config.state_dir, &grant.held);
+        folder_withdraw(session->config.state_dir, &grant.file);
         (void)fail_no_memory(error);
         return NULL;
     }
-    lease->held = grant.held;
+    lease->file = grant.file;
     lease->shared = request->share;
     lease->process = getpid();
     lease->thread = pthread_self();
     COPY(lease->id, grant.id);
-    COPY(lease->state_dir, machine->config.state_dir);
+    COPY(lease->state_dir, session->config.state_dir);
     if (hold(view, request, &grant, lease, error))
         return lease;
-    give_back(lease);
+    library_give_back(lease);
     return NULL;
 }
 
-void give_back(gpuset_gpus *gpus)
+void library_give_back(gpuset_gpus *gpus)
 {
-    if (gpus->held.fd >= 0 && gpus->process == getpid()) {
+    if (gpus->file.fd >= 0 && gpus->process == getpid()) {
         /* The context first, so that the next in line finds the card empty. */
         if (gpus->context)
             own_cuda_leave(gpus->at[0].cuda_index, gpus->context);
         holdings_remove(gpus);
-        folder_withdraw(gpus->state_dir, &gpus->held);
+        folder_withdraw(gpus->state_dir, &gpus->file);
     }
-    close_fd(&gpus->held.fd);
+    close_fd(&gpus->file.fd);
     free(gpus);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "library/handle.h"
-#include "library/view.h"
+#include "library/process_view.h"
 
 typedef struct {
     gpuset_wait_callback callback;
@@ -14,7 +14,8 @@ typedef struct {
 bool waiting_goes_on(Waiting *waiting, const char *reason, Error *error);
 
 /* Returns the lease, or NULL. */
-gpuset_gpus *take(View *view, const Request *request, Waiting *waiting, Error *error);
+gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *waiting,
+                          Error *error);
 
 /* Ends a handle's lease, if it has one and this is not a forked child, and frees it. */
-void give_back(gpuset_gpus *gpus);
+void library_give_back(gpuset_gpus *gpus);

@@ -17,7 +17,7 @@ typedef enum {
     KEPT_BY_HIDDEN_PROCESS, /* behind hidepid, or in another PID namespace */
     KEPT_BY_LEFTOVERS,      /* its process is gone, and others still hold its lock */
     KEPT_BY_DEADLINE,
-} Keeper;
+} KeptBy;
 
 typedef struct Lease {
     char id[LEASE_ID_SIZE];
@@ -30,14 +30,14 @@ typedef struct Lease {
     int64_t start; /* of that process, in clock ticks since boot */
     int64_t since; /* when it was granted; for a waiter, when it arrived */
     int64_t until; /* its deadline, or 0 */
-    Keeper keeper;
+    KeptBy kept_by;
     bool stopped, ending;
 
-    const char *uuids;  /* what it holds; for a waiter, all that it could use */
-    const char *labels; /* the same as nvidia-smi's numbers, to show without the driver */
-    GpuSet gpus;        /* the same in the reader's snapshot */
-    const char *mask;   /* the same as its job's CUDA_VISIBLE_DEVICES; may be NULL or empty */
-    const char *seats;  /* see acquire/recall.h; may be NULL or empty */
+    const char *uuids;   /* what it holds; for a waiter, all that it could use */
+    const char *labels;  /* the same as nvidia-smi's numbers, to show without the driver */
+    GpuSet gpus;         /* the same in the reader's snapshot */
+    const char *mask;    /* the same as its job's CUDA_VISIBLE_DEVICES; may be NULL or empty */
+    const char *pci_ids; /* see acquire/grant_from_record.h; may be NULL or empty */
     int count;
     bool share;
     int64_t memory; /* needed on each GPU; a sharer books it */

@@ -51,11 +51,11 @@ typedef struct {
 } Gpu;
 
 typedef enum {
-    PRESENCE_UNKNOWN, /* hidden from us, or a PID of another namespace */
-    PRESENCE_LIVE,
-    PRESENCE_ENDING,
-    PRESENCE_DEAD,
-} Presence;
+    LIFE_UNKNOWN, /* hidden from us, or a PID of another namespace */
+    LIFE_RUNNING,
+    LIFE_ENDING,
+    LIFE_DEAD,
+} ProcessLife;
 
 typedef enum { ROLE_WORK, ROLE_DESKTOP, ROLE_MPS_SERVER } Role;
 
@@ -70,8 +70,8 @@ typedef struct {
     int64_t memory;
     bool compute, graphics;
 
-    /* Added from /proc, by acquire/occupants.c. */
-    Presence presence;
+    /* Added from /proc, by observe/gpu_processes.c. */
+    ProcessLife life;
     Role role;
     uid_t uid;
     bool is_caller, is_callers_ancestor;
@@ -90,7 +90,7 @@ typedef enum {
 
 typedef struct {
     uint8_t path; /* a PciPath */
-    uint8_t nvlinks;
+    uint8_t direct_links;
 } Link;
 
 typedef struct {

@@ -1,48 +1,48 @@
 #include "plan/candidates.h"
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 #include "plan/names.h"
 
 #include <strings.h>
 
 enum { FIRST_DRIVER_WITH_SEVERAL_INSTANCES = 570 };
 
-static GpuSet hidden_free(const World *world, const Pool *pool)
+static GpuSet hidden_free(const PlanInput *input, const Pool *pool)
 {
-    Card cards[MAX_GPUS];
+    GpuState states[MAX_GPUS];
     if (pool->source != POOL_MASK)
         return 0;
-    cards_assess(world, NULL, cards);
-    return cards_in_state(cards, world->snapshot->gpu_count, STATE_FREE) &
+    gpu_states_assess(input, NULL, states);
+    return gpus_with_availability(states, input->snapshot->gpu_count, GPU_FREE) &
            ~list_to_set(&pool->gpus);
 }
 
 /* "... allows only GPU 2 and hides free GPU 0; unset it". */
-static void add_pool_limit(Text *text, const World *world, const Pool *pool)
+static void add_pool_limit(Text *text, const PlanInput *input, const Pool *pool)
 {
-    GpuSet hidden = hidden_free(world, pool);
-    text_add_pool(text, pool, world->snapshot);
+    GpuSet hidden = hidden_free(input, pool);
+    text_add_pool(text, pool, input->snapshot);
     if (hidden) {
         text_add(text, " and hides free ");
-        text_add_gpus(text, world->snapshot, hidden);
+        text_add_gpus(text, input->snapshot, hidden);
     }
     text_add(text, "; %s", pool_way_out(pool));
 }
 
-void text_add_hidden(Text *text, const World *world, const Pool *pool)
+void text_add_hidden(Text *text, const PlanInput *input, const Pool *pool)
 {
-    if (pool->source != POOL_MASK || pool->gpus.count == world->snapshot->gpu_count)
+    if (pool->source != POOL_MASK || pool->gpus.count == input->snapshot->gpu_count)
         return;
     text_add(text, "; ");
-    add_pool_limit(text, world, pool);
+    add_pool_limit(text, input, pool);
 }
 
 /* Says why a GPU can never meet the request, if so. */
-static bool is_unfit(const World *world, const Request *request, int at, Text *why)
+static bool is_unfit(const PlanInput *input, const Request *request, int at, Text *why)
 {
-    const Gpu *gpu = &world->snapshot->gpus[at];
-    const char *fault = gpu_fault(world, at);
+    const Gpu *gpu = &input->snapshot->gpus[at];
+    const char *fault = gpu_fault(input, at);
     size_t before = why->length;
-    int64_t capacity = request->memory ? card_capacity(world, at) : UNKNOWN;
+    int64_t capacity = request->memory ? gpu_capacity_for_jobs(input, at) : UNKNOWN;
     if (fault) {
         text_add(why, "is %s", fault);
     } else if (request->model && !strcasestr(gpu->name, request->model)) {
@@ -81,8 +81,8 @@ typedef struct {
     char reasons[700];
 } Rejects;
 
-static void sift(const World *world, const Pool *pool, const Request *request, const GpuList *asked,
-                 bool several, GpuList *kept, Rejects *rejects)
+static void sift(const PlanInput *input, const Pool *pool, const Request *request,
+                 const GpuList *asked, bool several, GpuList *kept, Rejects *rejects)
 {
     Text reasons = TEXT(rejects->reasons);
     char previous[200] = "";
@@ -94,8 +94,8 @@ static void sift(const World *world, const Pool *pool, const Request *request, c
             rejects->outside |= gpu_bit(gpu);
             continue;
         }
-        if (!is_unfit(world, request, gpu, &why) && several &&
-            !can_be_combined(world->snapshot, kept, gpu))
+        if (!is_unfit(input, request, gpu, &why) && several &&
+            !can_be_combined(input->snapshot, kept, gpu))
             text_add(&why, "is a MIG instance that this driver shows to a process only alone");
         if (why.length == 0) {
             list_add(kept, gpu);
@@ -103,21 +103,21 @@ static void sift(const World *world, const Pool *pool, const Request *request, c
         }
         rejects->unfit |= gpu_bit(gpu);
         text_separate(&reasons, ", ");
-        text_add(&reasons, "GPU %s %s", world->snapshot->gpus[gpu].label,
+        text_add(&reasons, "GPU %s %s", input->snapshot->gpus[gpu].label,
                  same(buffer, previous) ? "too" : buffer);
         COPY(previous, buffer);
     }
 }
 
-static bool refuse(const World *world, const Pool *pool, const Request *request,
+static bool refuse(const PlanInput *input, const Pool *pool, const Request *request,
                    const Candidates *candidates, const Rejects *rejects, Error *error)
 {
     Text text = TEXT(error->message);
     error->kind = ERROR_IMPOSSIBLE;
     if (rejects->outside) {
-        text_add_gpus(&text, world->snapshot, rejects->outside);
+        text_add_gpus(&text, input->snapshot, rejects->outside);
         text_add(&text, " cannot be had: ");
-        add_pool_limit(&text, world, pool);
+        add_pool_limit(&text, input, pool);
         return false;
     }
     text_add(&text, "cannot give %d GPU%s: ", candidates->count, plural(candidates->count));
@@ -125,7 +125,7 @@ static bool refuse(const World *world, const Pool *pool, const Request *request,
         text_add(&text, "%s; ", rejects->reasons);
     int left = candidates->gpus.count;
     if (!request->devices && (pool->source != POOL_MACHINE || pool->gpus.count < candidates->count))
-        add_pool_limit(&text, world, pool);
+        add_pool_limit(&text, input, pool);
     else if (rejects->unfit && left == 0)
         text_add(&text, "change the request (see 'gpuset ls')");
     else if (left == 0)
@@ -173,25 +173,25 @@ static void leave_out(GpuList *gpus, GpuSet unwanted)
     gpus->count = kept;
 }
 
-bool candidates_find(const World *world, const Pool *pool, const Request *request,
+bool candidates_find(const PlanInput *input, const Pool *pool, const Request *request,
                      Candidates *candidates, Error *error)
 {
     GpuList asked;
-    if (!find_asked(world->snapshot, pool, request, &asked, error))
+    if (!find_asked(input->snapshot, pool, request, &asked, error))
         return false;
     int count = request->count ? request->count : request->devices ? asked.count : 1;
     Rejects rejects = {0};
     *candidates = (Candidates){0};
     bool several = !request->one_each && (count == COUNT_ALL ? asked.count : count) > 1;
-    sift(world, pool, request, &asked, several, &candidates->gpus, &rejects);
+    sift(input, pool, request, &asked, several, &candidates->gpus, &rejects);
     candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
     if (candidates->gpus.count < candidates->count)
-        return refuse(world, pool, request, candidates, &rejects, error);
+        return refuse(input, pool, request, candidates, &rejects, error);
     if (gpus_count(list_to_set(&candidates->gpus) & ~request->avoid) >= candidates->count)
         leave_out(&candidates->gpus, request->avoid);
-    if (world->max_gpus_per_user && candidates->count > world->max_gpus_per_user && !pool->lease)
+    if (input->max_gpus_per_user && candidates->count > input->max_gpus_per_user && !pool->lease)
         return fail(error, ERROR_IMPOSSIBLE,
                     "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",
-                    candidates->count, world->max_gpus_per_user);
+                    candidates->count, input->max_gpus_per_user);
     return true;
 }

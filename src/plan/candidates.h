@@ -9,8 +9,8 @@ typedef struct {
     int count;    /* how many of them it needs */
 } Candidates;
 
-bool candidates_find(const World *world, const Pool *pool, const Request *request,
+bool candidates_find(const PlanInput *input, const Pool *pool, const Request *request,
                      Candidates *candidates, Error *error);
 
 /* For a message: the free GPUs that an inherited mask hides, after "; ". Nothing if none. */
-void text_add_hidden(Text *text, const World *world, const Pool *pool);
+void text_add_hidden(Text *text, const PlanInput *input, const Pool *pool);

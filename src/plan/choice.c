@@ -28,7 +28,7 @@ typedef struct {
 
 int64_t link_weight(Link link)
 {
-    return link.nvlinks * INT64_C(100000) + link.path;
+    return link.direct_links * INT64_C(100000) + link.path;
 }
 
 static int compare_ranks(const int64_t *a, const int64_t *b, size_t count)
@@ -63,13 +63,13 @@ static int cudas_first(const Snapshot *snapshot)
     return first;
 }
 
-static Score own_score(const Snapshot *snapshot, const Card *cards, GpuSet open, int at)
+static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet open, int at)
 {
     const Gpu *gpu = &snapshot->gpus[at];
     return (Score){{
         [BY_KNOWN_IDLE] = gpu->lists_processes || gpu->memory_used != UNKNOWN,
         [BY_SPEED] = gpu->instance == UNKNOWN ? gpu->speed : -1, /* a whole card before a slice */
-        [BY_NO_DESKTOP] = !cards[at].desktop,
+        [BY_NO_DESKTOP] = !states[at].desktop,
         [BY_REST] = -links_to(snapshot, at, open),
         [BY_NOT_FIRST] = at != cudas_first(snapshot),
         [BY_INDEX] = -at,
@@ -132,13 +132,13 @@ static void grow_from(Search *search, int seed, int count)
     offer(search, chosen, &score);
 }
 
-GpuSet choose_exclusive(const Snapshot *snapshot, const Card *cards, GpuSet open, int count)
+GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet open, int count)
 {
     if (gpus_count(open) <= count)
         return open;
     Search search = {.snapshot = snapshot, .open = list_from_set(open)};
     FOR_EACH_GPU (gpu, open)
-        search.own[gpu] = own_score(snapshot, cards, open, gpu);
+        search.own[gpu] = own_score(snapshot, states, open, gpu);
     if (search.open.count <= MOST_TO_SEARCH)
         try_all(&search, 0, count, 0, (Score){{0}});
     else
@@ -152,31 +152,31 @@ typedef struct {
     int64_t by[8];
 } Load;
 
-static Load load_of(const Snapshot *snapshot, const Card *card, int at, const Lease *request,
+static Load load_of(const Snapshot *snapshot, const GpuState *state, int at, const Lease *request,
                     GpuSet favoured)
 {
     const Gpu *gpu = &snapshot->gpus[at];
     int64_t capacity = gpu_capacity(gpu);
-    int64_t percent = capacity > 0 ? 100 - card->room * 100 / capacity : 0;
-    int64_t jobs =
-        card->sharers + (card->holder != NULL) + larger(card->strangers, card->unexplained);
+    int64_t percent = capacity > 0 ? 100 - state->room * 100 / capacity : 0;
+    int64_t jobs = state->sharers + (state->holder != NULL) +
+                   larger(state->unleased_count, state->unexplained);
     bool by_memory = request->memory > 0;
     /* Without a size to go by, jobs are spread by number, but kept off cards that are nearly full.
      * Memory comes after `favoured` then, or a job that allocates would unsettle others' claims. */
     return (Load){{percent > 90 && !by_memory, by_memory ? percent / 5 : 0, jobs,
-                   !gpus_have(favoured, at), percent / 5, -gpu->speed, card->desktop,
+                   !gpus_have(favoured, at), percent / 5, -gpu->speed, state->desktop,
                    at == cudas_first(snapshot)}};
 }
 
-GpuSet choose_shared(const Snapshot *snapshot, const Card *cards, GpuSet open, const Lease *request,
-                     GpuSet favoured)
+GpuSet choose_shared(const Snapshot *snapshot, const GpuState *states, GpuSet open,
+                     const Lease *request, GpuSet favoured)
 {
     GpuSet chosen = 0;
     while (gpus_count(chosen) < request->count && chosen != open) {
         int best = UNKNOWN;
         Load least = {{0}};
         FOR_EACH_GPU (gpu, open & ~chosen) {
-            Load load = load_of(snapshot, &cards[gpu], gpu, request, favoured);
+            Load load = load_of(snapshot, &states[gpu], gpu, request, favoured);
             if (best == UNKNOWN || compare_ranks(load.by, least.by, LENGTH(load.by)) < 0) {
                 best = gpu;
                 least = load;

@@ -1,15 +1,15 @@
 /* Which of the GPUs that a request could have it should get. */
 #pragma once
 
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 
 /* How good a link is. One NVLink outweighs any difference in PCIe distance. */
 int64_t link_weight(Link link);
 
 /* The best `count` of `open` for an exclusive request: the best connected, then the faster, then
  * those without a desktop, then those that break up the least, and CUDA's device 0 last. */
-GpuSet choose_exclusive(const Snapshot *snapshot, const Card *cards, GpuSet open, int count);
+GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet open, int count);
 
 /* The `count` least loaded. Among equally loaded ones, those of `favoured` go first. */
-GpuSet choose_shared(const Snapshot *snapshot, const Card *cards, GpuSet open, const Lease *request,
-                     GpuSet favoured);
+GpuSet choose_shared(const Snapshot *snapshot, const GpuState *states, GpuSet open,
+                     const Lease *request, GpuSet favoured);

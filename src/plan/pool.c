@@ -1,24 +1,24 @@
 #include "plan/pool.h"
 
 /* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
-static bool mask_is_foreign(const Surroundings *surroundings, const Snapshot *snapshot)
+static bool mask_is_foreign(const Environment *environment, const Snapshot *snapshot)
 {
-    const char *mask = surroundings->mask, *uuids = surroundings->lease_uuids;
-    if (!mask || !uuids || !surroundings->lease_gpus || surroundings->scheduler)
+    const char *mask = environment->mask, *uuids = environment->lease_uuids;
+    if (!mask || !uuids || !environment->lease_gpus || environment->scheduler)
         return false;
     /* A card that does not answer could be the lease's. */
     for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
         if (snapshot->gpus[gpu].health != HEALTH_OK)
             return false;
-    return (same(mask, uuids) || same(mask, surroundings->lease_gpus)) &&
+    return (same(mask, uuids) || same(mask, environment->lease_gpus)) &&
            !snapshot_find_uuids(snapshot, uuids);
 }
 
-const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid)
+const Lease *enclosing_lease(const PlanInput *input, const Environment *environment, uid_t uid)
 {
-    for (size_t i = 0; surroundings->lease && i < world->lease_count; i++) {
-        const Lease *lease = world->leases[i];
-        if (!lease->waiting && same(lease->id, surroundings->lease) &&
+    for (size_t i = 0; environment->lease && i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
+        if (!lease->waiting && same(lease->id, environment->lease) &&
             (lease->uid == uid || uid == 0))
             return lease;
     }
@@ -26,42 +26,42 @@ const Lease *enclosing_lease(const World *world, const Surroundings *surrounding
 }
 
 /* Where a cgroup confines a job, all that it sees is its grant, and there may be no mask. */
-static bool sees_only_grant(const Surroundings *surroundings, const Snapshot *snapshot)
+static bool sees_only_grant(const Environment *environment, const Snapshot *snapshot)
 {
     int visible = 0;
     for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
         visible += snapshot->gpus[gpu].health != HEALTH_DENIED && !snapshot->gpus[gpu].partitioned;
-    return visible == surroundings->granted_count;
+    return visible == environment->granted_count;
 }
 
-bool pool_find(const World *world, const Surroundings *surroundings, const MaskReading *reading,
+bool pool_find(const PlanInput *input, const Environment *environment, const MaskReading *reading,
                uid_t uid, bool ignore_mask, Pool *pool, Error *error)
 {
-    const Snapshot *snapshot = world->snapshot;
+    const Snapshot *snapshot = input->snapshot;
     *pool = (Pool){.gpus = list_from_set(snapshot_all(snapshot)),
-                   .surroundings = surroundings,
+                   .environment = environment,
                    .reading = *reading};
-    if (ignore_mask && surroundings->scheduler)
+    if (ignore_mask && environment->scheduler)
         return fail(error, ERROR_USAGE,
                     "--ignore-mask is refused inside a %s job; ask %s for the GPUs that you need",
-                    surroundings->scheduler, surroundings->scheduler);
-    bool masked = surroundings->mask && !ignore_mask && !mask_is_foreign(surroundings, snapshot);
+                    environment->scheduler, environment->scheduler);
+    bool masked = environment->mask && !ignore_mask && !mask_is_foreign(environment, snapshot);
     if (masked) {
         pool->source = POOL_MASK;
         pool->gpus = reading->gpus;
-    } else if (surroundings->scheduler && !sees_only_grant(surroundings, snapshot)) {
+    } else if (environment->scheduler && !sees_only_grant(environment, snapshot)) {
         pool->gpus.count = 0;
     }
-    if (surroundings->scheduler)
+    if (environment->scheduler)
         pool->source = POOL_SCHEDULER;
 
-    const Lease *lease = enclosing_lease(world, surroundings, uid);
+    const Lease *lease = enclosing_lease(input, environment, uid);
     if (!lease)
         return true;
     /* A mask may narrow the lease. A lease that was exported into a job never widens its grant. */
     GpuSet outer = list_to_set(&pool->gpus), common = outer & lease->gpus;
     bool is_inside = outer && outer == common;
-    if (!is_inside && surroundings->scheduler)
+    if (!is_inside && environment->scheduler)
         return true;
     if (!is_inside)
         pool->gpus = list_from_set(common ? common : lease->gpus);
@@ -73,28 +73,27 @@ bool pool_find(const World *world, const Surroundings *surroundings, const MaskR
 
 static bool comes_from_mask(const Pool *pool)
 {
-    return (pool->source == POOL_MASK || pool->source == POOL_SCHEDULER) &&
-           pool->surroundings->mask;
+    return (pool->source == POOL_MASK || pool->source == POOL_SCHEDULER) && pool->environment->mask;
 }
 
 void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
 {
-    const Surroundings *surroundings = pool->surroundings;
+    const Environment *environment = pool->environment;
     if (pool->source == POOL_MACHINE)
         text_add(text, "this machine has ");
     else if (pool->narrowed)
         text_add(text, "within CUDA_VISIBLE_DEVICES='%.200s' the enclosing lease %s gives ",
-                 surroundings->mask, pool->lease->id);
+                 environment->mask, pool->lease->id);
     else if (pool->source == POOL_LEASE)
         text_add(text, "the enclosing lease %s gives ", pool->lease->id);
     else if (pool->source == POOL_MASK)
-        text_add(text, "CUDA_VISIBLE_DEVICES='%.200s' allows ", surroundings->mask);
-    else if (surroundings->mask)
+        text_add(text, "CUDA_VISIBLE_DEVICES='%.200s' allows ", environment->mask);
+    else if (environment->mask)
         text_add(text, "this %s job's CUDA_VISIBLE_DEVICES='%.200s' allows ",
-                 surroundings->scheduler, surroundings->mask);
+                 environment->scheduler, environment->mask);
     else
         text_add(text, "this %s job, which has no CUDA_VISIBLE_DEVICES, was granted ",
-                 surroundings->scheduler);
+                 environment->scheduler);
     if (pool->gpus.count == 0) {
         text_add(text, "no GPU");
     } else {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "host/surroundings.h"
+#include "host/environment.h"
+#include "plan/input.h"
 #include "plan/mask.h"
-#include "plan/world.h"
 
 typedef enum { POOL_MACHINE, POOL_MASK, POOL_LEASE, POOL_SCHEDULER } PoolSource;
 
@@ -13,14 +13,14 @@ typedef struct {
     GpuList gpus;
     const Lease *lease; /* for POOL_LEASE */
     bool narrowed;      /* the mask hides some of that lease */
-    const Surroundings *surroundings;
+    const Environment *environment;
     MaskReading reading; /* of the inherited mask */
 } Pool;
 
 /* The live lease that GPUSET_LEASE names, if `uid` may divide it; or NULL. */
-const Lease *enclosing_lease(const World *world, const Surroundings *surroundings, uid_t uid);
+const Lease *enclosing_lease(const PlanInput *input, const Environment *environment, uid_t uid);
 
-bool pool_find(const World *world, const Surroundings *surroundings, const MaskReading *reading,
+bool pool_find(const PlanInput *input, const Environment *environment, const MaskReading *reading,
                uid_t uid, bool ignore_mask, Pool *pool, Error *error);
 
 /* "CUDA_VISIBLE_DEVICES=2,3 allows only GPUs 2,3". */

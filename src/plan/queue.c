@@ -11,8 +11,8 @@ typedef struct {
 
 /* The machine as it will be once the waiters so far have had their turns. */
 typedef struct {
-    const World *world;
-    Card now[MAX_GPUS], then[MAX_GPUS];
+    const PlanInput *input;
+    GpuState now[MAX_GPUS], then[MAX_GPUS];
     const Lease *taker[MAX_GPUS];
     const Lease *earmarker;
     GpuSet earmarked;
@@ -20,37 +20,37 @@ typedef struct {
 } Round;
 
 /* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
-static GpuSet held_by(const World *world, const Lease *request)
+static GpuSet held_by(const PlanInput *input, const Lease *request)
 {
     GpuSet held = 0;
-    for (size_t i = 0; i < world->lease_count && !request->parents[0]; i++) {
-        const Lease *lease = world->leases[i];
+    for (size_t i = 0; i < input->lease_count && !request->parents[0]; i++) {
+        const Lease *lease = input->leases[i];
         if (!lease->waiting && lease->uid == request->uid && !lease_is(lease, request))
             held |= lease->gpus;
     }
     return held;
 }
 
-static bool within_limit(const World *world, const Lease *request, GpuSet held, GpuSet more)
+static bool within_limit(const PlanInput *input, const Lease *request, GpuSet held, GpuSet more)
 {
-    return !world->max_gpus_per_user || request->parents[0] || !(more & ~held) ||
-           gpus_count(held | more) <= world->max_gpus_per_user;
+    return !input->max_gpus_per_user || request->parents[0] || !(more & ~held) ||
+           gpus_count(held | more) <= input->max_gpus_per_user;
 }
 
-static GpuSet open_to(const World *world, const Card *cards, const Lease *request)
+static GpuSet open_to(const PlanInput *input, const GpuState *states, const Lease *request)
 {
     GpuSet open = 0;
     FOR_EACH_GPU (gpu, request->gpus)
-        if (card_admits(&cards[gpu], &world->snapshot->gpus[gpu], request))
+        if (gpu_state_admits(&states[gpu], &input->snapshot->gpus[gpu], request))
             open |= gpu_bit(gpu);
     return open;
 }
 
-static GpuSet reserved_for(const World *world, const Lease *request)
+static GpuSet reserved_for(const PlanInput *input, const Lease *request)
 {
     GpuSet reserved = 0;
-    for (size_t i = 0; i < world->lease_count; i++) {
-        const Lease *lease = world->leases[i];
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
         if (lease->kind == LEASE_RESERVATION && !lease->waiting && lease->uid == request->uid &&
             !lease_is(lease, request))
             reserved |= lease->gpus;
@@ -60,21 +60,21 @@ static GpuSet reserved_for(const World *world, const Lease *request)
 
 /* The best of `open`, or 0. Wholly inside the user's reservations if it fits, else wholly outside
  * them if that can be; and on cards that the user holds already, if the limit allows no more. */
-static GpuSet choose(const World *world, const Card *cards, const Entry *entry, GpuSet open,
-                     GpuSet favoured)
+static GpuSet choose(const PlanInput *input, const GpuState *states, const Entry *entry,
+                     GpuSet open, GpuSet favoured)
 {
     const Lease *request = entry->waiter;
     if (gpus_count(open) < request->count)
         return 0;
-    GpuSet reserved = reserved_for(world, request);
+    GpuSet reserved = reserved_for(input, request);
     const GpuSet tries[] = {open & reserved, open & ~reserved, open, open & entry->held};
     for (size_t i = 0; i < LENGTH(tries); i++) {
         if (gpus_count(tries[i]) < request->count)
             continue;
         GpuSet chosen = request->share
-                            ? choose_shared(world->snapshot, cards, tries[i], request, favoured)
-                            : choose_exclusive(world->snapshot, cards, tries[i], request->count);
-        if (within_limit(world, request, entry->held, chosen))
+                            ? choose_shared(input->snapshot, states, tries[i], request, favoured)
+                            : choose_exclusive(input->snapshot, states, tries[i], request->count);
+        if (within_limit(input, request, entry->held, chosen))
             return chosen;
     }
     return 0;
@@ -85,22 +85,22 @@ static GpuSet choose(const World *world, const Card *cards, const Entry *entry, 
 static int64_t passing_time(const Round *round, const Lease *request)
 {
     const Lease *earmarker = round->earmarker;
-    GpuSet enough = open_to(round->world, round->then, earmarker);
+    GpuSet enough = open_to(round->input, round->then, earmarker);
     FOR_EACH_GPU (gpu, round->earmarked)
         if (round->then[gpu].user == request->uid && !round->then[gpu].fault)
             enough |= gpu_bit(gpu);
     int64_t since = request->share ? earmarker->sharable_since : earmarker->idle_since;
-    if (gpus_count(enough) >= earmarker->count || (!since && round->world->patience))
+    if (gpus_count(enough) >= earmarker->count || (!since && round->input->patience))
         return FOREVER;
-    return larger(since, request->since) + round->world->patience;
+    return larger(since, request->since) + round->input->patience;
 }
 
 static void explain_refusal(const Round *round, const Entry *entry, GpuSet left, Decision *decision)
 {
     const Lease *request = entry->waiter;
-    const World *world = round->world;
-    int limit = request->parents[0] ? 0 : world->max_gpus_per_user;
-    if (choose(world, round->then, entry, left, 0)) {
+    const PlanInput *input = round->input;
+    int limit = request->parents[0] ? 0 : input->max_gpus_per_user;
+    if (choose(input, round->then, entry, left, 0)) {
         decision->verdict = VERDICT_EARMARKED;
         decision->blocker = round->earmarker;
     } else if (limit && gpus_count(entry->held) + request->count > limit) {
@@ -114,11 +114,11 @@ static void explain_refusal(const Round *round, const Entry *entry, GpuSet left,
 }
 
 /* Keeping a card idle is in vain if it is a desktop or the driver, and no job, that fills it. */
-static GpuSet worth_keeping(const Card *cards, const Lease *request)
+static GpuSet worth_keeping(const GpuState *states, const Lease *request)
 {
     GpuSet too_small = 0;
     FOR_EACH_GPU (gpu, request->gpus)
-        if (cards[gpu].ceiling != UNKNOWN && cards[gpu].ceiling < request->memory)
+        if (states[gpu].ceiling != UNKNOWN && states[gpu].ceiling < request->memory)
             too_small |= gpu_bit(gpu);
     GpuSet rest = request->gpus & ~too_small;
     return too_small && gpus_count(rest) < request->count ? 0 : rest;
@@ -127,27 +127,27 @@ static GpuSet worth_keeping(const Card *cards, const Lease *request)
 static Decision take_turn(Round *round, const Entry *entry)
 {
     const Lease *request = entry->waiter;
-    const World *world = round->world;
+    const PlanInput *input = round->input;
     Decision decision = {.waiter = request, .place = round->blocked + 1, .passes_at = FOREVER};
     if (request->stopped) {
         decision.verdict = VERDICT_STOPPED;
         return decision;
     }
-    decision.open = open_to(world, round->now, request);
-    GpuSet left = decision.open & open_to(world, round->then, request), allowed = left;
+    decision.open = open_to(input, round->now, request);
+    GpuSet left = decision.open & open_to(input, round->then, request), allowed = left;
     if (round->earmarker && left) {
         decision.passes_at = passing_time(round, request);
-        if (world->now < decision.passes_at)
-            allowed &= ~round->earmarked | reserved_for(world, request);
+        if (input->now < decision.passes_at)
+            allowed &= ~round->earmarked | reserved_for(input, request);
     }
     /* Even once patience has run out, earmarked cards are the last resort. */
     if (round->earmarker)
-        decision.gpus = choose(world, round->then, entry, allowed & ~round->earmarked, 0);
-    if (!decision.gpus || (allowed & reserved_for(world, request)))
-        decision.gpus = choose(world, round->then, entry, allowed, 0);
+        decision.gpus = choose(input, round->then, entry, allowed & ~round->earmarked, 0);
+    if (!decision.gpus || (allowed & reserved_for(input, request)))
+        decision.gpus = choose(input, round->then, entry, allowed, 0);
     if (decision.gpus) {
         FOR_EACH_GPU (gpu, decision.gpus) {
-            card_add_lease(&round->then[gpu], request, request->share, 0);
+            gpu_state_add_lease(&round->then[gpu], request, request->share, 0);
             round->taker[gpu] = request;
         }
         return decision;
@@ -183,14 +183,14 @@ static bool competes(const Lease *waiter, const Lease *request)
 }
 
 /* The waiters that compete with `request`, and itself, in order. NULL means the outermost queue. */
-static Entry *line_up(const World *world, const Lease *request, size_t *count)
+static Entry *line_up(const PlanInput *input, const Lease *request, size_t *count)
 {
-    Entry *entries = calloc(world->lease_count + 1, sizeof *entries);
+    Entry *entries = calloc(input->lease_count + 1, sizeof *entries);
     if (!entries)
         return NULL;
     *count = 0;
-    for (size_t i = 0; i < world->lease_count && !(request && request->adopts); i++) {
-        const Lease *waiter = world->leases[i];
+    for (size_t i = 0; i < input->lease_count && !(request && request->adopts); i++) {
+        const Lease *waiter = input->leases[i];
         if (waiter->waiting && competes(waiter, request) && !(request && lease_is(waiter, request)))
             entries[(*count)++].waiter = waiter;
     }
@@ -200,7 +200,7 @@ static Entry *line_up(const World *world, const Lease *request, size_t *count)
     for (size_t i = 0; i < *count; i++)
         entries[i].held = i > 0 && by_user(&entries[i], &entries[i - 1]) == 0
                               ? entries[i - 1].held
-                              : held_by(world, entries[i].waiter);
+                              : held_by(input, entries[i].waiter);
     qsort(entries, *count, sizeof *entries, by_turn);
     return entries;
 }
@@ -219,14 +219,14 @@ static void account_for(const Decision *start, Entry *rest, size_t count)
 }
 
 /* Gives each waiter its turn. With a `request`, stops there and keeps only its decision. */
-static bool play(const World *world, const Lease *request, Decision *decisions, size_t *count)
+static bool play(const PlanInput *input, const Lease *request, Decision *decisions, size_t *count)
 {
-    Entry *entries = line_up(world, request, count);
+    Entry *entries = line_up(input, request, count);
     if (!entries)
         return false;
-    Round round = {.world = world};
-    cards_assess(world, request, round.now);
-    memcpy(round.then, round.now, sizeof(Card) * (size_t)world->snapshot->gpu_count);
+    Round round = {.input = input};
+    gpu_states_assess(input, request, round.now);
+    memcpy(round.then, round.now, sizeof(GpuState) * (size_t)input->snapshot->gpu_count);
     int own_ahead = 0;
     for (size_t i = 0; i < *count; i++) {
         const Lease *waiter = entries[i].waiter;
@@ -245,37 +245,37 @@ static bool play(const World *world, const Lease *request, Decision *decisions, 
     return true;
 }
 
-bool queue_decide(const World *world, const Lease *request, Decision *decision)
+bool queue_decide(const PlanInput *input, const Lease *request, Decision *decision)
 {
     size_t count;
-    return play(world, request, decision, &count);
+    return play(input, request, decision, &count);
 }
 
-bool queue_decide_all(const World *world, Decision *decisions, size_t *count)
+bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count)
 {
-    if (!play(world, NULL, decisions, count))
+    if (!play(input, NULL, decisions, count))
         return false;
-    for (size_t i = 0; i < world->lease_count; i++) {
-        const Lease *waiter = world->leases[i];
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *waiter = input->leases[i];
         if (waiter->waiting && waiter->parents[0] &&
-            !queue_decide(world, waiter, &decisions[(*count)++]))
+            !queue_decide(input, waiter, &decisions[(*count)++]))
             return false;
     }
     return true;
 }
 
-bool queue_confirms(const World *world, const Decision *start)
+bool queue_confirms(const PlanInput *input, const Decision *start)
 {
     const Lease *request = start->waiter;
     GpuSet claimed = start->gpus;
-    Card cards[MAX_GPUS];
-    cards_assess(world, request, cards);
-    Entry entry = {request, held_by(world, request)};
-    GpuSet open = open_to(world, cards, request);
-    if (claimed & ~open || !within_limit(world, request, entry.held, claimed))
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(input, request, states);
+    Entry entry = {request, held_by(input, request)};
+    GpuSet open = open_to(input, states, request);
+    if (claimed & ~open || !within_limit(input, request, entry.held, claimed))
         return false;
     /* Sharers that arrive together would otherwise all pick the same least loaded card. Those who
      * came through the queue were spread by it already. */
     return !request->share || !start->alone ||
-           choose(world, cards, &entry, open, claimed) == claimed;
+           choose(input, states, &entry, open, claimed) == claimed;
 }

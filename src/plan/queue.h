@@ -1,7 +1,7 @@
 /* The queue's policy: who may start now, on which GPUs, and why the others may not. */
 #pragma once
 
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 
 typedef enum {
     VERDICT_START,
@@ -27,10 +27,10 @@ typedef struct {
 
 /* The decision for one request, which need not be among the world's waiters yet.
  * False only if memory ran out. */
-bool queue_decide(const World *world, const Lease *request, Decision *decision);
+bool queue_decide(const PlanInput *input, const Lease *request, Decision *decision);
 
 /* A decision for each waiter, in the queue's order, nested ones last. Needs room for all. */
-bool queue_decide_all(const World *world, Decision *decisions, size_t *count);
+bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count);
 
 /* Whether a decision to start still holds, given all other leases and claims. */
-bool queue_confirms(const World *world, const Decision *start);
+bool queue_confirms(const PlanInput *input, const Decision *start);

@@ -1,7 +1,7 @@
 /* Another user's record, from its text to the planner and the words that describe it. */
-#include "acquire/explain.h"
 #include "fuzz.h"
 #include "lease/record.h"
+#include "observe/explain.h"
 
 static void check_round_trip(const Record *record)
 {
@@ -17,26 +17,26 @@ static void check_round_trip(const Record *record)
 
 static void check_plan(Lease *foreign, int limit)
 {
-    const Snapshot *machine = sample_machine();
+    const Snapshot *session = sample_machine();
     foreign->uid = 1;
-    foreign->gpus = snapshot_find_uuids(machine, foreign->uuids);
+    foreign->gpus = snapshot_find_uuids(session, foreign->uuids);
     Lease held = {.id = "1-a", .uid = 1, .gpus = gpu_bit(4), .count = 1, .parents = ""};
     Lease ours = {
         .id = "2-a", .uid = 2, .waiting = true, .since = 9, .gpus = 3, .count = 1, .parents = ""};
     const Lease *leases[] = {&held, foreign, &ours};
-    World world = {.snapshot = machine,
-                   .leases = leases,
-                   .lease_count = LENGTH(leases),
-                   .now = DAY,
-                   .patience = HOUR,
-                   .max_gpus_per_user = limit};
+    PlanInput input = {.snapshot = session,
+                       .leases = leases,
+                       .lease_count = LENGTH(leases),
+                       .now = DAY,
+                       .patience = HOUR,
+                       .max_gpus_per_user = limit};
     Decision decisions[LENGTH(leases)];
     size_t count;
-    REQUIRE(queue_decide_all(&world, decisions, &count));
+    REQUIRE(queue_decide_all(&input, decisions, &count));
     for (const Decision *decision = decisions; decision < decisions + count; decision++) {
         char buffer[MESSAGE_SIZE];
         Text reason = TEXT(buffer);
-        explain_wait(&reason, &world, decision, ours.uid);
+        explain_wait(&reason, &input, decision, ours.uid);
         bool exclusive = !foreign->waiting && !foreign->share && !foreign->inside_shared &&
                          !lease_encloses(&held, foreign);
         REQUIRE(decision->waiter != &ours || !exclusive || !(decision->gpus & foreign->gpus));

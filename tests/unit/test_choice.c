@@ -4,11 +4,11 @@
 #include "plan/choice.h"
 
 static Snapshot snapshot;
-static Card cards[MAX_GPUS];
+static GpuState states[MAX_GPUS];
 
-static void join(int a, int b, int nvlinks, int path)
+static void join(int a, int b, int direct_links, int path)
 {
-    snapshot.links[a][b] = snapshot.links[b][a] = (Link){(uint8_t)path, (uint8_t)nvlinks};
+    snapshot.links[a][b] = snapshot.links[b][a] = (Link){(uint8_t)path, (uint8_t)direct_links};
 }
 
 static void make_machine(uint64_t *seed, int count)
@@ -18,7 +18,7 @@ static void make_machine(uint64_t *seed, int count)
     int rarity = 1 + pick(seed, 6), models = 1 + pick(seed, 2);
     for (int a = 0; a < count; a++) {
         snapshot.gpus[a] = (Gpu){.instance = UNKNOWN, .speed = pick(seed, models)};
-        cards[a] = (Card){.desktop = pick(seed, 5) == 0};
+        states[a] = (GpuState){.desktop = pick(seed, 5) == 0};
         for (int b = 0; b < a; b++)
             join(a, b, pick(seed, rarity) ? 0 : pick(seed, 3), pick(seed, 1 + PATH_SWITCH));
     }
@@ -34,11 +34,11 @@ static Merit merit_of(unsigned chosen, unsigned open)
     for (int a = 0; a < snapshot.gpu_count; a++) {
         if (chosen >> a & 1) {
             merit.by[2] += snapshot.gpus[a].speed;
-            merit.by[3] += !cards[a].desktop;
+            merit.by[3] += !states[a].desktop;
         }
         for (int b = 0; b < a; b++) {
             unsigned pair = 1U << a | 1U << b;
-            merit.by[0] += (chosen & pair) == pair ? snapshot.links[a][b].nvlinks : 0;
+            merit.by[0] += (chosen & pair) == pair ? snapshot.links[a][b].direct_links : 0;
             merit.by[1] += (chosen & pair) == pair ? snapshot.links[a][b].path : 0;
             merit.by[4] += (open & ~chosen & pair) == pair ? link_weight(snapshot.links[a][b]) : 0;
         }
@@ -63,7 +63,7 @@ TEST(no_subset_beats_the_choice_on_up_to_16_cards)
         unsigned all = (1U << size) - 1,
                  open = round % 2 ? all : 1 | (unsigned)pick(&seed, 1 << size);
         int count = 1 + pick(&seed, __builtin_popcount(open));
-        unsigned chosen = (unsigned)choose_exclusive(&snapshot, cards, open, count);
+        unsigned chosen = (unsigned)choose_exclusive(&snapshot, states, open, count);
         assert_int_equal(__builtin_popcount(chosen & open), count);
         assert_int_equal(chosen & ~open, 0);
         Merit ours = merit_of(chosen, open);
@@ -81,7 +81,7 @@ TEST(on_64_cards_it_finds_the_whole_island)
         for (int b = 0; b < a; b++)
             join(a, b, a % 8 == b % 8 ? 18 : 0, pick(&seed, 1 + PATH_SWITCH));
     GpuSet open = snapshot_all(&snapshot) & ~(GpuSet)0xdf; /* every island but 5 lacks a card */
-    assert_true(choose_exclusive(&snapshot, cards, open, 8) == UINT64_C(0x2020202020202020));
+    assert_true(choose_exclusive(&snapshot, states, open, 8) == UINT64_C(0x2020202020202020));
 }
 
 int main(void)

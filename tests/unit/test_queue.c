@@ -20,7 +20,7 @@ typedef struct {
 static Snapshot snapshot;
 static Actor actors[REQUESTS];
 static const Lease *live[REQUESTS];
-static World world;
+static PlanInput input;
 static struct {
     int yielded, passed, overtook, shared;
 } seen;
@@ -34,7 +34,7 @@ static void begin(uint64_t *seed, bool with_shares, bool with_stops)
     snapshot.gpu_count = CARDS;
     for (int gpu = 0; gpu < CARDS; gpu++)
         snapshot.gpus[gpu] = (Gpu){.instance = UNKNOWN, .memory_free = CAPACITY};
-    world = (World){.snapshot = &snapshot, .leases = live, .patience = PATIENCE};
+    input = (PlanInput){.snapshot = &snapshot, .leases = live, .patience = PATIENCE};
     for (int i = 0; i < REQUESTS; i++) {
         Lease lease = {.uid = (uid_t)(1 + pick(seed, USERS)), .since = 1 + 2 * i, .parents = ""};
         snprintf(lease.id, sizeof lease.id, "%d-a", i);
@@ -51,10 +51,10 @@ static void begin(uint64_t *seed, bool with_shares, bool with_stops)
 
 static void gather(void)
 {
-    world.lease_count = 0;
+    input.lease_count = 0;
     for (Actor *actor = actors; actor < actors + REQUESTS; actor++)
         if (actor->phase == WAITING || actor->phase == RUNNING)
-            live[world.lease_count++] = &actor->lease;
+            live[input.lease_count++] = &actor->lease;
 }
 
 static GpuSet held_by(uid_t user)
@@ -102,7 +102,7 @@ static GpuSet allowed_behind(const Lease *first, const Lease *request)
     for (uid_t user = 1; user <= USERS; user++)
         its_own &= user == request->uid ? EVERY_GPU : ~held_by(user);
     bool in_the_way = gpus_count((its_own & first->gpus) | room_for(first)) >= first->count;
-    bool passes = since && world.now >= larger(since, request->since) + PATIENCE && !in_the_way;
+    bool passes = since && input.now >= larger(since, request->since) + PATIENCE && !in_the_way;
     return room_for(request) & (passes ? EVERY_GPU : ~first->gpus);
 }
 
@@ -138,7 +138,7 @@ static bool try_start(Actor *actor, uint64_t *seed)
 {
     Decision decision;
     gather();
-    assert_true(queue_decide(&world, &actor->lease, &decision));
+    assert_true(queue_decide(&input, &actor->lease, &decision));
     seen.yielded += decision.verdict == VERDICT_EARMARKED;
     if (decision.verdict != VERDICT_START)
         return false;
@@ -147,7 +147,7 @@ static bool try_start(Actor *actor, uint64_t *seed)
     actor->phase = RUNNING;
     actor->lease.waiting = false;
     actor->lease.gpus = decision.gpus;
-    actor->ends_at = world.now + 1 + pick(seed, pick(seed, 6) ? 5 : LONGEST_JOB);
+    actor->ends_at = input.now + 1 + pick(seed, pick(seed, 6) ? 5 : LONGEST_JOB);
     return true;
 }
 
@@ -162,21 +162,21 @@ static void check_rest(void)
         if (!actor->lease.stopped && &actor->lease != first)
             assert_true(gpus_count(allowed_behind(first, &actor->lease)) < actor->lease.count);
     if (!first->idle_since && first->gpus & ~held_by(NO_USER))
-        first->idle_since = world.now;
+        first->idle_since = input.now;
     if (!first->sharable_since && room_for(&(Lease){.gpus = first->gpus, .share = true}))
-        first->sharable_since = world.now;
+        first->sharable_since = input.now;
 }
 
 static int tick(uint64_t *seed)
 {
     int unfinished = 0;
-    world.now++;
+    input.now++;
     for (Actor *actor = actors; actor < actors + REQUESTS; actor++) {
-        if (actor->phase == TO_COME && world.now >= actor->lease.since)
+        if (actor->phase == TO_COME && input.now >= actor->lease.since)
             actor->phase = WAITING;
-        if (actor->phase == RUNNING && world.now >= actor->ends_at)
+        if (actor->phase == RUNNING && input.now >= actor->ends_at)
             actor->phase = DONE;
-        actor->lease.stopped = world.now < actor->continues_at;
+        actor->lease.stopped = input.now < actor->continues_at;
         unfinished += actor->phase != DONE;
     }
     for (bool moved = true; moved;) {
@@ -196,7 +196,7 @@ static void play_histories(uint64_t seed, bool with_shares, bool with_stops)
     for (int history = 0; history < 25; history++) {
         begin(&seed, with_shares, with_stops);
         while (tick(&seed) > 0) /* everybody is served, no later than if they ran one by one */
-            assert_true(world.now < REQUESTS * (2 + LONGEST_JOB) + 100);
+            assert_true(input.now < REQUESTS * (2 + LONGEST_JOB) + 100);
     }
     /* The histories must have reached the rules that they are here to test. */
     assert_true(seen.yielded > 0 && seen.passed > 0 && seen.overtook > 0);

@@ -106,12 +106,12 @@ static json_t *json_result(const Gpu *gpu, const TrialResult *result, const char
 }
 
 /* Prints the outcome, or adds it to `results`. */
-static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Deadline *deadline, json_t *results)
+static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Timeout *timeout, json_t *results)
 {
     TrialResult result;
     Error error;
     plan->uuid = gpu->uuid;
-    bool passed = trial_run(plan, deadline, &result, &error);
+    bool passed = trial_run(plan, timeout, &result, &error);
     if (passed && plan->shape.m && !result.cublas[0])
         passed = fail(&error, ERROR_DRIVER,
                       "--matrix needs cuBLAS, and no usable one was found; put the folder of "
@@ -121,11 +121,11 @@ static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Deadline *deadline,
     else
         print_result(gpu, &result, passed);
     if (!passed)
-        say("GPU %s: %s", gpu->label, error.message);
+        print_message("GPU %s: %s", gpu->label, error.message);
     return passed;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     const char *matrix = argument(arguments, "matrix");
     TrialPlan plan = {0};
@@ -137,12 +137,12 @@ static int run(const Arguments *arguments, Machine *machine)
         return command_fail(arguments, &error);
     request.command = "gpuset check";
     Observer observer = wait_observer(arguments);
-    bool granted = acquire(machine, &request, &observer, &grant, &error);
+    bool granted = acquire_gpus(session, &request, &observer, &grant, &error);
     live_line_clear();
     if (!granted)
         return command_fail(arguments, &error);
     if (request.dry_run) {
-        print_dry_run(arguments, machine->snapshot, &grant);
+        print_dry_run(arguments, session->snapshot, &grant);
         return EXIT_SUCCESS;
     }
 
@@ -151,11 +151,11 @@ static int run(const Arguments *arguments, Machine *machine)
     plan.cublas = libraries->names;
     json_t *results = argument(arguments, "json") ? json_array() : NULL;
     /* Without the note on a slow driver: this work is meant to take seconds. */
-    Deadline deadline = {.timeout = machine->config.driver_timeout};
+    Timeout timeout = {.limit = session->config.driver_timeout};
     bool passed = true;
     for (int i = 0; i < grant.gpus.count; i++)
-        passed &= check_gpu(&machine->snapshot->gpus[grant.gpus.at[i]], &plan, &deadline, results);
-    folder_withdraw(machine->config.state_dir, &grant.held);
+        passed &= check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &plan, &timeout, results);
+    folder_withdraw(session->config.state_dir, &grant.file);
     free(libraries);
     if (results)
         print_json(json_pack("{si,so}", "schema", 1, "gpus", results));

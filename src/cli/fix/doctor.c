@@ -74,17 +74,17 @@ static void print_document(const Findings *findings, int problems)
     print_json(json_pack("{si,sb,so}", "schema", 1, "ok", !problems, "findings", list));
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Findings *findings = allocate(1, sizeof *findings);
-    findings_collect(findings, machine);
+    findings_collect(findings, session);
     int problems = 0;
     for (size_t i = 0; i < findings->count; i++)
         problems += findings->at[i].severity == PROBLEM;
     if (argument(arguments, "json"))
         print_document(findings, problems);
     else
-        print_report(machine->snapshot, findings, problems);
+        print_report(session->snapshot, findings, problems);
     free(findings);
     return problems ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "diagnose/ending.h"
+#include "diagnose/termination.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 
@@ -98,26 +98,26 @@ static bool check_usage(const Arguments *arguments, uid_t caller, Error *error)
 }
 
 /* A job that is named can be ended although the driver fails: that may be why it must go. */
-static bool choose(const Arguments *arguments, Machine *machine, Targets *targets, Error *error)
+static bool choose(const Arguments *arguments, Session *session, Targets *targets, Error *error)
 {
     const char *devices = argument(arguments, "devices");
-    if (!machine_read_driver(machine, EVERY_GPU, 0, error)) {
+    if (!session_read_driver(session, EVERY_GPU, 0, error)) {
         if (!arguments->word_count)
             return false;
-        say("%s; going by the leases alone", error->message);
+        print_message("%s; going by the leases alone", error->message);
     }
     GpuList named;
-    if (!machine_read_leases(machine, SCAN_ALL, error) ||
-        !machine_find_gpus(machine, "-g", devices, &named, error))
+    if (!session_read_leases(session, SCAN_ALL, error) ||
+        !session_find_gpus(session, "-g", devices, &named, error))
         return false;
-    occupants_identify(machine, LOOK_CLOSELY);
+    gpu_processes_identify(session, LOOK_CLOSELY);
     Selection selection = {.names = arguments->words,
                            .name_count = (size_t)arguments->word_count,
-                           .gpus = with_instances(machine->snapshot, list_to_set(&named)),
+                           .gpus = with_instances(session->snapshot, list_to_set(&named)),
                            .orphans_only = argument(arguments, "orphans"),
                            .with_waiters = !devices,
                            .all_users = argument(arguments, "all-users")};
-    return targets_choose(machine, &selection, targets, error);
+    return targets_choose(session, &selection, targets, error);
 }
 
 static bool confirm(const Arguments *arguments, size_t count, Error *error)
@@ -138,22 +138,22 @@ static bool confirm(const Arguments *arguments, size_t count, Error *error)
 
 static bool end_all(Targets *targets, int64_t grace)
 {
-    Ending ending = ending_begin(targets, grace);
-    while (ending_continues(&ending))
+    Termination termination = termination_begin(targets, grace);
+    while (termination_continues(&termination))
         clock_sleep(POLL);
-    size_t ended = targets->count - ending.alive;
+    size_t ended = targets->count - termination.alive;
     printf("Ended %zu process%s", ended, ended == 1 ? "" : "es");
-    if (ending.killed)
-        printf("; %zu ignored SIGTERM and got SIGKILL", ending.killed);
+    if (termination.killed)
+        printf("; %zu ignored SIGTERM and got SIGKILL", termination.killed);
     printf(".\n");
     fflush(stdout);
     for (size_t i = 0; i < targets->count; i++) {
         char buffer[256];
         Text reason = TEXT(buffer);
-        if (ending_explain(&targets->at[i], &reason))
-            say("%s", buffer);
+        if (termination_explain(&targets->at[i], &reason))
+            print_message("%s", buffer);
     }
-    return ending.alive == 0;
+    return termination.alive == 0;
 }
 
 /* A process on this GPU that the targets' memory is still listed under, or 0. */
@@ -166,17 +166,17 @@ static pid_t still_listed(const Snapshot *snapshot, const Targets *targets, int 
     return 0;
 }
 
-static bool await_memory(Machine *machine, const Targets *targets, Error *error)
+static bool await_memory(Session *session, const Targets *targets, Error *error)
 {
     for (int64_t began = clock_now();; clock_sleep(2 * POLL)) {
         int64_t waited = clock_now() - began;
-        if (!machine_read_driver(machine, targets->gpus, 0, error))
+        if (!session_read_driver(session, targets->gpus, 0, error))
             return false;
         bool settled = true;
         FOR_EACH_GPU (gpu, targets->gpus)
             settled &=
-                !still_listed(machine->snapshot, targets, gpu) &&
-                (machine->snapshot->gpus[gpu].lists_processes || waited > UNLISTED_ALLOWANCE);
+                !still_listed(session->snapshot, targets, gpu) &&
+                (session->snapshot->gpus[gpu].lists_processes || waited > UNLISTED_ALLOWANCE);
         if (settled || waited > MEMORY_ALLOWANCE)
             return true;
     }
@@ -201,55 +201,55 @@ static bool report_memory(const Snapshot *snapshot, const Targets *targets, cons
         fflush(stdout);
         pid_t holder = still_listed(snapshot, targets, at);
         if (holder)
-            say("GPU %s still holds memory for process %d; see 'gpuset ps %d'", gpu->label,
-                (int)holder, (int)holder);
+            print_message("GPU %s still holds memory for process %d; see 'gpuset ps %d'",
+                          gpu->label, (int)holder, (int)holder);
         returned &= !holder;
     }
     return returned;
 }
 
-static int carry_out(const Arguments *arguments, Machine *machine, Targets *targets, int64_t grace)
+static int carry_out(const Arguments *arguments, Session *session, Targets *targets, int64_t grace)
 {
     Error error;
     if (!confirm(arguments, targets->count, &error))
         return command_fail(arguments, &error);
     /* Anew, since the question may have stood for long. */
-    bool measured = !targets->gpus || machine_read_driver(machine, targets->gpus, 0, &error);
+    bool measured = !targets->gpus || session_read_driver(session, targets->gpus, 0, &error);
     int64_t before[MAX_GPUS];
     FOR_EACH_GPU (gpu, targets->gpus)
-        before[gpu] = machine->snapshot->gpus[gpu].memory_used;
+        before[gpu] = session->snapshot->gpus[gpu].memory_used;
     bool ended = end_all(targets, grace);
-    if (!measured || (targets->gpus && !await_memory(machine, targets, &error))) {
-        say("cannot check that the memory came back: %s", error.message);
+    if (!measured || (targets->gpus && !await_memory(session, targets, &error))) {
+        print_message("cannot check that the memory came back: %s", error.message);
         return EXIT_FAILURE;
     }
-    return report_memory(machine->snapshot, targets, before) && ended ? EXIT_SUCCESS : EXIT_FAILURE;
+    return report_memory(session->snapshot, targets, before) && ended ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     const char *given = argument(arguments, "grace");
     int64_t grace = USUAL_GRACE;
     Targets targets = {0};
     Error error;
     int status = EXIT_SUCCESS;
-    if (!check_usage(arguments, machine->identity.uid, &error) ||
+    if (!check_usage(arguments, session->identity.uid, &error) ||
         (given && !parse_time("--grace", given, &grace, &error)) ||
-        !choose(arguments, machine, &targets, &error)) {
+        !choose(arguments, session, &targets, &error)) {
         free(targets.at);
         return command_fail(arguments, &error);
     }
     if (targets.withheld && !argument(arguments, "mine"))
-        say("leaving %zu process%s of other users; %s", targets.withheld,
-            targets.withheld == 1 ? "" : "es",
-            machine->identity.uid ? "ask them, or the administrator"
-                                  : "name them, or add --all-users");
+        print_message("leaving %zu process%s of other users; %s", targets.withheld,
+                      targets.withheld == 1 ? "" : "es",
+                      session->identity.uid ? "ask them, or the administrator"
+                                            : "name them, or add --all-users");
     if (targets.count)
-        print_targets(machine->snapshot, &targets);
+        print_targets(session->snapshot, &targets);
     else
-        say("there is nothing to end");
+        print_message("there is nothing to end");
     if (targets.count && !argument(arguments, "dry-run"))
-        status = carry_out(arguments, machine, &targets, grace);
+        status = carry_out(arguments, session, &targets, grace);
     free(targets.at);
     return status;
 }

@@ -81,8 +81,8 @@ static int list(const Arguments *arguments, const Toolkits *toolkits, const Snap
     else if (toolkits->count)
         table_print(&table, rows, sizeof rows[0], toolkits->count);
     if (!toolkits->count)
-        say("no CUDA toolkit was found; install one%s%s, or point CUDA_HOME at it",
-            ceiling.length ? " up to " : "", buffer);
+        print_message("no CUDA toolkit was found; install one%s%s, or point CUDA_HOME at it",
+                      ceiling.length ? " up to " : "", buffer);
     return EXIT_SUCCESS;
 }
 
@@ -185,7 +185,7 @@ static bool print_environment(const Arguments *arguments, const Toolkits *toolki
     return toolkit && print_variables(toolkit, shell, error);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Error error;
     if (!check_usage(arguments, &error))
@@ -193,16 +193,16 @@ static int run(const Arguments *arguments, Machine *machine)
     bool env = argument(arguments, "env");
     /* A start-up file must be silent on a node with no driver, and not hang with a hung one. */
     if (env)
-        machine->driver.deadline =
-            (Deadline){smaller(machine->config.driver_timeout, 5 * SECOND), NULL};
-    if (!arguments->word_count && !machine_read_driver(machine, 0, READ_SENSORS, &error) && !env)
-        say("%s", error.message);
+        session->driver.timeout =
+            (Timeout){smaller(session->config.driver_timeout, 5 * SECOND), NULL};
+    if (!arguments->word_count && !session_read_driver(session, 0, READ_SENSORS, &error) && !env)
+        print_message("%s", error.message);
     Toolkits *toolkits = allocate(1, sizeof *toolkits);
     toolkits_find(toolkits);
     int status = EXIT_SUCCESS;
     if (!env)
-        status = list(arguments, toolkits, machine->snapshot);
-    else if (!print_environment(arguments, toolkits, machine->snapshot, &error))
+        status = list(arguments, toolkits, session->snapshot);
+    else if (!print_environment(arguments, toolkits, session->snapshot, &error))
         status = command_fail(arguments, &error);
     free(toolkits);
     return status;

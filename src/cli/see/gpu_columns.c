@@ -1,12 +1,12 @@
 #include "cli/see/gpu_columns.h"
-#include "acquire/explain.h"
-#include "acquire/occupants.h"
 #include "base/units.h"
+#include "observe/explain.h"
+#include "observe/gpu_processes.h"
 
 static const Gpu *gpu_of(const void *row)
 {
     const GpuRow *line = row;
-    return &line->world->snapshot->gpus[line->gpu];
+    return &line->input->snapshot->gpus[line->gpu];
 }
 
 #define NUMBER_COLUMN(field, unit)                                                                 \
@@ -71,27 +71,27 @@ static void fill_compute_mode(const void *row, Cell *cell)
     text_add(&cell->text, "%s", mode ? mode : "");
 }
 
-Colour state_colour(CardState state)
+Colour availability_colour(Availability availability)
 {
-    static const Colour colours[] = {[STATE_FREE] = COLOUR_GREEN,
-                                     [STATE_LEASED] = COLOUR_YELLOW,
-                                     [STATE_SHARED] = COLOUR_CYAN,
-                                     [STATE_BUSY] = COLOUR_RED,
-                                     [STATE_UNAVAILABLE] = COLOUR_RED};
-    return colours[state];
+    static const Colour colours[] = {[GPU_FREE] = COLOUR_GREEN,
+                                     [GPU_LEASED] = COLOUR_YELLOW,
+                                     [GPU_SHARED] = COLOUR_CYAN,
+                                     [GPU_BUSY] = COLOUR_RED,
+                                     [GPU_UNAVAILABLE] = COLOUR_RED};
+    return colours[availability];
 }
 
 static void fill_state(const void *row, Cell *cell)
 {
-    CardState state = card_state(((const GpuRow *)row)->card);
-    text_add(&cell->text, "%s", card_state_name(state));
-    cell->colour = state_colour(state);
+    Availability availability = gpu_availability(((const GpuRow *)row)->state);
+    text_add(&cell->text, "%s", availability_name(availability));
+    cell->colour = availability_colour(availability);
 }
 
 static void fill_reason(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    explain_card(&cell->text, line->world, line->card, line->gpu, NO_USER);
+    explain_gpu(&cell->text, line->input, line->state, line->gpu, NO_USER);
     if (same(cell->text.data, "free"))
         cell->text = text_over(cell->text.data, cell->text.size);
 }
@@ -118,7 +118,7 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
     text_add(text, lease->kind == LEASE_RESERVATION ? "  reserved for " : "  ");
     int64_t span = lease->kind == LEASE_RESERVATION ? lease->until - now : now - lease->since;
     text_add_time(text, span / SECOND * SECOND);
-    if (lease->keeper == KEPT_BY_LEFTOVERS)
+    if (lease->kept_by == KEPT_BY_LEFTOVERS)
         text_add(text, "  leftovers of");
     if (lease->note[0])
         text_add(text, "  %s", lease->note);
@@ -127,32 +127,32 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
 }
 
 /* The command comes last, and only where no lease follows, because the end may be cut off. */
-static void add_strangers(Text *text, const World *world, const Card *card, bool is_leased)
+static void add_unleased(Text *text, const PlanInput *input, const GpuState *state, bool is_leased)
 {
-    const GpuProcess *listed = card->stranger;
-    uid_t user = listed->uid != NO_USER ? listed->uid : occupant_heir(world->snapshot, listed);
+    const GpuProcess *listed = state->unleased_process;
+    uid_t user = listed->uid != NO_USER ? listed->uid : orphans_user_of(input->snapshot, listed);
     if (user != NO_USER)
         text_add_user(text, user);
-    else if (listed->presence == PRESENCE_DEAD)
+    else if (listed->life == LIFE_DEAD)
         text_add(text, "dead process %d", (int)listed->pid);
     else
         text_add(text, "(owner unknown)");
-    if (card->strangers > 1)
-        text_add(text, " (+%d)", card->strangers - 1);
+    if (state->unleased_count > 1)
+        text_add(text, " (+%d)", state->unleased_count - 1);
     if (user == NO_USER)
         return;
     Process process;
     char buffer[1024];
     Text command = TEXT(buffer);
-    if (listed->presence == PRESENCE_DEAD) {
+    if (listed->life == LIFE_DEAD) {
         text_add(text, "  orphans of %d", (int)listed->pid);
-    } else if (occupant_strays(listed)) {
+    } else if (process_is_outside_lease(listed)) {
         text_add(text, "  outside its lease: %d", (int)listed->pid);
     } else if (is_leased) {
         text_add(text, " (no lease)");
     } else if (process_read(listed->pid, &process) == PROCESS_FOUND) {
         text_add(text, "  ");
-        text_add_time(text, (world->now - process_started_at(&process)) / SECOND * SECOND);
+        text_add_time(text, (input->now - process_started_at(&process)) / SECOND * SECOND);
         process_add_command(&command, &process);
         add_briefly(text, buffer);
     }
@@ -162,8 +162,8 @@ static void add_sharers(Text *text, const GpuRow *line)
 {
     char buffer[512];
     Text users = TEXT(buffer);
-    for (size_t i = 0; i < line->world->lease_count; i++) {
-        const Lease *lease = line->world->leases[i];
+    for (size_t i = 0; i < line->input->lease_count; i++) {
+        const Lease *lease = line->input->leases[i];
         char name[256];
         Text user = TEXT(name);
         if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
@@ -174,40 +174,41 @@ static void add_sharers(Text *text, const GpuRow *line)
             text_add(&users, "%s", name);
         }
     }
-    text_add(text, "%s  %d jobs", buffer, line->card->sharers);
+    text_add(text, "%s  %d jobs", buffer, line->state->sharers);
 }
 
 static void fill_who(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    const Card *card = line->card;
+    const GpuState *state = line->state;
     Text *text = &cell->text;
-    const Lease *lease = card->holder        ? card->holder
-                         : card->reservation ? card->reservation
-                                             : card->sharer;
-    const GpuProcess *stranger = card->stranger;
+    const Lease *lease = state->holder        ? state->holder
+                         : state->reservation ? state->reservation
+                                              : state->sharer;
+    const GpuProcess *unleased_process = state->unleased_process;
     /* An intruder comes first, where a narrow terminal cannot cut it off. */
-    if (stranger && !(lease && (stranger->uid == lease->uid || stranger->uid == NO_USER) &&
-                      !occupant_strays(stranger)))
-        add_strangers(text, line->world, card, lease != NULL);
+    if (unleased_process &&
+        !(lease && (unleased_process->uid == lease->uid || unleased_process->uid == NO_USER) &&
+          !process_is_outside_lease(unleased_process)))
+        add_unleased(text, line->input, state, lease != NULL);
     if (lease)
         text_separate(text, "; ");
-    if (lease && lease == card->sharer && card->sharers > 1)
+    if (lease && lease == state->sharer && state->sharers > 1)
         add_sharers(text, line);
     else if (lease)
-        add_lease(text, lease, line->world->now);
+        add_lease(text, lease, line->input->now);
     if (text->length == 0)
         text_add(text, "%s",
-                 card->fault         ? card->fault
-                 : card->unexplained ? "(owner unknown)"
-                 : card->desktop     ? "(desktop)"
-                                     : "");
+                 state->fault         ? state->fault
+                 : state->unexplained ? "(owner unknown)"
+                 : state->desktop     ? "(desktop)"
+                                      : "");
 }
 
 static void fill_processes(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    const Snapshot *snapshot = line->world->snapshot;
+    const Snapshot *snapshot = line->input->snapshot;
     cell->json = json_array();
     for (int i = 0; i < snapshot->process_count; i++) {
         const GpuProcess *process = &snapshot->processes[i];
@@ -224,7 +225,7 @@ static void fill_processes(const void *row, Cell *cell)
                                         json_text(named ? buffer : NULL), "memory_used",
                                         json_known(process->memory), "lease",
                                         json_text(process->lease ? process->lease->id : NULL),
-                                        "outside_lease", occupant_strays(process)));
+                                        "outside_lease", process_is_outside_lease(process)));
     }
     if (!gpu_of(row)->lists_processes && json_array_size(cell->json) == 0) {
         json_decref(cell->json);
@@ -236,8 +237,8 @@ static void fill_leases(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
     cell->json = json_array();
-    for (size_t i = 0; i < line->world->lease_count; i++) {
-        const Lease *lease = line->world->leases[i];
+    for (size_t i = 0; i < line->input->lease_count; i++) {
+        const Lease *lease = line->input->leases[i];
         if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
             continue;
         text_separate(&cell->text, ",");

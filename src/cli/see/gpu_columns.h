@@ -2,20 +2,20 @@
 #pragma once
 
 #include "cli/table.h"
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 
 #define GPU_DEFAULT_COLUMNS "label,cuda_index,model,memory,utilization,state,who"
 
 typedef struct {
-    const World *world;
-    const Card *card;
+    const PlanInput *input;
+    const GpuState *state;
     int gpu;
     int cuda_index;
 } GpuRow;
 
 extern const Column gpu_columns[];
 
-Colour state_colour(CardState state);
+Colour availability_colour(Availability availability);
 
 /* The READ_ flags of driver.h that these columns need. */
 unsigned gpu_columns_need(const Table *table, bool json);

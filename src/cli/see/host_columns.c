@@ -55,9 +55,9 @@ static void fill_state(const void *row, Cell *cell)
     else
         text_add(&cell->text, "%s", line->state);
     cell->colour = COLOUR_RED;
-    for (CardState state = STATE_FREE; state <= STATE_UNAVAILABLE; state++)
-        if (same(cell->text.data, card_state_name(state)))
-            cell->colour = state_colour(state);
+    for (Availability state = GPU_FREE; state <= GPU_UNAVAILABLE; state++)
+        if (same(cell->text.data, availability_name(state)))
+            cell->colour = availability_colour(state);
 }
 
 #define LIST_FILL(key, kind, detail) {#key, fill_##key},

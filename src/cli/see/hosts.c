@@ -100,7 +100,7 @@ static void print_news(Table *table, const Remotes *remotes, Reply *replies)
     free(rows);
     for (size_t i = 0; i < remotes->count; i++) {
         if (!replies[i].shown && replies[i].failure[0])
-            say("%s: %s", remotes->at[i].host, replies[i].failure);
+            print_message("%s: %s", remotes->at[i].host, replies[i].failure);
         replies[i].shown = !remotes->at[i].pid;
     }
 }

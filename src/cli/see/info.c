@@ -1,7 +1,7 @@
-#include "acquire/explain.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "model/gpu_name.h"
+#include "observe/explain.h"
 #include "plan/names.h"
 
 #include <inttypes.h>
@@ -120,9 +120,10 @@ static void put_dimensions(Sheet *sheet, const char *key, const char *label, con
     emit(sheet, key, label);
 }
 
-static void put_driver_view(Sheet *sheet, const World *world, const Card *card, int at, int cuda)
+static void put_driver_view(Sheet *sheet, const PlanInput *input, const GpuState *state, int at,
+                            int cuda)
 {
-    const Gpu *gpu = &world->snapshot->gpus[at];
+    const Gpu *gpu = &input->snapshot->gpus[at];
     put(sheet, "index", NULL, gpu->index, AS_NUMBER);
     put(sheet, "mig_index", NULL, gpu->instance, AS_NUMBER);
     put_text(sheet, "label", NULL, gpu->label);
@@ -131,10 +132,10 @@ static void put_driver_view(Sheet *sheet, const World *world, const Card *card, 
     put_text(sheet, "uuid", "UUID", gpu->uuid);
     put_text(sheet, "pci_bus_id", "PCI address", gpu->pci_bus_id);
     put(sheet, "minor", "Minor number (/dev/nvidiaN)", gpu->minor, AS_NUMBER);
-    put_text(sheet, "state", "State", card_state_name(card_state(card)));
+    put_text(sheet, "state", "State", availability_name(gpu_availability(state)));
     Cell *reason = next_cell(sheet);
-    if (card_state(card) != STATE_FREE)
-        explain_card(&reason->text, world, card, at, NO_USER);
+    if (gpu_availability(state) != GPU_FREE)
+        explain_gpu(&reason->text, input, state, at, NO_USER);
     emit(sheet, "reason", reason->text.length ? "" : NULL);
     put_text(sheet, "compute_mode", "Compute mode", compute_mode_name(gpu->mode));
     put(sheet, "persistence_mode", "Persistence mode", gpu->persistent, AS_FLAG);
@@ -200,21 +201,21 @@ static bool find_device(const CudaDevices *all, const Snapshot *snapshot, int gp
 }
 
 /* With no mask CUDA shows few MIG instances, so each of the others needs a question of its own. */
-static CudaDevice describe(Machine *machine, const CudaDevices *all, int at)
+static CudaDevice describe(Session *session, const CudaDevices *all, int at)
 {
-    const Gpu *gpu = &machine->snapshot->gpus[at];
+    const Gpu *gpu = &session->snapshot->gpus[at];
     CudaDevice device = {.memory = UNKNOWN};
     for (size_t i = 0; i < PROPERTY_COUNT; i++)
         device.values[i] = UNKNOWN;
-    if (find_device(all, machine->snapshot, at, &device) || gpu->instance == UNKNOWN || !all->count)
+    if (find_device(all, session->snapshot, at, &device) || gpu->instance == UNKNOWN || !all->count)
         return device;
     CudaDevices *alone = allocate(1, sizeof *alone);
     Error error;
-    if (driver_ask_cuda(&machine->driver.deadline, &(CudaQuestion){gpu->uuid, NULL, true}, alone,
+    if (driver_ask_cuda(&session->driver.timeout, &(CudaQuestion){gpu->uuid, NULL, true}, alone,
                         &error))
-        find_device(alone, machine->snapshot, at, &device);
+        find_device(alone, session->snapshot, at, &device);
     else
-        say("GPU %s: %s", gpu->label, error.message);
+        print_message("GPU %s: %s", gpu->label, error.message);
     free(alone);
     return device;
 }
@@ -236,27 +237,27 @@ static json_t *begin_output(const Snapshot *snapshot, bool json)
     return NULL;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     const char *devices = argument(arguments, "devices");
     GpuList named;
     Error error;
-    if (!gpu_names_check("-g", devices, &error) || !machine_survey(machine, READ_SENSORS, &error) ||
-        !machine_find_gpus(machine, "-g", devices, &named, &error))
+    if (!gpu_names_check("-g", devices, &error) || !session_survey(session, READ_SENSORS, &error) ||
+        !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
     CudaDevices *all = allocate(1, sizeof *all);
     MaskReading view = {0};
-    bool whole = driver_ask_cuda(&machine->driver.deadline, &(CudaQuestion){.properties = true},
-                                 all, &error) &&
-                 machine_read_mask(machine, true, &view, &error);
+    bool whole = driver_ask_cuda(&session->driver.timeout, &(CudaQuestion){.properties = true}, all,
+                                 &error) &&
+                 session_read_mask(session, true, &view, &error);
 
-    World world = machine_world(machine);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, NULL, cards);
-    json_t *document = begin_output(world.snapshot, argument(arguments, "json"));
+    PlanInput input = session_input(session);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
+    json_t *document = begin_output(input.snapshot, argument(arguments, "json"));
     for (int i = 0; i < named.count; i++) {
         int at = named.at[i];
-        const Gpu *gpu = &world.snapshot->gpus[at];
+        const Gpu *gpu = &input.snapshot->gpus[at];
         Sheet sheet = {.object = document ? json_object() : NULL};
         if (document) {
             json_array_append_new(json_object_get(document, "gpus"), sheet.object);
@@ -265,11 +266,11 @@ static int run(const Arguments *arguments, Machine *machine)
             print_text(gpu->name[0] ? gpu->name : "-");
             putchar('\n');
         }
-        put_driver_view(&sheet, &world, &cards[at], at, list_find(&view.gpus, at));
-        CudaDevice device = describe(machine, all, at);
+        put_driver_view(&sheet, &input, &states[at], at, list_find(&view.gpus, at));
+        CudaDevice device = describe(session, all, at);
         if (document || device.uuid[0]) {
             put_cuda_view(&sheet, gpu, &device);
-            put_peers(&sheet, world.snapshot, all, &device);
+            put_peers(&sheet, input.snapshot, all, &device);
         }
     }
     if (document)

@@ -7,18 +7,18 @@
 #include <stdlib.h>
 
 /* What CUDA would number in the caller's environment. The list is still worth having without it. */
-static GpuList read_cuda_view(Machine *machine)
+static GpuList read_cuda_view(Session *session)
 {
     MaskReading reading = {0};
     Error error;
-    if (machine->snapshot->gpu_count > 0 && !machine_read_mask(machine, true, &reading, &error)) {
-        say("%s", error.message);
+    if (session->snapshot->gpu_count > 0 && !session_read_mask(session, true, &reading, &error)) {
+        print_message("%s", error.message);
     } else if (reading.fault != MASK_WHOLE && reading.fault != MASK_EMPTY) {
         char buffer[256];
         Text fault = TEXT(buffer);
         text_add_mask_fault(&fault, &reading);
-        say("%s%s; mend or unset it",
-            reading.fault == MASK_BAD_ORDER ? "" : "in CUDA_VISIBLE_DEVICES, ", buffer);
+        print_message("%s%s; mend or unset it",
+                      reading.fault == MASK_BAD_ORDER ? "" : "in CUDA_VISIBLE_DEVICES, ", buffer);
     }
     return reading.gpus;
 }
@@ -44,7 +44,7 @@ static void print_document(const Snapshot *snapshot, json_t *gpus)
     print_json(document);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     const char *devices = argument(arguments, "devices");
     bool json = argument(arguments, "json");
@@ -59,30 +59,31 @@ static int run(const Arguments *arguments, Machine *machine)
     if (argument(arguments, "hosts"))
         return list_hosts(arguments, &table);
     if (argument(arguments, "timeout")) {
-        say("--timeout is for --hosts; for this machine's driver, set GPUSET_DRIVER_TIMEOUT");
+        print_message(
+            "--timeout is for --hosts; for this machine's driver, set GPUSET_DRIVER_TIMEOUT");
         return EXIT_USAGE;
     }
-    if (!machine_survey(machine, gpu_columns_need(&table, json), &error) ||
-        !machine_find_gpus(machine, "-g", devices, &named, &error))
+    if (!session_survey(session, gpu_columns_need(&table, json), &error) ||
+        !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
 
-    GpuList cuda_view = shows_cuda_index(&table) ? read_cuda_view(machine) : (GpuList){0};
-    World world = machine_world(machine);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, NULL, cards);
+    GpuList cuda_view = shows_cuda_index(&table) ? read_cuda_view(session) : (GpuList){0};
+    PlanInput input = session_input(session);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
     GpuRow rows[MAX_GPUS];
-    GpuList listed = cards_as_instances(world.snapshot, &named);
+    GpuList listed = cards_as_instances(input.snapshot, &named);
     size_t count = (size_t)listed.count;
     for (size_t i = 0; i < count; i++) {
         int gpu = listed.at[i];
-        rows[i] = (GpuRow){&world, &cards[gpu], gpu, list_find(&cuda_view, gpu)};
+        rows[i] = (GpuRow){&input, &states[gpu], gpu, list_find(&cuda_view, gpu)};
     }
     if (json)
-        print_document(world.snapshot, table_json(&table, rows, sizeof rows[0], count));
+        print_document(input.snapshot, table_json(&table, rows, sizeof rows[0], count));
     else
         table_print(&table, rows, sizeof rows[0], count);
     if (count == 0)
-        say("the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
+        print_message("the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
     return EXIT_SUCCESS;
 }
 

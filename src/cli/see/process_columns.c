@@ -1,7 +1,7 @@
 #include "cli/see/process_columns.h"
 #include "base/units.h"
 
-static const RosterEntry *entry_of(const void *row)
+static const NamedProcess *entry_of(const void *row)
 {
     return ((const ProcessRow *)row)->entry;
 }
@@ -63,7 +63,7 @@ static void fill_lease(const void *row, Cell *cell)
 
 static void fill_state(const void *row, Cell *cell)
 {
-    text_add(&cell->text, "%s", roster_state(entry_of(row)));
+    text_add(&cell->text, "%s", named_process_state(entry_of(row)));
 }
 
 static void fill_orphan(const void *row, Cell *cell)
@@ -78,7 +78,7 @@ static void fill_orphan_of(const void *row, Cell *cell)
 
 static void fill_outside_lease(const void *row, Cell *cell)
 {
-    cell_flag(cell, occupant_strays(entry_of(row)->listed));
+    cell_flag(cell, process_is_outside_lease(entry_of(row)->listed));
 }
 
 static void fill_command(const void *row, Cell *cell)
@@ -89,8 +89,8 @@ static void fill_command(const void *row, Cell *cell)
 
 static void fill_note(const void *row, Cell *cell)
 {
-    text_add_roster_note(&cell->text, entry_of(row));
-    if (entry_of(row)->orphan || occupant_strays(entry_of(row)->listed))
+    text_add_process_note(&cell->text, entry_of(row));
+    if (entry_of(row)->orphan || process_is_outside_lease(entry_of(row)->listed))
         cell->colour = COLOUR_RED;
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cli/table.h"
-#include "diagnose/roster.h"
+#include "observe/named_processes.h"
 
 typedef struct {
     const Snapshot *snapshot;
-    const RosterEntry *entry;
+    const NamedProcess *entry;
     int cuda_index;
 } ProcessRow;
 

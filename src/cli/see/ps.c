@@ -3,7 +3,7 @@
 #include "cli/see/process_columns.h"
 #include "diagnose/inside.h"
 #include "model/gpu_name.h"
-#include "plan/cards.h"
+#include "plan/gpu_state.h"
 #include "plan/names.h"
 
 #include <stdlib.h>
@@ -34,12 +34,12 @@ static bool parse_pids(const Arguments *arguments, Wanted *wanted, Error *error)
 }
 
 /* The PID that people know is often that of a script, or of the parent that died. */
-static bool is_wanted(Wanted *wanted, const RosterEntry *entry)
+static bool is_wanted(Wanted *wanted, const NamedProcess *entry)
 {
     bool matches = wanted->count == 0;
     for (int i = 0; i < wanted->count; i++) {
         pid_t pid = wanted->at[i].pid;
-        if ((entry->listed->presence == PRESENCE_DEAD && entry->listed->pid == pid) ||
+        if ((entry->listed->life == LIFE_DEAD && entry->listed->pid == pid) ||
             (entry->known && (entry->process.pid == pid ||
                               process_list_descends(&wanted->all, &entry->process, pid))))
             matches = wanted->at[i].found = true;
@@ -47,58 +47,60 @@ static bool is_wanted(Wanted *wanted, const RosterEntry *entry)
     return matches;
 }
 
-static void explain_absence(const Machine *machine, pid_t pid)
+static void explain_absence(const Session *session, pid_t pid)
 {
     Process process;
-    for (size_t i = 0; i < machine->store.live_count; i++) {
-        const Lease *lease = machine->store.live[i];
-        if (lease->pid != pid || lease->keeper != KEPT_BY_PROCESS)
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
+        if (lease->pid != pid || lease->kept_by != KEPT_BY_PROCESS)
             continue;
         if (lease->waiting)
-            say("process %d is waiting for GPUs; see 'gpuset queue'", (int)pid);
+            print_message("process %d is waiting for GPUs; see 'gpuset queue'", (int)pid);
         else
-            say("process %d has leased GPU %s, but has no context there yet", (int)pid,
-                lease->labels);
+            print_message("process %d has leased GPU %s, but has no context there yet", (int)pid,
+                          lease->labels);
         return;
     }
     if (process_read(pid, &process) == PROCESS_GONE)
-        say("there is no process %d; see 'gpuset ps'", (int)pid);
+        print_message("there is no process %d; see 'gpuset ps'", (int)pid);
     else
-        say("the driver shows neither process %d nor its children on a GPU; see 'gpuset ps'",
+        print_message(
+            "the driver shows neither process %d nor its children on a GPU; see 'gpuset ps'",
             (int)pid);
 }
 
 /* So that an empty list is never taken for an idle card. */
-static void mention_unseen(const Machine *machine, GpuSet gpus)
+static void mention_unseen(const Session *session, GpuSet gpus)
 {
-    World world = machine_world(machine);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, NULL, cards);
+    PlanInput input = session_input(session);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
     FOR_EACH_GPU (at, gpus) {
-        const Gpu *gpu = &world.snapshot->gpus[at];
-        if (cards[at].unexplained)
-            say("GPU %s has memory in use by no process that the driver shows; its owner may be "
+        const Gpu *gpu = &input.snapshot->gpus[at];
+        if (states[at].unexplained)
+            print_message(
+                "GPU %s has memory in use by no process that the driver shows; its owner may be "
                 "in another container",
                 gpu->label);
-        else if (!gpu->lists_processes && !cards[at].fault)
-            say("the driver does not list the processes of GPU %s", gpu->label);
+        else if (!gpu->lists_processes && !states[at].fault)
+            print_message("the driver does not list the processes of GPU %s", gpu->label);
     }
 }
 
-static bool show(const Arguments *arguments, Machine *machine, const Roster *roster, GpuSet gpus,
-                 Wanted *wanted, Error *error)
+static bool show(const Arguments *arguments, Session *session, const NamedProcesses *processes,
+                 GpuSet gpus, Wanted *wanted, Error *error)
 {
-    ProcessRow *rows = allocate(roster->count, sizeof *rows);
+    ProcessRow *rows = allocate(processes->count, sizeof *rows);
     Numberings numberings = {0};
     size_t count = 0;
     bool notable = false;
-    for (size_t i = 0; i < roster->count; i++) {
-        const RosterEntry *entry = &roster->at[i];
+    for (size_t i = 0; i < processes->count; i++) {
+        const NamedProcess *entry = &processes->at[i];
         if (!gpus_have(gpus, entry->listed->gpu) || !is_wanted(wanted, entry))
             continue;
         rows[count++] =
-            (ProcessRow){machine->snapshot, entry, cuda_number_inside(machine, &numberings, entry)};
-        notable |= !same(roster_state(entry), "running");
+            (ProcessRow){session->snapshot, entry, cuda_number_inside(session, &numberings, entry)};
+        notable |= !same(named_process_state(entry), "running");
     }
     Table table;
     bool chosen =
@@ -116,30 +118,30 @@ static bool show(const Arguments *arguments, Machine *machine, const Roster *ros
     return chosen;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     const char *devices = argument(arguments, "devices");
     Wanted wanted = {0};
-    Roster roster = {0};
+    NamedProcesses processes = {0};
     GpuList named = {0};
     Error error;
     bool read = parse_pids(arguments, &wanted, &error) && gpu_names_check("-g", devices, &error) &&
-                machine_survey(machine, 0, &error) &&
-                machine_find_gpus(machine, "-g", devices, &named, &error) &&
-                roster_read(machine, &roster, &error);
+                session_survey(session, 0, &error) &&
+                session_find_gpus(session, "-g", devices, &named, &error) &&
+                named_processes_read(session, &processes, &error);
     if (read && wanted.count)
         process_list(&wanted.all);
-    GpuSet gpus = with_instances(machine->snapshot, list_to_set(&named));
-    read = read && show(arguments, machine, &roster, gpus, &wanted, &error);
+    GpuSet gpus = with_instances(session->snapshot, list_to_set(&named));
+    read = read && show(arguments, session, &processes, gpus, &wanted, &error);
     int status = read ? EXIT_SUCCESS : command_fail(arguments, &error);
     if (read && !wanted.count)
-        mention_unseen(machine, gpus);
+        mention_unseen(session, gpus);
     for (int i = 0; read && i < wanted.count; i++)
         if (!wanted.at[i].found) {
-            explain_absence(machine, wanted.at[i].pid);
+            explain_absence(session, wanted.at[i].pid);
             status = EXIT_FAILURE;
         }
-    free(roster.at);
+    free(processes.at);
     free(wanted.at);
     free(wanted.all.at);
     return status;

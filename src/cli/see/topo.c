@@ -20,8 +20,8 @@ static const struct {
 static void print_link(Link link, bool to_itself)
 {
     char name[16];
-    snprintf(name, sizeof name, "NV%d", link.nvlinks);
-    printf("  %4s", to_itself ? "X" : link.nvlinks ? name : paths[link.path].name);
+    snprintf(name, sizeof name, "NV%d", link.direct_links);
+    printf("  %4s", to_itself ? "X" : link.direct_links ? name : paths[link.path].name);
 }
 
 static void print_legend(const Snapshot *snapshot, GpuSet cards)
@@ -29,7 +29,8 @@ static void print_legend(const Snapshot *snapshot, GpuSet cards)
     bool used[LENGTH(paths)] = {0}, nvlink = false;
     FOR_EACH_GPU (a, cards)
         FOR_EACH_GPU (b, cards & ~gpu_bit(a))
-            *(snapshot->links[a][b].nvlinks ? &nvlink : &used[snapshot->links[a][b].path]) = true;
+            *(snapshot->links[a][b].direct_links ? &nvlink : &used[snapshot->links[a][b].path]) =
+                true;
     if (gpus_count(cards) > 1)
         putchar('\n');
     if (nvlink)
@@ -72,7 +73,7 @@ static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
         bool known = gpu->health == HEALTH_OK && snapshot->gpus[peer].health == HEALTH_OK;
         json_array_append_new(links,
                               json_pack("{si,so,so}", "gpu", snapshot->gpus[peer].index, "nvlinks",
-                                        json_known(known ? link.nvlinks : UNKNOWN), "pcie",
+                                        json_known(known ? link.direct_links : UNKNOWN), "pcie",
                                         json_text(paths[link.path].key)));
     }
     char cpus[CPUS_SIZE];
@@ -84,12 +85,12 @@ static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
                      "links", links);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Error error;
-    if (!machine_read_driver(machine, EVERY_GPU, READ_LINKS, &error))
+    if (!session_read_driver(session, EVERY_GPU, READ_LINKS, &error))
         return command_fail(arguments, &error);
-    const Snapshot *snapshot = machine->snapshot;
+    const Snapshot *snapshot = session->snapshot;
     GpuSet cards = snapshot_all(snapshot) & ~snapshot_instances(snapshot);
     if (!argument(arguments, "json")) {
         print_matrix(snapshot, cards);

@@ -29,7 +29,7 @@ static bool parse_counts(const Arguments *arguments, Dispatch *plan, int *retrie
                 "--share alone would start every line at once; add --mem, --per-gpu or -j");
 }
 
-static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch *plan,
+static bool prepare(const Arguments *arguments, const Session *session, Dispatch *plan,
                     int *retries, char *logs, Error *error)
 {
     const char *shell = argument(arguments, "shell"), *named = argument(arguments, "logs");
@@ -47,7 +47,7 @@ static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch
                                : slash         ? slash + 1
                                                : path,
                        .setup = {.logs = logs,
-                                 .state_dir = machine->config.state_dir,
+                                 .state_dir = session->config.state_dir,
                                  .shell = shell ? shell : "/bin/sh"}};
     snprintf(logs, PATH_MAX, named ? "%s" : "%s.logs", named ? named : plan->name);
     if (!*logs)
@@ -64,11 +64,11 @@ static bool prepare(const Arguments *arguments, const Machine *machine, Dispatch
 }
 
 /* Refuses a request that can never be met before a folder is made, or the terminal is left. */
-static bool check_request(Machine *machine, const Request *request, Grant *grant, Error *error)
+static bool check_request(Session *session, const Request *request, Grant *grant, Error *error)
 {
     Request trial = *request;
     trial.dry_run = true;
-    return acquire(machine, &trial, NULL, grant, error) || error->kind == ERROR_BUSY;
+    return acquire_gpus(session, &trial, NULL, grant, error) || error->kind == ERROR_BUSY;
 }
 
 static void announce_submission(const Arguments *arguments, const Dispatch *plan)
@@ -79,11 +79,11 @@ static void announce_submission(const Arguments *arguments, const Dispatch *plan
     Text options = TEXT(buffer);
     text_add_words(&options, (char *const *)submission.options);
     if (!argument(arguments, "quiet"))
-        say("the lines would go to sbatch as an array, with %s", buffer);
+        print_message("the lines would go to sbatch as an array, with %s", buffer);
     free(submission.options);
 }
 
-static int show_dry_run(const Arguments *arguments, const Machine *machine, const Dispatch *plan,
+static int show_dry_run(const Arguments *arguments, const Session *session, const Dispatch *plan,
                         const Grant *grant, Error *error)
 {
     JobFile file;
@@ -97,7 +97,7 @@ static int show_dry_run(const Arguments *arguments, const Machine *machine, cons
     free(command);
     job_file_close(&file);
     if (read && grant->gpus.count)
-        announce_grant(arguments, machine->snapshot, grant, "the first line");
+        announce_grant(arguments, session->snapshot, grant, "the first line");
     if (read && argument(arguments, "slurm"))
         announce_submission(arguments, plan);
     return read ? EXIT_SUCCESS : command_fail(arguments, error);
@@ -127,22 +127,23 @@ static bool run_on_slurm(const Arguments *arguments, Dispatch *plan, Batch *batc
     return whole;
 }
 
-static int run_lines(const Arguments *arguments, Machine *machine, Dispatch *plan, Batch *batch)
+static int run_lines(const Arguments *arguments, Session *session, Dispatch *plan, Batch *batch)
 {
     Error error;
     plan->observer = batch_report_begin(batch, argument(arguments, "quiet"));
     bool whole = argument(arguments, "slurm") ? run_on_slurm(arguments, plan, batch, &error)
-                                              : dispatch(plan, batch, machine, &error);
+                                              : batch_dispatch(plan, batch, session, &error);
     if (!whole)
-        say("%s", error.message);
+        print_message("%s", error.message);
     FOR_EACH_GPU (gpu, plan->distrusted)
-        say("lines kept failing on GPU %s while they passed elsewhere, so it was avoided; try "
+        print_message(
+            "lines kept failing on GPU %s while they passed elsewhere, so it was avoided; try "
             "'gpuset check -g %s'",
-            machine->snapshot->gpus[gpu].label, machine->snapshot->gpus[gpu].label);
+            session->snapshot->gpus[gpu].label, session->snapshot->gpus[gpu].label);
     return batch_report_summary(batch) && whole ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Dispatch plan;
     Batch batch = {0};
@@ -151,27 +152,27 @@ static int run(const Arguments *arguments, Machine *machine)
     Error error;
     int status;
     bool detach = argument(arguments, "detach"), slurm = argument(arguments, "slurm");
-    if (!prepare(arguments, machine, &plan, &batch.retries, logs, &error))
+    if (!prepare(arguments, session, &plan, &batch.retries, logs, &error))
         return command_fail(arguments, &error);
     if (argument(arguments, "slurm-task"))
-        return task_run(arguments->words[0], &plan.setup, &plan.request, machine, &status, &error)
+        return task_run(arguments->words[0], &plan.setup, &plan.request, session, &status, &error)
                    ? status
                    : command_fail(arguments, &error);
     if (detach && !detach_fork(EXIT_FAILURE, &status))
         return status;
-    if (!slurm && !check_request(machine, &plan.request, &grant, &error))
+    if (!slurm && !check_request(session, &plan.request, &grant, &error))
         return command_fail(arguments, &error);
     if (plan.request.dry_run)
-        return show_dry_run(arguments, machine, &plan, &grant, &error);
+        return show_dry_run(arguments, session, &plan, &grant, &error);
     if (!slurm && !array_folder_is_idle(logs, &error))
         return command_fail(arguments, &error);
     bool ready =
         batch_open(&batch, arguments->words[0], logs, argument(arguments, "resume"), &error) &&
         (!detach || leave_terminal(logs, &error));
-    status = ready ? run_lines(arguments, machine, &plan, &batch) : command_fail(arguments, &error);
+    status = ready ? run_lines(arguments, session, &plan, &batch) : command_fail(arguments, &error);
     batch_close(&batch);
     if (plan.signal) {
-        driver_close(&machine->driver);
+        driver_close(&session->driver);
         die_of(plan.signal);
     }
     return status;

@@ -48,7 +48,7 @@ static void show_progress(const Batch *batch)
     } else if (ended != report.shown_count &&
                now - larger(report.shown_at, batch->began) >= MINUTE) {
         add_progress(&line, batch, now);
-        say("%s", buffer);
+        print_message("%s", buffer);
     } else {
         return;
     }
@@ -59,10 +59,11 @@ static void show_progress(const Batch *batch)
 static void show_failure(const Batch *batch, const BatchJob *job, const Attempt *attempt)
 {
     if (!report.quiet)
-        say("line %d failed with status %d%s%s%s%s%s; see %s/%s", job->line, job->status,
-            attempt->gpus[0] ? " on GPU " : "", attempt->gpus, attempt->host[0] ? " at " : "",
-            attempt->host, job->state == JOB_PENDING ? ", and will be tried again" : "",
-            batch->journal.folder, attempt->log);
+        print_message("line %d failed with status %d%s%s%s%s%s; see %s/%s", job->line, job->status,
+                      attempt->gpus[0] ? " on GPU " : "", attempt->gpus,
+                      attempt->host[0] ? " at " : "", attempt->host,
+                      job->state == JOB_PENDING ? ", and will be tried again" : "",
+                      batch->journal.folder, attempt->log);
 }
 
 /* While its own lines run, a batch is always waiting for the next card, and that is no news. */
@@ -73,7 +74,7 @@ static void show_wait(void *context, const char *reason)
         return;
     COPY(report.wait, reason);
     if (!owns_terminal(STDERR_FILENO))
-        say("%s", reason);
+        print_message("%s", reason);
 }
 
 Observer batch_report_begin(Batch *batch, bool quiet)
@@ -87,11 +88,12 @@ Observer batch_report_begin(Batch *batch, bool quiet)
     Text earlier = TEXT(buffer);
     if (batch->passed)
         text_add(&earlier, ", of which %zu passed before", batch->passed);
-    say("%zu line%s%s; logs are in %s", batch->file.count, plural((int64_t)batch->file.count),
-        buffer, batch->journal.folder);
-    for (size_t i = 0; i < batch->stray_count; i++)
-        say("line %d is still running from before (it has %s open), and is not started again",
-            batch->strays[i].job->line, batch->strays[i].attempt.log);
+    print_message("%zu line%s%s; logs are in %s", batch->file.count,
+                  plural((int64_t)batch->file.count), buffer, batch->journal.folder);
+    for (size_t i = 0; i < batch->unwatched_count; i++)
+        print_message(
+            "line %d is still running from before (it has %s open), and is not started again",
+            batch->unwatched[i].job->line, batch->unwatched[i].attempt.log);
     return (Observer){.on_wait = show_wait, .context = batch};
 }
 
@@ -107,20 +109,21 @@ bool batch_report_summary(const Batch *batch)
     text_add_time(&line, clock_now() - batch->began);
     live_line_clear();
     if (!report.quiet || batch->passed < total)
-        say("%s", buffer);
+        print_message("%s", buffer);
     for (size_t i = 0; i < total && listed < MOST_LISTED; i++) {
         const BatchJob *job = &batch->file.jobs[i];
         char log[LOG_NAME_SIZE];
         if (job->state != JOB_FAILED)
             continue;
         log_name(log, job->line, job->log_number);
-        say("  line %d, status %d: %s/%s", job->line, job->status, batch->journal.folder, log);
+        print_message("  line %d, status %d: %s/%s", job->line, job->status, batch->journal.folder,
+                      log);
         listed++;
     }
     if (listed < batch->failed)
-        say("  and %zu more, all in %s/" JOURNAL_NAME, batch->failed - listed,
-            batch->journal.folder);
+        print_message("  and %zu more, all in %s/" JOURNAL_NAME, batch->failed - listed,
+                      batch->journal.folder);
     if (batch->passed < total)
-        say("the same command with --resume runs the lines that have not passed");
+        print_message("the same command with --resume runs the lines that have not passed");
     return batch->passed == total;
 }

@@ -2,7 +2,7 @@
 #include "base/child.h"
 #include "base/files.h"
 #include "cli/output.h"
-#include "launch/supervise.h"
+#include "job/supervise.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +20,7 @@ bool detach_fork(int failure_status, int *status)
     Child child = child_fork();
     *status = failure_status;
     if (child.pid < 0) {
-        say("cannot go into the background: %s; check 'ulimit -a'", strerror(errno));
+        print_message("cannot go into the background: %s; check 'ulimit -a'", strerror(errno));
         return false;
     }
     if (child.pid == 0) {

@@ -1,7 +1,7 @@
 #include "acquire/attach.h"
 #include "cli/request_options.h"
 #include "cli/shell.h"
-#include "launch/variables.h"
+#include "job/variables.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -43,13 +43,13 @@ static bool is_calling_shell(pid_t pid)
 
 /* The ID of the lease that an earlier `env` gave this shell, alive or not. One that a script
  * inherited from a living shell is not replaced, but divided. */
-static const char *earlier_lease(const Machine *machine)
+static const char *earlier_lease(const Session *session)
 {
     const char *id = getenv(MARKER);
-    if (!id || !machine->surroundings.lease || !same(id, machine->surroundings.lease) ||
+    if (!id || !session->environment.lease || !same(id, session->environment.lease) ||
         !lease_id_is_valid(id))
         return NULL;
-    const Lease *lease = own_lease(machine, id);
+    const Lease *lease = own_lease(session, id);
     return !lease || is_calling_shell(lease->pid) ? id : NULL;
 }
 
@@ -104,7 +104,7 @@ static void add_exports(Text *code, Shell shell, const Grant *grant, const char 
 }
 
 /* A second `env` chooses from what the shell had before the first. */
-static void step_outside(Machine *machine)
+static void step_outside(Session *session)
 {
     Variables variables;
     Error ignored;
@@ -112,29 +112,30 @@ static void step_outside(Machine *machine)
     for (Variable *at = variables.at; at < variables.at + variables.count; at++)
         at->value = getenv(saved_name(at->name).text);
     variables_apply(&variables, &ignored);
-    surroundings_read(&machine->surroundings);
+    environment_read(&session->environment);
 }
 
-static bool let_go(Machine *machine, const char *id)
+static bool let_go(Session *session, const char *id)
 {
-    const Lease *lease = own_lease(machine, id);
+    const Lease *lease = own_lease(session, id);
     return lease && lease->kind == LEASE_SHELL &&
-           folder_remove(machine->config.state_dir, store_file_name(lease));
+           folder_remove(session->config.state_dir, store_file_name(lease));
 }
 
 /* The old lease stays unless the shell must wait: two shells that each held one GPU and waited
  * for the other's would wait for ever. */
-static bool acquire_instead(const Arguments *arguments, Machine *machine, const Request *request,
+static bool acquire_instead(const Arguments *arguments, Session *session, const Request *request,
                             Grant *grant, Error *error)
 {
     Observer observer = wait_observer(arguments);
     Acquirer acquirer;
-    Progress progress = acquire_begin(&acquirer, machine, request, &observer, error)
+    Progress progress = acquire_begin(&acquirer, session, request, &observer, error)
                             ? acquire_step(&acquirer, grant, error)
                             : ACQUIRE_FAILED;
     if (progress == ACQUIRE_WAITING && acquirer.ticket.fd >= 0 &&
-        let_go(machine, request->replaces))
-        say("lease %s has ended, since a shell cannot hold GPUs while it waits for others",
+        let_go(session, request->replaces))
+        print_message(
+            "lease %s has ended, since a shell cannot hold GPUs while it waits for others",
             request->replaces);
     bool granted = progress == ACQUIRE_WAITING ? acquire_finish(&acquirer, grant, error)
                                                : progress == ACQUIRE_GRANTED;
@@ -143,49 +144,49 @@ static bool acquire_instead(const Arguments *arguments, Machine *machine, const 
     return granted;
 }
 
-static bool take(const Arguments *arguments, Machine *machine, Shell shell, Text *code,
+static bool take(const Arguments *arguments, Session *session, Shell shell, Text *code,
                  Error *error)
 {
     Request request;
     if (!request_from_arguments(arguments, &request, error))
         return false;
     char replaced[LEASE_ID_SIZE];
-    const char *earlier = earlier_lease(machine);
+    const char *earlier = earlier_lease(session);
     if (earlier) {
         COPY(replaced, earlier);
         request.replaces = replaced;
-        step_outside(machine);
+        step_outside(session);
     }
     request.kind = LEASE_SHELL;
     request.pid = UNKNOWN;
     request.duration = ATTACH_TIME;
     request.command = "(shell)";
     Grant grant;
-    if (!acquire_instead(arguments, machine, &request, &grant, error))
+    if (!acquire_instead(arguments, session, &request, &grant, error))
         return false;
     if (request.dry_run) {
-        print_dry_run(arguments, machine->snapshot, &grant);
+        print_dry_run(arguments, session->snapshot, &grant);
         return true;
     }
-    announce_grant(arguments, machine->snapshot, &grant, "this shell");
+    announce_grant(arguments, session->snapshot, &grant, "this shell");
     add_exports(code, shell, &grant, request.replaces);
     return true;
 }
 
 /* What the printed code calls. Its parent is the very shell that evaluates that code. */
-static bool answer_shell(const Arguments *arguments, Machine *machine, Error *error)
+static bool answer_shell(const Arguments *arguments, Session *session, Error *error)
 {
     const char *new_id = argument(arguments, "attach"), *old_id = argument(arguments, "let-go");
-    if ((new_id && !lease_attach(machine, new_id, getppid(), error)) ||
-        !machine_read_leases(machine, SCAN_FRONT, error))
+    if ((new_id && !lease_attach(session, new_id, getppid(), error)) ||
+        !session_read_leases(session, SCAN_FRONT, error))
         return false;
-    const Lease *old = own_lease(machine, old_id);
+    const Lease *old = own_lease(session, old_id);
     if (old && old->pid == getppid())
-        let_go(machine, old_id);
+        let_go(session, old_id);
     return true;
 }
 
-static bool write_code(const Arguments *arguments, Machine *machine, Error *error)
+static bool write_code(const Arguments *arguments, Session *session, Error *error)
 {
     static const char *const failing[] = {"! true", "not true", "false"};
     static const char *const forms[] = {"eval \"$(gpuset env ...)\"", "gpuset env ... | source",
@@ -204,25 +205,25 @@ static bool write_code(const Arguments *arguments, Machine *machine, Error *erro
     fflush(stdout);
     char buffer[CODE_SIZE];
     Text code = TEXT(buffer);
-    if (!machine_read_leases(machine, SCAN_FRONT, error) ||
-        (!unset && !take(arguments, machine, shell, &code, error)))
+    if (!session_read_leases(session, SCAN_FRONT, error) ||
+        (!unset && !take(arguments, session, shell, &code, error)))
         return false;
-    if (unset && earlier_lease(machine))
-        add_restore(&code, shell, earlier_lease(machine));
+    if (unset && earlier_lease(session))
+        add_restore(&code, shell, earlier_lease(session));
     if (!dry_run)
         printf("%s\n", code.length ? buffer : "true");
     return true;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Error error;
     if (!argument(arguments, "attach") && !argument(arguments, "let-go"))
-        return write_code(arguments, machine, &error) ? EXIT_SUCCESS
+        return write_code(arguments, session, &error) ? EXIT_SUCCESS
                                                       : command_fail(arguments, &error);
-    if (answer_shell(arguments, machine, &error))
+    if (answer_shell(arguments, session, &error))
         return EXIT_SUCCESS;
-    say("%s", error.message);
+    print_message("%s", error.message);
     return EXIT_LAUNCHER_FAILED;
 }
 

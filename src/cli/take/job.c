@@ -1,7 +1,7 @@
 #include "cli/take/job.h"
 #include "base/exec.h"
 #include "cli/shell.h"
-#include "launch/bind.h"
+#include "job/bind.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,14 +27,14 @@ int job_check(const Arguments *arguments, char *description)
     if (argument(arguments, "dry-run"))
         return 0;
     if (arguments->word_count == 0) {
-        say("there is no command to run; write 'gpuset %s [REQUEST] -- COMMAND'",
-            arguments->command->name);
+        print_message("there is no command to run; write 'gpuset %s [REQUEST] -- COMMAND'",
+                      arguments->command->name);
         return EXIT_LAUNCHER_FAILED;
     }
     Error error;
     int status = exec_check(arguments->words[0], &error);
     if (status)
-        say("%s", error.message);
+        print_message("%s", error.message);
     return status;
 }
 
@@ -45,7 +45,7 @@ bool job_bind(const Arguments *arguments, const Snapshot *snapshot, const GpuLis
         return false;
     bool bound = bind_near(snapshot, gpus, &error);
     if (!bound && !argument(arguments, "quiet"))
-        say("--bind changes nothing: %s", error.message);
+        print_message("--bind changes nothing: %s", error.message);
     return bound;
 }
 
@@ -72,17 +72,17 @@ void job_print_command(const char *const *words)
     }
 }
 
-int job_exec(char *const *words, const Variables *variables, Held *held)
+int job_exec(char *const *words, const Variables *variables, LeaseFile *file)
 {
     Error error;
-    keep_across_exec(&held->fd);
+    keep_across_exec(&file->fd);
     int status =
         variables_apply(variables, &error) ? exec_command(words, &error) : EXIT_LAUNCHER_FAILED;
-    say("%s", error.message);
+    print_message("%s", error.message);
     return status;
 }
 
-bool job_supervise(const Job *job, const Supervision *supervision, Ending *ending, Error *error)
+bool job_supervise(const Job *job, const Supervision *supervision, JobEnding *ending, Error *error)
 {
     Supervisor supervisor;
     supervisor_begin(&supervisor);
@@ -94,28 +94,30 @@ bool job_supervise(const Job *job, const Supervision *supervision, Ending *endin
         if (job->dies_with_parent)
             prctl(PR_SET_PDEATHSIG, SIGKILL);
         supervisor_leave(&supervisor);
-        _exit(job_exec(job->words, job->variables, job->held));
+        _exit(job_exec(job->words, job->variables, job->file));
     }
-    *ending = supervise(&supervisor, child, supervision);
+    *ending = supervisor_wait(&supervisor, child, supervision);
     return true;
 }
 
-int job_conclude(const Arguments *arguments, const Supervision *supervision, const Ending *ending)
+int job_conclude(const Arguments *arguments, const Supervision *supervision,
+                 const JobEnding *ending)
 {
     if (ending->survivors)
-        say("%d of the job's processes survived SIGKILL, most likely stuck in the driver; tell the "
+        print_message(
+            "%d of the job's processes survived SIGKILL, most likely stuck in the driver; tell the "
             "administrator",
             ending->survivors);
     if (ending->timed_out) {
         char buffer[32];
         Text limit = TEXT(buffer);
         text_add_time(&limit, supervision->time_limit);
-        say("the job was ended at its time limit of %s", buffer);
+        print_message("the job was ended at its time limit of %s", buffer);
         return EXIT_TIME_LIMIT;
     }
     if (ending->leftovers && !argument(arguments, "quiet"))
-        say("ended %d process%s that the job left behind", ending->leftovers,
-            ending->leftovers == 1 ? "" : "es");
+        print_message("ended %d process%s that the job left behind", ending->leftovers,
+                      ending->leftovers == 1 ? "" : "es");
     if (WIFSIGNALED(ending->wait_status))
         die_of(WTERMSIG(ending->wait_status));
     return WEXITSTATUS(ending->wait_status);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/request_options.h"
-#include "launch/supervise.h"
-#include "launch/variables.h"
+#include "job/supervise.h"
+#include "job/variables.h"
 
 enum { JOB_COMMAND_SIZE = 512 };
 
@@ -27,17 +27,18 @@ void job_print_variables(const Variables *variables);
 void job_print_command(const char *const *words);
 
 /* Becomes the job. Returns only on failure, which it has said, with 125, 126 or 127. */
-int job_exec(char *const *words, const Variables *variables, Held *held);
+int job_exec(char *const *words, const Variables *variables, LeaseFile *file);
 
 typedef struct {
     char *const *words;
     const Variables *variables;
-    Held *held;
+    LeaseFile *file;
     bool dies_with_parent;
 } Job;
 
 /* Runs the job as a child. False, with an error, if it could not be started. */
-bool job_supervise(const Job *job, const Supervision *supervision, Ending *ending, Error *error);
+bool job_supervise(const Job *job, const Supervision *supervision, JobEnding *ending, Error *error);
 
 /* Says what had to be ended, and returns the job's status, or dies of the job's signal. */
-int job_conclude(const Arguments *arguments, const Supervision *supervision, const Ending *ending);
+int job_conclude(const Arguments *arguments, const Supervision *supervision,
+                 const JobEnding *ending);

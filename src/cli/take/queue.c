@@ -1,6 +1,6 @@
-#include "acquire/explain.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "observe/explain.h"
 
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 #define DRIVER_ALLOWANCE (3 * SECOND)
 
 typedef struct {
-    const World *world;
+    const PlanInput *input;
     const Lease *lease;
     const Decision *decision; /* NULL for a lease */
     int position;
@@ -48,11 +48,11 @@ static void fill_gpus(const void *row, Cell *cell)
 {
     const Row *line = row;
     GpuList gpus = list_from_set(line->lease->gpus);
-    text_add_labels(&cell->text, line->world->snapshot, &gpus);
+    text_add_labels(&cell->text, line->input->snapshot, &gpus);
     cell->json = json_array();
     for (int i = 0; i < gpus.count; i++)
         json_array_append_new(cell->json,
-                              json_known(line->world->snapshot->gpus[gpus.at[i]].index));
+                              json_known(line->input->snapshot->gpus[gpus.at[i]].index));
 }
 
 static void fill_uuids(const void *row, Cell *cell)
@@ -80,13 +80,13 @@ static void fill_memory(const void *row, Cell *cell)
 
 static void fill_age(const void *row, Cell *cell)
 {
-    cell_span(cell, ((const Row *)row)->world->now - lease_of(row)->since);
+    cell_span(cell, ((const Row *)row)->input->now - lease_of(row)->since);
 }
 
 static void fill_time_left(const void *row, Cell *cell)
 {
     int64_t until = lease_of(row)->until;
-    cell_span(cell, until ? until - ((const Row *)row)->world->now : UNKNOWN);
+    cell_span(cell, until ? until - ((const Row *)row)->input->now : UNKNOWN);
 }
 
 static void fill_parent(const void *row, Cell *cell)
@@ -108,8 +108,8 @@ static void fill_note(const void *row, Cell *cell)
 /* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
 static int idleness(const Row *row)
 {
-    const Snapshot *snapshot = row->world->snapshot;
-    int idle = row->world->assume_idle || !row->lease->gpus ? UNKNOWN : 1;
+    const Snapshot *snapshot = row->input->snapshot;
+    int idle = row->input->assume_idle || !row->lease->gpus ? UNKNOWN : 1;
     FOR_EACH_GPU (gpu, row->lease->gpus)
         if (!snapshot->gpus[gpu].lists_processes)
             idle = UNKNOWN;
@@ -134,7 +134,7 @@ static void fill_idle(const void *row, Cell *cell)
 
 static void fill_leftovers(const void *row, Cell *cell)
 {
-    cell_flag(cell, lease_of(row)->keeper == KEPT_BY_LEFTOVERS);
+    cell_flag(cell, lease_of(row)->kept_by == KEPT_BY_LEFTOVERS);
 }
 
 static void fill_stopped(const void *row, Cell *cell)
@@ -147,10 +147,10 @@ static void fill_state(const void *row, Cell *cell)
     const Lease *lease = lease_of(row);
     Text *text = &cell->text;
     if (lease->until) {
-        text_add_time(text, (lease->until - ((const Row *)row)->world->now) / SECOND * SECOND);
+        text_add_time(text, (lease->until - ((const Row *)row)->input->now) / SECOND * SECOND);
         text_add(text, " left");
     }
-    const char *marks[] = {lease->keeper == KEPT_BY_LEFTOVERS ? "leftovers" : NULL,
+    const char *marks[] = {lease->kept_by == KEPT_BY_LEFTOVERS ? "leftovers" : NULL,
                            lease->stopped ? "stopped" : NULL, lease->share ? "shared" : NULL,
                            lease->parents[0] ? "nested" : NULL,
                            idleness(row) == 1 ? "no GPU process" : NULL};
@@ -176,10 +176,10 @@ static void fill_what(const void *row, Cell *cell)
 static void fill_reason(const void *row, Cell *cell)
 {
     const Row *line = row;
-    if (line->world->assume_idle && line->decision->verdict == VERDICT_START)
+    if (line->input->assume_idle && line->decision->verdict == VERDICT_START)
         text_add(&cell->text, "no lease is in its way, and the driver does not tell what is");
     else
-        explain_wait(&cell->text, line->world, line->decision, NO_USER);
+        explain_wait(&cell->text, line->input, line->decision, NO_USER);
 }
 
 #define COMMON_COLUMNS                                                                             \
@@ -212,9 +212,9 @@ static const Column waiter_columns[] = {
 };
 
 /* Without the driver, the records themselves tell which GPUs there are. */
-static void imagine_gpus(Machine *machine, const Lease *lease)
+static void imagine_gpus(Session *session, const Lease *lease)
 {
-    Snapshot *snapshot = machine->snapshot;
+    Snapshot *snapshot = session->snapshot;
     const char *label = lease->labels;
     for (const char *uuid = lease->uuids; *uuid && snapshot->gpu_count < MAX_GPUS;) {
         Gpu gpu = {.instance = UNKNOWN, .memory_free = INT64_MAX / 256, .lists_processes = true};
@@ -229,25 +229,25 @@ static void imagine_gpus(Machine *machine, const Lease *lease)
     }
 }
 
-static bool observe(Machine *machine, World *world, Error *error)
+static bool observe(Session *session, PlanInput *input, Error *error)
 {
-    Deadline *deadline = &machine->driver.deadline;
-    *deadline = (Deadline){.timeout = smaller(deadline->timeout, DRIVER_ALLOWANCE)};
-    if (!machine_read_leases(machine, SCAN_ALL, error))
+    Timeout *timeout = &session->driver.timeout;
+    *timeout = (Timeout){.limit = smaller(timeout->limit, DRIVER_ALLOWANCE)};
+    if (!session_read_leases(session, SCAN_ALL, error))
         return false;
-    bool blind = machine->store.live_count > 0 && !machine_survey(machine, 0, error);
+    bool blind = session->store.live_count > 0 && !session_survey(session, 0, error);
     if (blind) {
-        say("showing the records alone, without the driver, which %s",
-            strstr(error->message, "did not answer") ? "is slow or hung"
-                                                     : "fails (see 'gpuset ls')");
-        if (!machine_read_leases(machine, SCAN_ALL, error))
+        print_message("showing the records alone, without the driver, which %s",
+                      strstr(error->message, "did not answer") ? "is slow or hung"
+                                                               : "fails (see 'gpuset ls')");
+        if (!session_read_leases(session, SCAN_ALL, error))
             return false;
-        for (size_t i = 0; i < machine->store.live_count; i++)
-            imagine_gpus(machine, machine->store.live[i]);
-        store_locate(&machine->store, machine->snapshot, true);
+        for (size_t i = 0; i < session->store.live_count; i++)
+            imagine_gpus(session, session->store.live[i]);
+        store_locate(&session->store, session->snapshot, true);
     }
-    *world = machine_world(machine);
-    world->assume_idle = blind;
+    *input = session_input(session);
+    input->assume_idle = blind;
     return true;
 }
 
@@ -263,21 +263,21 @@ static void show(json_t *document, const char *key, const Column *columns, const
         table_print(&table, rows, sizeof *rows, count);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
-    World world;
+    PlanInput input;
     Error error;
-    if (!observe(machine, &world, &error))
+    if (!observe(session, &input, &error))
         return command_fail(arguments, &error);
-    Row *rows = allocate(world.lease_count, sizeof *rows);
-    Decision *decisions = allocate(world.lease_count, sizeof *decisions);
+    Row *rows = allocate(input.lease_count, sizeof *rows);
+    Decision *decisions = allocate(input.lease_count, sizeof *decisions);
     size_t held = 0, waiting = 0;
-    bool decided = queue_decide_all(&world, decisions, &waiting) || fail_no_memory(&error);
-    for (size_t i = 0; i < world.lease_count; i++)
-        if (!world.leases[i]->waiting)
-            rows[held++] = (Row){.world = &world, .lease = world.leases[i]};
+    bool decided = queue_decide_all(&input, decisions, &waiting) || fail_no_memory(&error);
+    for (size_t i = 0; i < input.lease_count; i++)
+        if (!input.leases[i]->waiting)
+            rows[held++] = (Row){.input = &input, .lease = input.leases[i]};
     for (size_t i = 0; decided && i < waiting; i++)
-        rows[held + i] = (Row){&world, decisions[i].waiter, &decisions[i], (int)i + 1};
+        rows[held + i] = (Row){&input, decisions[i].waiter, &decisions[i], (int)i + 1};
 
     json_t *document = argument(arguments, "json") ? json_document() : NULL;
     show(document, "leases", lease_columns, "id,user,gpus,age,state,what", rows, held);

@@ -1,11 +1,11 @@
-#include "acquire/given.h"
-#include "acquire/recall.h"
+#include "acquire/grant_from_record.h"
+#include "acquire/inherited.h"
 #include "cli/take/job.h"
-#include "launch/bind.h"
-#include "launch/rank_lease.h"
+#include "job/bind.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 #include "plan/ranks.h"
+#include "rank/rank_lease.h"
 
 #include <stdlib.h>
 
@@ -81,29 +81,29 @@ static bool place_list(Rank *self, const Snapshot *snapshot, const GpuList *view
                         self->list, plural(self->whole.gpus.count), self->whole.labels);
 }
 
-static bool was_split(const Rank *self, const Given *given)
+static bool was_split(const Rank *self, const Inherited *inherited)
 {
     const Launcher *launcher = &self->launcher;
     int each = self->map.per_rank;
     if (launcher->splits_gpus)
         return true;
     /* It sees just its share, of a lease with enough for all or of a grant that it cannot count. */
-    return given->view.count == each &&
+    return inherited->view.count == each &&
            (launcher->size == UNKNOWN ||
-            (given->leased > each && given->leased >= each * launcher->size));
+            (inherited->leased > each && inherited->leased >= each * launcher->size));
 }
 
-static bool use_given(Machine *machine, Rank *self, Error *error)
+static bool use_inherited(Session *session, Rank *self, Error *error)
 {
-    Given given;
-    if (!given_recall(machine, &self->request, &given) &&
-        !given_find(machine, &self->request, &given, error))
+    Inherited inherited;
+    if (!inherited_from_record(session, &self->request, &inherited) &&
+        !inherited_from_driver(session, &self->request, &inherited, error))
         return false;
-    driver_close(&machine->driver);
-    self->whole = given.grant;
-    self->keeps_mask = was_split(self, &given) && machine->surroundings.mask && !self->list &&
-                       given.grant.gpus.count == given.view.count;
-    return place_list(self, machine->snapshot, &given.view, error);
+    driver_close(&session->driver);
+    self->whole = inherited.grant;
+    self->keeps_mask = was_split(self, &inherited) && session->environment.mask && !self->list &&
+                       inherited.grant.gpus.count == inherited.view.count;
+    return place_list(self, session->snapshot, &inherited.view, error);
 }
 
 /* With no GPUs named, those of --map are the request. */
@@ -118,7 +118,7 @@ static void request_listed(Rank *self, char *buffer, size_t size)
     self->request.devices = buffer;
 }
 
-static bool take_own(const Arguments *arguments, Machine *machine, Rank *self, Error *error)
+static bool take_own(const Arguments *arguments, Session *session, Rank *self, Error *error)
 {
     static char devices[GPU_LIST_SIZE];
     if (self->list && !self->request.devices && !self->request.count &&
@@ -131,12 +131,12 @@ static bool take_own(const Arguments *arguments, Machine *machine, Rank *self, E
             text_add(&options, "%s=%s ", option->name, argument(arguments, option->name));
     RankRequest asked = {&self->launcher, self->request, wait_observer(arguments), buffer,
                          self->map.per_rank};
-    bool granted = rank_lease(machine, &asked, &self->whole, error);
+    bool granted = rank_lease(session, &asked, &self->whole, error);
     live_line_clear();
-    return granted && place_list(self, machine->snapshot, &self->whole.gpus, error);
+    return granted && place_list(self, session->snapshot, &self->whole.gpus, error);
 }
 
-static bool check_map(const Machine *machine, Rank *self, Error *error)
+static bool check_map(const Session *session, Rank *self, Error *error)
 {
     const GpuList *gpus = &self->whole.gpus;
     RankMap *map = &self->map;
@@ -150,16 +150,16 @@ static bool check_map(const Machine *machine, Rank *self, Error *error)
         return true;
     }
     if (map->kind == MAP_CLOSEST)
-        map->near = gpus_near_caller(machine->snapshot, gpus);
+        map->near = gpus_near_caller(session->snapshot, gpus);
     GpuSet crowded = ranks_crowd(map, self->launcher.rank), refusing = 0;
     FOR_EACH_GPU (position, crowded)
-        if (machine->snapshot->gpus[gpus->at[position]].mode == MODE_EXCLUSIVE_PROCESS)
+        if (session->snapshot->gpus[gpus->at[position]].mode == MODE_EXCLUSIVE_PROCESS)
             refusing |= gpu_bit(gpus->at[position]);
-    return !refusing || ranks_may_crowd(&machine->surroundings) ||
-           fail_crowded(machine->snapshot, refusing, error);
+    return !refusing || ranks_may_crowd(&session->environment) ||
+           fail_crowded(session->snapshot, refusing, error);
 }
 
-static int launch(const Arguments *arguments, const Machine *machine, Rank *self)
+static int launch(const Arguments *arguments, const Session *session, Rank *self)
 {
     GpuList own = rank_own(&self->map, self->launcher.rank);
     GpuList visible = rank_visible(&self->map, &own, self->visibility);
@@ -172,24 +172,24 @@ static int launch(const Arguments *arguments, const Machine *machine, Rank *self
     variables_of_grant(&variables, &seen);
     variables_set(&variables, "GPUSET_DEVICE", device);
     if (self->keeps_mask) {
-        variables_set(&variables, "CUDA_VISIBLE_DEVICES", machine->surroundings.mask);
-        variables_set(&variables, "CUDA_DEVICE_ORDER", machine->surroundings.order);
+        variables_set(&variables, "CUDA_VISIBLE_DEVICES", session->environment.mask);
+        variables_set(&variables, "CUDA_DEVICE_ORDER", session->environment.order);
     }
     if (!seen.id[0])
         variables_set(&variables, "GPUSET_LEASE", NULL);
     if (!argument(arguments, "quiet"))
-        say("local rank %d %s GPU%s %s as device %s%s", self->launcher.rank,
-            self->request.dry_run ? "would have" : "has", plural(own.count), owned.labels, device,
-            own.count > 1 ? " and on" : "");
+        print_message("local rank %d %s GPU%s %s as device %s%s", self->launcher.rank,
+                      self->request.dry_run ? "would have" : "has", plural(own.count), owned.labels,
+                      device, own.count > 1 ? " and on" : "");
     if (self->request.dry_run) {
         job_print_variables(&variables);
         return EXIT_SUCCESS;
     }
-    job_bind(arguments, machine->snapshot, &owned.gpus);
-    return job_exec(arguments->words, &variables, &self->whole.held);
+    job_bind(arguments, session->snapshot, &owned.gpus);
+    return job_exec(arguments->words, &variables, &self->whole.file);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Rank self = {0};
     Error error;
@@ -200,14 +200,14 @@ static int run(const Arguments *arguments, Machine *machine)
     if (status)
         return status;
     self.request.command = description;
-    if (!given_settle(machine, &self.launcher, &error))
+    if (!inherited_prepare(session, &self.launcher, &error))
         return command_fail(arguments, &error);
-    bool is_given = machine->surroundings.scheduler || given_lease(machine);
-    if (!(is_given ? use_given(machine, &self, &error)
-                   : take_own(arguments, machine, &self, &error)) ||
-        !check_map(machine, &self, &error))
+    bool has_inherited = session->environment.scheduler || inherited_lease(session);
+    if (!(has_inherited ? use_inherited(session, &self, &error)
+                        : take_own(arguments, session, &self, &error)) ||
+        !check_map(session, &self, &error))
         return command_fail(arguments, &error);
-    return launch(arguments, machine, &self);
+    return launch(arguments, session, &self);
 }
 
 static const Option options[] = {

@@ -4,75 +4,78 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static bool release(const Arguments *arguments, const Machine *machine, const Lease *lease)
+static bool release(const Arguments *arguments, const Session *session, const Lease *lease)
 {
-    if (!folder_remove(machine->config.state_dir, store_file_name(lease))) {
-        say("cannot release %s: %s; check the permissions of %s", lease->id, strerror(errno),
-            machine->config.state_dir);
+    if (!folder_remove(session->config.state_dir, store_file_name(lease))) {
+        print_message("cannot release %s: %s; check the permissions of %s", lease->id,
+                      strerror(errno), session->config.state_dir);
         return false;
     }
     if (!argument(arguments, "quiet"))
-        say("released GPU%s %s (%s %s)%s", plural(lease->count), lease->labels,
-            lease_kind_name(lease->kind), lease->id,
-            lease->kind == LEASE_JOB && lease->keeper == KEPT_BY_PROCESS ? "; the job runs on"
-                                                                         : "");
+        print_message("released GPU%s %s (%s %s)%s", plural(lease->count), lease->labels,
+                      lease_kind_name(lease->kind), lease->id,
+                      lease->kind == LEASE_JOB && lease->kept_by == KEPT_BY_PROCESS
+                          ? "; the job runs on"
+                          : "");
     return true;
 }
 
 /* Somebody else's record may bear the same ID, so one's own comes first. */
-static const Lease *find(const Machine *machine, const char *id)
+static const Lease *find(const Session *session, const char *id)
 {
     const Lease *found = NULL;
-    for (size_t i = 0; i < machine->store.live_count; i++) {
-        const Lease *lease = machine->store.live[i];
-        if (same(lease->id, id) && (!found || lease->uid == machine->identity.uid))
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
+        if (same(lease->id, id) && (!found || lease->uid == session->identity.uid))
             found = lease;
     }
     return found;
 }
 
-static bool release_named(const Arguments *arguments, const Machine *machine, const char *id)
+static bool release_named(const Arguments *arguments, const Session *session, const char *id)
 {
-    const Lease *lease = find(machine, id);
+    const Lease *lease = find(session, id);
     char buffer[256];
     Text owner = TEXT(buffer);
     if (!lease) {
-        say("there is no lease '%.80s'; it may have ended (see 'gpuset queue')", id);
-    } else if (lease->uid != machine->identity.uid && machine->identity.uid != 0) {
+        print_message("there is no lease '%.80s'; it may have ended (see 'gpuset queue')", id);
+    } else if (lease->uid != session->identity.uid && session->identity.uid != 0) {
         text_add_user(&owner, lease->uid);
-        say("lease %s is %s's; only its owner or root can release it", id, buffer);
+        print_message("lease %s is %s's; only its owner or root can release it", id, buffer);
     } else if (lease->waiting) {
-        say("%s is still waiting, and holds nothing; end it with 'gpuset kill %s'", id, id);
+        print_message("%s is still waiting, and holds nothing; end it with 'gpuset kill %s'", id,
+                      id);
     } else {
-        return release(arguments, machine, lease);
+        return release(arguments, session, lease);
     }
     return false;
 }
 
-static bool release_reservations(const Arguments *arguments, const Machine *machine)
+static bool release_reservations(const Arguments *arguments, const Session *session)
 {
     bool found = false, released = true;
-    for (size_t i = 0; i < machine->store.live_count; i++) {
-        const Lease *lease = machine->store.live[i];
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
         if (lease->kind == LEASE_RESERVATION && !lease->waiting &&
-            lease->uid == machine->identity.uid) {
+            lease->uid == session->identity.uid) {
             found = true;
-            released &= release(arguments, machine, lease);
+            released &= release(arguments, session, lease);
         }
     }
     if (!found)
-        say("you have no reservation; for any other lease, give its ID from 'gpuset queue'");
+        print_message(
+            "you have no reservation; for any other lease, give its ID from 'gpuset queue'");
     return found && released;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Error error;
-    if (!machine_read_leases(machine, SCAN_ALL, &error))
+    if (!session_read_leases(session, SCAN_ALL, &error))
         return command_fail(arguments, &error);
-    bool released = arguments->word_count > 0 || release_reservations(arguments, machine);
+    bool released = arguments->word_count > 0 || release_reservations(arguments, session);
     for (int i = 0; i < arguments->word_count; i++)
-        released &= release_named(arguments, machine, arguments->words[i]);
+        released &= release_named(arguments, session, arguments->words[i]);
     return released ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -10,7 +10,7 @@ static GpuSet gpus_of_family(const Snapshot *snapshot, pid_t pid)
     process_list(&all);
     for (int i = 0; i < snapshot->process_count; i++) {
         const GpuProcess *listed = &snapshot->processes[i];
-        if (listed->presence == PRESENCE_LIVE &&
+        if (listed->life == LIFE_RUNNING &&
             (listed->pid == pid ||
              process_list_descends(&all, process_list_find(&all, listed->pid), pid)))
             gpus |= gpu_bit(listed->gpu);
@@ -23,7 +23,7 @@ typedef struct {
     char uuids[GPU_LIST_SIZE], command[512];
 } Adoption;
 
-static bool prepare_adoption(const char *text, Machine *machine, Request *request,
+static bool prepare_adoption(const char *text, Session *session, Request *request,
                              Adoption *adoption, Error *error)
 {
     Process process;
@@ -32,31 +32,31 @@ static bool prepare_adoption(const char *text, Machine *machine, Request *reques
         return false;
     if (process_read(request->pid, &process) != PROCESS_FOUND)
         return fail(error, ERROR_IMPOSSIBLE, "there is no process %s; see 'gpuset ps'", text);
-    if (!machine_survey(machine, 0, error) ||
-        !machine_find_gpus(machine, "-g", request->devices, &named, error))
+    if (!session_survey(session, 0, error) ||
+        !session_find_gpus(session, "-g", request->devices, &named, error))
         return false;
     Text command = TEXT(adoption->command), uuids = TEXT(adoption->uuids);
     process_add_command(&command, &process);
     request->command = adoption->command;
-    GpuSet used = gpus_of_family(machine->snapshot, request->pid);
+    GpuSet used = gpus_of_family(session->snapshot, request->pid);
     if (!request->devices && !request->count) {
         if (!used)
             return fail(error, ERROR_IMPOSSIBLE,
                         "process %s is on no GPU yet; name the GPUs to hold for it with -g", text);
         named = list_from_set(used);
-        text_add_uuids(&uuids, machine->snapshot, &named);
+        text_add_uuids(&uuids, session->snapshot, &named);
         request->devices = adoption->uuids;
     }
     /* Where it is already, neither the caller's mask nor the queue has a say. */
     request->adopts = request->devices && !(list_to_set(&named) & ~used);
     if (request->adopts) {
-        request->ignore_mask = !machine->surroundings.scheduler;
+        request->ignore_mask = !session->environment.scheduler;
         request->wait = 0;
     }
     return true;
 }
 
-static bool prepare(const Arguments *arguments, Machine *machine, Request *request,
+static bool prepare(const Arguments *arguments, Session *session, Request *request,
                     Adoption *adoption, Error *error)
 {
     const char *span = argument(arguments, "for"), *pid = argument(arguments, "pid");
@@ -67,35 +67,35 @@ static bool prepare(const Arguments *arguments, Machine *machine, Request *reque
         return fail(error, ERROR_USAGE,
                     "say how long, as in --for 2h, or for which process, with --pid PID");
     if (pid)
-        return prepare_adoption(pid, machine, request, adoption, error);
+        return prepare_adoption(pid, session, request, adoption, error);
     char buffer[32];
     Text limit = TEXT(buffer);
-    text_add_time(&limit, machine->config.max_reserve);
+    text_add_time(&limit, session->config.max_reserve);
     request->kind = LEASE_RESERVATION;
     request->pid = UNKNOWN;
-    return request->duration <= machine->config.max_reserve ||
+    return request->duration <= session->config.max_reserve ||
            fail(error, ERROR_IMPOSSIBLE, "--for: max_reserve is %s on this machine; ask for less",
                 buffer);
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Request request;
     Adoption adoption;
     Grant grant;
     Error error;
     Observer observer = wait_observer(arguments);
-    if (!prepare(arguments, machine, &request, &adoption, &error) ||
-        !acquire(machine, &request, &observer, &grant, &error))
+    if (!prepare(arguments, session, &request, &adoption, &error) ||
+        !acquire_gpus(session, &request, &observer, &grant, &error))
         return command_fail(arguments, &error);
     live_line_clear();
     if (request.dry_run) {
-        print_dry_run(arguments, machine->snapshot, &grant);
+        print_dry_run(arguments, session->snapshot, &grant);
         return EXIT_SUCCESS;
     }
     char buffer[MESSAGE_SIZE];
     Text text = TEXT(buffer);
-    text_add_grant(&text, machine->snapshot, &grant);
+    text_add_grant(&text, session->snapshot, &grant);
     if (request.pid > 0)
         text_add(&text, " for process %d%s", (int)request.pid, request.duration ? "," : "");
     if (request.duration) {
@@ -103,7 +103,7 @@ static int run(const Arguments *arguments, Machine *machine)
         text_add_time(&text, request.duration);
     }
     if (!argument(arguments, "quiet"))
-        say("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
+        print_message("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
     printf("%s\n", grant.id);
     return EXIT_SUCCESS;
 }

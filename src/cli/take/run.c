@@ -1,4 +1,4 @@
-#include "acquire/given.h"
+#include "acquire/inherited.h"
 #include "cli/take/detach.h"
 #include "cli/take/run_launch.h"
 
@@ -35,12 +35,12 @@ static bool acquire_detached(const Arguments *arguments, Acquirer *acquirer, Gra
     return progress == ACQUIRE_GRANTED || acquire_finish(acquirer, grant, error);
 }
 
-static bool acquire_for_job(const Arguments *arguments, Machine *machine, Request *request,
+static bool acquire_for_job(const Arguments *arguments, Session *session, Request *request,
                             Grant *grant, Error *error)
 {
     Launcher launcher;
     if (!launcher_read(&launcher, error) ||
-        (launcher.name && !given_settle(machine, &launcher, error)))
+        (launcher.name && !inherited_prepare(session, &launcher, error)))
         return false;
     bool is_rank = launcher.name && !launcher.alone;
     if (is_rank) /* a rank that waited would hang the others at their first barrier */
@@ -48,7 +48,7 @@ static bool acquire_for_job(const Arguments *arguments, Machine *machine, Reques
     Observer observer = wait_observer(arguments);
     Acquirer acquirer;
     bool granted =
-        acquire_begin(&acquirer, machine, request, &observer, error) &&
+        acquire_begin(&acquirer, session, request, &observer, error) &&
         (argument(arguments, "detach") ? acquire_detached(arguments, &acquirer, grant, error)
                                        : acquire_finish(&acquirer, grant, error));
     acquire_end(&acquirer);
@@ -61,7 +61,7 @@ static bool acquire_for_job(const Arguments *arguments, Machine *machine, Reques
     return granted;
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
     Request request;
     Launch launch;
@@ -77,10 +77,10 @@ static int run(const Arguments *arguments, Machine *machine)
         return status;
     request.command = description;
     Grant grant;
-    if (!acquire_for_job(arguments, machine, &request, &grant, &error))
+    if (!acquire_for_job(arguments, session, &request, &grant, &error))
         return command_fail(arguments, &error);
-    return request.dry_run ? launch_dry_run(&launch, machine, &grant)
-                           : launch_job(&launch, machine, &grant);
+    return request.dry_run ? launch_dry_run(&launch, session, &grant)
+                           : launch_job(&launch, session, &grant);
 }
 
 static const Option options[] = {

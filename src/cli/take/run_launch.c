@@ -1,6 +1,6 @@
 #include "cli/take/run_launch.h"
-#include "acquire/recall.h"
-#include "launch/hide.h"
+#include "acquire/grant_from_record.h"
+#include "job/hide.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -30,14 +30,14 @@ bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request
 }
 
 /* The record's mask is the job's, for `rank` to know again. */
-static bool hide(const Machine *machine, Grant *grant, Error *error)
+static bool hide(const Session *session, Grant *grant, Error *error)
 {
     char lines[GPU_LIST_SIZE + 8];
     grant_renumber(grant);
     snprintf(lines, sizeof lines, "mask=%s\n", grant->mask);
     return (mask_is_by_uuid(grant->mask) ||
-            folder_amend(machine->config.state_dir, grant->held.fd, lines, error)) &&
-           hide_others(machine->snapshot, list_to_set(&grant->gpus), error);
+            folder_amend(session->config.state_dir, grant->file.fd, lines, error)) &&
+           hide_others(session->snapshot, list_to_set(&grant->gpus), error);
 }
 
 static bool is_watched(const Launch *launch)
@@ -45,12 +45,12 @@ static bool is_watched(const Launch *launch)
     return has(launch, "container") && container_needs_watching(&launch->container);
 }
 
-static bool set_scene(Launch *launch, const Machine *machine, Grant *grant, Variables *variables,
+static bool set_scene(Launch *launch, const Session *session, Grant *grant, Variables *variables,
                       Error *error)
 {
-    bool bound = job_bind(launch->arguments, machine->snapshot, &grant->gpus);
-    if ((has(launch, "mps") && !mps_start(&launch->mps, grant, &machine->driver.deadline, error)) ||
-        (has(launch, "hide") && !hide(machine, grant, error)))
+    bool bound = job_bind(launch->arguments, session->snapshot, &grant->gpus);
+    if ((has(launch, "mps") && !mps_start(&launch->mps, grant, &session->driver.timeout, error)) ||
+        (has(launch, "hide") && !hide(session, grant, error)))
         return false;
     variables_of_grant(variables, grant);
     return (!has(launch, "container") ||
@@ -59,7 +59,7 @@ static bool set_scene(Launch *launch, const Machine *machine, Grant *grant, Vari
 }
 
 /* Returns whether anything of the job may still be running, and so keeps the lease. */
-static bool clear_scene(Launch *launch, const Ending *ending)
+static bool clear_scene(Launch *launch, const JobEnding *ending)
 {
     bool ended = launch->supervision.cleanup || ending->timed_out;
     mps_stop(&launch->mps);
@@ -68,44 +68,44 @@ static bool clear_scene(Launch *launch, const Ending *ending)
     bool runs_on =
         container_finish(&launch->container, ended ? launch->supervision.grace : UNKNOWN);
     if (runs_on)
-        say("the container runs on and keeps its GPUs; '%s ps --filter %s' shows it",
-            launch->arguments->words[0], launch->container.label);
+        print_message("the container runs on and keeps its GPUs; '%s ps --filter %s' shows it",
+                      launch->arguments->words[0], launch->container.label);
     return runs_on;
 }
 
-int launch_job(Launch *launch, Machine *machine, Grant *grant)
+int launch_job(Launch *launch, Session *session, Grant *grant)
 {
     const Arguments *arguments = launch->arguments;
     const Supervision *supervision = &launch->supervision;
-    const char *folder = machine->config.state_dir;
+    const char *folder = session->config.state_dir;
     char where[32];
     snprintf(where, sizeof where, "job %d", (int)getpid());
-    driver_close(&machine->driver);
+    driver_close(&session->driver);
     Variables variables;
-    Ending ending;
+    JobEnding ending;
     Error error;
-    bool ran = set_scene(launch, machine, grant, &variables, &error);
+    bool ran = set_scene(launch, session, grant, &variables, &error);
     if (ran)
-        announce_grant(arguments, machine->snapshot, grant, where);
+        announce_grant(arguments, session->snapshot, grant, where);
     char *const *words = launch->container.words ? launch->container.words : arguments->words;
     bool is_guarded = has(launch, "mps") || is_watched(launch);
     if (ran && !is_guarded && !supervision->cleanup && !supervision->time_limit) {
-        int status = job_exec(words, &variables, &grant->held);
+        int status = job_exec(words, &variables, &grant->file);
         container_close(&launch->container);
-        folder_withdraw(folder, &grant->held);
+        folder_withdraw(folder, &grant->file);
         return status;
     }
-    ran = ran && job_supervise(&(Job){words, &variables, &grant->held, is_guarded}, supervision,
+    ran = ran && job_supervise(&(Job){words, &variables, &grant->file, is_guarded}, supervision,
                                &ending, &error);
     if (!ran)
         mps_stop(&launch->mps);
     if (!ran || !clear_scene(launch, &ending))
-        folder_withdraw(folder, &grant->held);
+        folder_withdraw(folder, &grant->file);
     container_close(&launch->container);
     return ran ? job_conclude(arguments, supervision, &ending) : command_fail(arguments, &error);
 }
 
-int launch_dry_run(Launch *launch, const Machine *machine, Grant *grant)
+int launch_dry_run(Launch *launch, const Session *session, Grant *grant)
 {
     if (has(launch, "hide"))
         grant_renumber(grant);
@@ -115,7 +115,7 @@ int launch_dry_run(Launch *launch, const Machine *machine, Grant *grant)
     bool ready = !has(launch, "container") ||
                  container_prepare(&launch->container, grant, false, &variables, &error);
     if (ready) {
-        announce_grant(launch->arguments, machine->snapshot, grant, "the job");
+        announce_grant(launch->arguments, session->snapshot, grant, "the job");
         job_print_variables(&variables);
     }
     if (ready && launch->container.words)

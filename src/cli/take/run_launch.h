@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/take/job.h"
-#include "launch/container.h"
-#include "launch/mps.h"
+#include "job/container.h"
+#include "job/mps.h"
 
 typedef struct {
     const Arguments *arguments;
@@ -16,5 +16,5 @@ typedef struct {
 bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request, Error *error);
 
 /* Both return the status to exit with, if they return. */
-int launch_job(Launch *launch, Machine *machine, Grant *grant);
-int launch_dry_run(Launch *launch, const Machine *machine, Grant *grant);
+int launch_job(Launch *launch, Session *session, Grant *grant);
+int launch_dry_run(Launch *launch, const Session *session, Grant *grant);

@@ -74,10 +74,11 @@ static void draw_card(Pen *pen, const Layout *layout, const CardLine *line)
     pen_write(pen, -layout->label, COLOUR_NONE, "%s", gpu->label);
     pen_write(pen, layout->name, COLOUR_NONE, "%s", short_name(gpu));
     if (line->fault) {
-        pen_write(pen, 0, COLOUR_RED, "%s, %s", card_state_name(line->state), line->fault);
+        pen_write(pen, 0, COLOUR_RED, "%s, %s", availability_name(line->state), line->fault);
         return;
     }
-    pen_write(pen, STATE_WIDTH, state_colour(line->state), "%s", card_state_name(line->state));
+    pen_write(pen, STATE_WIDTH, availability_colour(line->state), "%s",
+              availability_name(line->state));
     draw_reading(pen, PERCENT_WIDTH, gpu->utilization, "%");
     draw_gauges(pen, layout->gauge, &line->use, COLOUR_GREEN);
     if (gpu->memory_total == UNKNOWN)
@@ -211,7 +212,7 @@ static void draw_title(const View *view, const Screen *screen)
     text_add_host(&host);
     int free_cards = 0, counts[SECTION_COUNT] = {0};
     for (int i = 0; i < view->card_count; i++)
-        free_cards += view->cards[i].state == STATE_FREE;
+        free_cards += view->cards[i].state == GPU_FREE;
     for (size_t i = 0; i < view->item_count; i++)
         counts[view->items[i].section]++;
     pen_write(&pen, 0, COLOUR_NONE, "%.*s", (int)smaller((int64_t)strcspn(buffer, "."), 20),

@@ -13,7 +13,7 @@ enum {
 
 int sampler_socket(const Sampler *sampler)
 {
-    return sampler->asked_at ? sampler->machine->driver.helper.socket : -1;
+    return sampler->asked_at ? sampler->session->driver.helper.socket : -1;
 }
 
 static int64_t processor_time(pid_t pid)
@@ -28,7 +28,7 @@ static int64_t processor_time(pid_t pid)
 /* Once a second, unless many cards or processes make that dear. */
 static int64_t next_pause(Sampler *sampler)
 {
-    int64_t spent = processor_time(0) + processor_time(sampler->machine->driver.helper.pid);
+    int64_t spent = processor_time(0) + processor_time(sampler->session->driver.helper.pid);
     if (sampler->answers > 1) /* the first includes starting the driver */
         sampler->cost +=
             (larger(spent - sampler->spent, 0) - sampler->cost) / (sampler->answers > 2 ? 4 : 1);
@@ -41,30 +41,30 @@ static int64_t next_pause(Sampler *sampler)
 static void read_the_rest(Sampler *sampler, View *view)
 {
     Error error;
-    if (!machine_read_leases(sampler->machine, SCAN_ALL, &error))
+    if (!session_read_leases(sampler->session, SCAN_ALL, &error))
         COPY(view->trouble, error.message);
-    occupants_identify(sampler->machine, LOOK_CLOSELY);
-    view_update(view, sampler->machine, sampler->gpus);
+    gpu_processes_identify(sampler->session, LOOK_CLOSELY);
+    view_update(view, sampler->session, sampler->gpus);
 }
 
 static bool take_answer(Sampler *sampler, View *view, Error *error)
 {
-    Machine *machine = sampler->machine;
-    uint64_t inventory = machine->inventory;
+    Session *session = sampler->session;
+    uint64_t inventory = session->inventory;
     sampler->asked_at = 0;
-    if (!machine_collect_driver(machine, error))
+    if (!session_collect_driver(session, error))
         return false;
-    if (machine->inventory != inventory) {
+    if (session->inventory != inventory) {
         GpuList named;
-        if (!machine_find_gpus(machine, "-g", sampler->devices, &named, error))
+        if (!session_find_gpus(session, "-g", sampler->devices, &named, error))
             return false;
-        named = cards_as_instances(machine->snapshot, &named);
+        named = cards_as_instances(session->snapshot, &named);
         sampler->gpus = list_to_set(&named);
     }
     sampler->answers++;
-    sampler->patience = 0;
+    sampler->allowance = 0;
     view->trouble[0] = '\0';
-    view_record(view, machine->snapshot, sampler->gpus);
+    view_record(view, session->snapshot, sampler->gpus);
     read_the_rest(sampler, view);
     sampler->due = clock_now() + next_pause(sampler);
     return true;
@@ -74,11 +74,11 @@ static bool ask(Sampler *sampler, Error *error)
 {
     unsigned extras = sampler->answers % SENSORS_EVERY ? READ_UTILIZATION : READ_SENSORS;
     sampler->due = clock_now() + 2 * SECOND;
-    if (!driver_ask(&sampler->machine->driver, EVERY_GPU, extras, error))
+    if (!driver_ask(&sampler->session->driver, EVERY_GPU, extras, error))
         return false;
     sampler->asked_at = clock_now();
     /* Doubled at each hang, since a helper that is stuck in the kernel stays for good. */
-    sampler->patience = larger(2 * sampler->patience, sampler->machine->config.driver_timeout);
+    sampler->allowance = larger(2 * sampler->allowance, sampler->session->config.driver_timeout);
     return true;
 }
 
@@ -91,8 +91,8 @@ static void bear_silence(Sampler *sampler, View *view)
     text_add(&trouble, sampler->answers ? "; these readings are old" : "; still waiting");
     read_the_rest(sampler, view);
     sampler->due = clock_now() + SECOND;
-    if (silence > sampler->patience) {
-        driver_close(&sampler->machine->driver);
+    if (silence > sampler->allowance) {
+        driver_close(&sampler->session->driver);
         sampler->asked_at = 0;
     }
 }
@@ -108,6 +108,6 @@ bool sampler_step(Sampler *sampler, bool answered, View *view, Error *error)
     if (answered ? take_answer(sampler, view, error) : ask(sampler, error))
         return true;
     COPY(view->trouble, error->message);
-    sampler->patience = 0;
+    sampler->allowance = 0;
     return sampler->answers > 0;
 }

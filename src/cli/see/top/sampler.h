@@ -4,16 +4,16 @@
 #include "cli/see/top/view.h"
 
 typedef struct {
-    Machine *machine;
+    Session *session;
     const char *devices; /* the argument of -g, or NULL */
     int64_t interval;    /* 0 to keep to a small share of a core */
 
     GpuSet gpus;
-    int64_t due;      /* of the next reading */
-    int64_t asked_at; /* 0 unless an answer is awaited */
-    int64_t patience; /* with that answer */
-    int64_t spent;    /* processor time up to the last reading */
-    int64_t cost;     /* of a reading, smoothed */
+    int64_t due;       /* of the next reading */
+    int64_t asked_at;  /* 0 unless an answer is awaited */
+    int64_t allowance; /* with that answer */
+    int64_t spent;     /* processor time up to the last reading */
+    int64_t cost;      /* of a reading, smoothed */
     unsigned answers;
 } Sampler;
 

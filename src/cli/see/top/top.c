@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/see/top/sampler.h"
-#include "diagnose/ending.h"
+#include "diagnose/termination.h"
 #include "model/gpu_name.h"
 
 #include <poll.h>
@@ -20,7 +20,7 @@ typedef struct {
     Sampler sampler;
     KillStage stage;
     Targets targets;
-    Ending ending;
+    Termination termination;
     bool quitting;
 } Top;
 
@@ -34,7 +34,7 @@ static void forget_targets(Top *top)
 static void ask_to_kill(Top *top)
 {
     View *view = &top->view;
-    Machine *machine = top->sampler.machine;
+    Session *session = top->sampler.session;
     Text message = TEXT(view->message);
     bool present = false;
     for (size_t i = 0; i < view->item_count; i++)
@@ -45,10 +45,10 @@ static void ask_to_kill(Top *top)
         return;
     }
     /* Anew, because a listed PID may have gone to another process since the last reading. */
-    occupants_identify(machine, LOOK_CLOSELY);
+    gpu_processes_identify(session, LOOK_CLOSELY);
     Error error = {.message = "It has ended"};
     Selection selection = {.names = (char *[]){view->selected.id}, .name_count = 1};
-    if (!targets_choose(machine, &selection, &top->targets, &error) || !top->targets.count) {
+    if (!targets_choose(session, &selection, &top->targets, &error) || !top->targets.count) {
         text_add(&message, "%s", error.message);
         forget_targets(top);
         return;
@@ -69,17 +69,17 @@ static void answer(Top *top, int key)
         forget_targets(top);
         return;
     }
-    top->ending = ending_begin(&top->targets, USUAL_GRACE);
+    top->termination = termination_begin(&top->targets, USUAL_GRACE);
     top->stage = KILL_ENDING;
 }
 
-static void follow_ending(Top *top)
+static void follow_termination(Top *top)
 {
-    if (top->stage != KILL_ENDING || ending_continues(&top->ending))
+    if (top->stage != KILL_ENDING || termination_continues(&top->termination))
         return;
     Text message = TEXT(top->view.message);
     for (size_t i = 0; i < top->targets.count && !message.length; i++)
-        ending_explain(&top->targets.at[i], &message);
+        termination_explain(&top->targets.at[i], &message);
     if (!message.length)
         text_add(&message, "Ended %zu process%s", top->targets.count,
                  top->targets.count == 1 ? "" : "es");
@@ -145,7 +145,7 @@ static bool watch(Top *top, int *signal, Error *error)
         bool idle = !top->sampler.asked_at;
         if (!sampler_step(&top->sampler, answered, &top->view, error))
             return false;
-        follow_ending(top);
+        follow_termination(top);
         /* Not for a question that was just put: its answer is a moment away. */
         if (!idle || !top->sampler.asked_at || !top->sampler.answers)
             view_draw(&top->view, &top->screen);
@@ -170,14 +170,14 @@ static bool parse_interval(const char *text, int64_t *interval, Error *error)
                       fail(error, ERROR_USAGE, "--interval: the shortest is 0.1s; raise it")));
 }
 
-static int run(const Arguments *arguments, Machine *machine)
+static int run(const Arguments *arguments, Session *session)
 {
-    Sampler sampler = {.machine = machine, .devices = argument(arguments, "devices")};
+    Sampler sampler = {.session = session, .devices = argument(arguments, "devices")};
     Error error;
     if (!gpu_names_check("-g", sampler.devices, &error) ||
         !parse_interval(argument(arguments, "interval"), &sampler.interval, &error))
         return command_fail(arguments, &error);
-    machine->driver.deadline.on_slow = NULL; /* the view says so itself */
+    session->driver.timeout.on_slow = NULL; /* the view says so itself */
     Top *top = allocate(1, sizeof *top);
     top->sampler = sampler;
     int signal = 0;

@@ -1,6 +1,6 @@
 #include "cli/see/top/view.h"
-#include "acquire/explain.h"
 #include "base/units.h"
+#include "observe/explain.h"
 
 #include <stdlib.h>
 
@@ -41,28 +41,28 @@ static Item *add_item(View *view, Section section, uid_t uid)
     return item;
 }
 
-static void add_process(View *view, const World *world, const RosterEntry *entry)
+static void add_process(View *view, const PlanInput *input, const NamedProcess *entry)
 {
     Item *item = add_item(view, SECTION_PROCESSES, entry->process.uid);
     Text note = TEXT(item->note), command = TEXT(item->command);
     snprintf(item->id, sizeof item->id, "%d", (int)entry->process.pid);
-    COPY(item->gpus, world->snapshot->gpus[entry->listed->gpu].label);
-    text_add_roster_note(&note, entry);
+    COPY(item->gpus, input->snapshot->gpus[entry->listed->gpu].label);
+    text_add_process_note(&note, entry);
     item->memory = entry->memory;
-    item->alarming = entry->orphan || occupant_strays(entry->listed);
+    item->alarming = entry->orphan || process_is_outside_lease(entry->listed);
     if (!entry->known)
         return;
     item->start = entry->process.start;
-    item->age = world->now - process_started_at(&entry->process);
+    item->age = input->now - process_started_at(&entry->process);
     process_add_command(&command, &entry->process);
 }
 
-static Item *add_lease(View *view, const World *world, const Lease *lease)
+static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
 {
     Item *item = add_item(view, lease->waiting ? SECTION_QUEUE : SECTION_LEASES, lease->uid);
     COPY(item->id, lease->id);
     COPY(item->command, lease->note[0] ? lease->note : lease->command);
-    item->age = world->now - lease->since;
+    item->age = input->now - lease->since;
     item->memory = lease->memory ? lease->memory : UNKNOWN;
     if (lease->waiting) {
         snprintf(item->gpus, sizeof item->gpus, "%d", lease->count);
@@ -70,58 +70,58 @@ static Item *add_lease(View *view, const World *world, const Lease *lease)
     }
     COPY(item->gpus, lease->labels);
     Text note = TEXT(item->note);
-    item->alarming = lease->keeper == KEPT_BY_LEFTOVERS;
+    item->alarming = lease->kept_by == KEPT_BY_LEFTOVERS;
     if (item->alarming) {
         text_add(&note, "leftovers");
     } else if (lease->kind == LEASE_RESERVATION) {
         text_add(&note, "reserved for ");
-        text_add_time(&note, (lease->until - world->now) / SECOND * SECOND);
+        text_add_time(&note, (lease->until - input->now) / SECOND * SECOND);
     } else if (lease->share || lease->kind == LEASE_SHELL) {
         text_add(&note, lease->share ? "shared" : "shell");
     }
     return item;
 }
 
-static void add_queue(View *view, const World *world, GpuSet gpus, uid_t reader)
+static void add_queue(View *view, const PlanInput *input, GpuSet gpus, uid_t reader)
 {
-    Decision *decisions = allocate(world->lease_count, sizeof *decisions);
+    Decision *decisions = allocate(input->lease_count, sizeof *decisions);
     size_t count = 0;
-    queue_decide_all(world, decisions, &count);
+    queue_decide_all(input, decisions, &count);
     for (size_t i = 0; i < count; i++) {
         if (!(decisions[i].waiter->gpus & gpus))
             continue;
-        Item *item = add_lease(view, world, decisions[i].waiter);
+        Item *item = add_lease(view, input, decisions[i].waiter);
         Text reason = TEXT(item->note);
         if (i < MOST_EXPLAINED)
-            explain_wait(&reason, world, &decisions[i], reader);
+            explain_wait(&reason, input, &decisions[i], reader);
     }
     free(decisions);
 }
 
-void view_update(View *view, const Machine *machine, GpuSet gpus)
+void view_update(View *view, const Session *session, GpuSet gpus)
 {
-    World world = machine_world(machine);
-    Card cards[MAX_GPUS];
-    cards_assess(&world, NULL, cards);
+    PlanInput input = session_input(session);
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
     CardLine *line = view->cards;
     FOR_EACH_GPU (gpu, gpus) {
-        line->state = card_state(&cards[gpu]);
-        line++->fault = cards[gpu].fault;
+        line->state = gpu_availability(&states[gpu]);
+        line++->fault = states[gpu].fault;
     }
-    Roster roster;
+    NamedProcesses processes;
     Error ignored; /* it then has those that fitted */
-    roster_read(machine, &roster, &ignored);
+    named_processes_read(session, &processes, &ignored);
     free(view->items);
-    view->items = allocate(roster.count + world.lease_count, sizeof(Item));
+    view->items = allocate(processes.count + input.lease_count, sizeof(Item));
     view->item_count = 0;
-    for (size_t i = 0; i < roster.count; i++)
-        if (gpus_have(gpus, roster.at[i].listed->gpu))
-            add_process(view, &world, &roster.at[i]);
-    free(roster.at);
-    for (size_t i = 0; i < world.lease_count; i++)
-        if (!world.leases[i]->waiting && (world.leases[i]->gpus & gpus || !view->card_count))
-            add_lease(view, &world, world.leases[i]);
-    add_queue(view, &world, gpus, machine->identity.uid);
+    for (size_t i = 0; i < processes.count; i++)
+        if (gpus_have(gpus, processes.at[i].listed->gpu))
+            add_process(view, &input, &processes.at[i]);
+    free(processes.at);
+    for (size_t i = 0; i < input.lease_count; i++)
+        if (!input.leases[i]->waiting && (input.leases[i]->gpus & gpus || !view->card_count))
+            add_lease(view, &input, input.leases[i]);
+    add_queue(view, &input, gpus, session->identity.uid);
     view_sort(view);
 }
 

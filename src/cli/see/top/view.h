@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/see/top/screen.h"
-#include "diagnose/roster.h"
-#include "plan/cards.h"
+#include "observe/named_processes.h"
+#include "plan/gpu_state.h"
 
 enum { HISTORY = 64, FILTER_SIZE = 64 };
 
@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     Gpu gpu;
-    CardState state;
+    Availability state;
     const char *fault;
     History use, memory;
 } CardLine;
@@ -51,8 +51,8 @@ typedef struct {
 /* Adds the machine's last readings to the cards' histories. */
 void view_record(View *view, const Snapshot *snapshot, GpuSet gpus);
 
-/* Needs occupants that were identified closely. */
-void view_update(View *view, const Machine *machine, GpuSet gpus);
+/* Needs GPU processes that were identified closely. */
+void view_update(View *view, const Session *session, GpuSet gpus);
 
 void view_sort(View *view);
 bool view_shows(const View *view, const Item *item);

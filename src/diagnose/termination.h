@@ -1,0 +1,23 @@
+/* Ending processes: TERM, a grace period, then KILL. It never blocks. */
+#pragma once
+
+#include "base/units.h"
+#include "diagnose/targets.h"
+
+#define USUAL_GRACE (10 * SECOND)
+
+typedef struct {
+    Targets *targets;
+    int64_t kill_at, give_up_at;
+    bool forced;
+    size_t killed; /* how many needed KILL */
+    size_t alive;
+} Termination;
+
+Termination termination_begin(Targets *targets, int64_t grace);
+
+/* Call it often. False once all have ended, or nothing more can be done. */
+bool termination_continues(Termination *termination);
+
+/* Why a target is still there and what to do. False if it has ended. */
+bool termination_explain(const Target *target, Text *text);

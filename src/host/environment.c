@@ -1,0 +1,42 @@
+#include "host/environment.h"
+#include "base/units.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *find_scheduler(void)
+{
+    static const struct {
+        const char *variable, *name;
+    } schedulers[] = {{"SLURM_JOB_ID", "Slurm"},
+                      {"PBS_JOBID", "PBS"},
+                      {"LSB_JOBID", "LSF"},
+                      {"FLUX_JOB_ID", "Flux"},
+                      {"SGE_JOB_SPOOL_DIR", "Grid Engine"}};
+    for (size_t i = 0; i < LENGTH(schedulers); i++) {
+        const char *value = getenv(schedulers[i].variable);
+        if (value && *value)
+            return schedulers[i].name;
+    }
+    return NULL;
+}
+
+void environment_read(Environment *environment)
+{
+    const char *granted = getenv("SLURM_GPUS_ON_NODE");
+    int64_t count = UNKNOWN;
+    if (granted)
+        parse_number(granted, 0, INT32_MAX, &count);
+    bool private_mps = getenv("CUDA_MPS_PIPE_DIRECTORY") != NULL;
+    *environment = (Environment){
+        .mask = getenv("CUDA_VISIBLE_DEVICES"),
+        .order = getenv("CUDA_DEVICE_ORDER"),
+        .lease = getenv("GPUSET_LEASE"),
+        .lease_gpus = getenv("GPUSET_GPUS"),
+        .lease_uuids = getenv("GPUSET_UUIDS"),
+        .scheduler = find_scheduler(),
+        .granted_count = (int)count,
+        .private_mps = private_mps,
+        .mps = private_mps || access("/tmp/nvidia-mps/control", F_OK) == 0,
+    };
+}

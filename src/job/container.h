@@ -1,0 +1,30 @@
+/* Giving a container exactly the leased cards, and keeping the lease for as long as it runs. */
+#pragma once
+
+#include "base/guardian.h"
+#include "job/container_line.h"
+#include "job/variables.h"
+
+typedef struct {
+    ContainerLine line;
+    char **words; /* the command with our options in it */
+    size_t count;
+    char label[64];
+    Guardian guardian;
+} Container;
+
+/* Builds the command from `line`, and adds what the runtime reads from its environment to
+ * `variables`. `bound` passes this process's CPUs on. Close it either way. */
+bool container_prepare(Container *container, const Grant *grant, bool bound, Variables *variables,
+                       Error *error);
+void container_close(Container *container);
+
+/* Whether the container is no descendant of the command, and so can outlive it. */
+bool container_needs_watching(const Container *container);
+
+/* From now on the lease is held while the container runs, whatever becomes of this process. */
+bool container_watch(Container *container, const Grant *grant, Error *error);
+
+/* After the command has ended. Stops the container within `grace`, unless that is UNKNOWN.
+ * Returns whether it runs on. */
+bool container_finish(Container *container, int64_t grace);

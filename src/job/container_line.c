@@ -1,0 +1,142 @@
+#include "job/container_line.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *name, *verbs;
+    /* Only these options take no value; or, where there are fewer that do, only these take one. */
+    const char *flags, *valued;
+} Syntax;
+
+#define DOCKER_FLAGS                                                                               \
+    "-d -i -t -P -q --detach --disable-content-trust --help --init --interactive "                 \
+    "--no-healthcheck --oom-kill-disable --privileged --publish-all --quiet --read-only --rm "     \
+    "--sig-proxy --tty --use-api-socket"
+#define PODMAN_FLAGS                                                                               \
+    DOCKER_FLAGS " --env-host --http-proxy --no-hostname --no-hosts --passwd --read-only-tmpfs "   \
+                 "--replace --rmi --rootfs --tls-verify --unsetenv-all"
+#define APPTAINER_VALUED                                                                           \
+    "-B -H -o -S -W --add-caps --app --apply-cgroups --authfile --bind --blkio-weight "            \
+    "--blkio-weight-device --cdi-dirs --cpu-shares --cpus --cpuset-cpus --cpuset-mems --cwd "      \
+    "--device --dns --docker-host --drop-caps --env --env-file --fusemount --home --hostname "     \
+    "--memory --memory-reservation --memory-swap --mount --netns-path --network --network-args "   \
+    "--no-mount --overlay --pem-path --pids-limit --pwd --scratch --security --workdir"
+
+static const Syntax syntaxes[] = {
+    [RUNTIME_DOCKER] = {"docker", "run", DOCKER_FLAGS, NULL},
+    [RUNTIME_PODMAN] = {"podman", "run", PODMAN_FLAGS, NULL},
+    [RUNTIME_APPTAINER] = {"apptainer", "run, exec, shell, test", NULL, APPTAINER_VALUED},
+    [RUNTIME_SINGULARITY] = {"singularity", "run, exec, shell, test", NULL, APPTAINER_VALUED},
+    [RUNTIME_ENROOT] = {"enroot", "start", NULL, "-c -e -m --conf --env --mount --rc"},
+};
+
+static bool takes_value(const Syntax *syntax, const char *option)
+{
+    return syntax->flags ? !text_has_word(syntax->flags, option)
+                         : text_has_word(syntax->valued, option);
+}
+
+static bool names_gpus(const char *option, const char *value, bool is_environment)
+{
+    if (is_environment)
+        return strstr(value, "CUDA_VISIBLE_DEVICES") || strstr(value, "NVIDIA_VISIBLE_DEVICES") ||
+               strstr(value, "CUDA_DEVICE_ORDER");
+    return same(option, "--gpus") ||
+           (same(option, "--device") && (starts_with(value, "nvidia.com/") ||
+                                         (starts_with(value, "/dev/nvidia") &&
+                                          strspn(value + strlen("/dev/nvidia"), "0123456789"))));
+}
+
+static bool check_option(ContainerLine *line, const char *option, const char *value, Error *error)
+{
+    const Syntax *syntax = &syntaxes[line->runtime];
+    bool is_environment = text_has_word("-e --env", option) && takes_value(syntax, option);
+    bool is_off = text_has_word("false 0 no never", value);
+    line->sets_cpus |= same(option, "--cpuset-cpus");
+    line->sets_capabilities |= is_environment && starts_with(value, "NVIDIA_DRIVER_CAPABILITIES");
+    if (names_gpus(option, value, is_environment))
+        return fail(error, ERROR_USAGE,
+                    "--container: '%s %.80s' would choose GPUs a second time; leave it out, and "
+                    "choose with gpuset's -n or -g",
+                    option, value);
+    if (!syntax->flags || is_off)
+        return true;
+    if (text_has_word("-d --detach", option))
+        return fail(error, ERROR_USAGE,
+                    "--container: with %s the container would outlive its lease; leave it out, and "
+                    "use 'gpuset run --detach'",
+                    option);
+    if (same(option, "--restart"))
+        return fail(error, ERROR_USAGE,
+                    "--container: with --restart the container would come back without its lease; "
+                    "leave it out");
+    return !same(option, "--privileged") ||
+           fail(error, ERROR_USAGE,
+                "--container: --privileged would give the container every GPU; use --cap-add and "
+                "--device for what it needs");
+}
+
+/* These two check one word, and move `*at` on to its value if that is the next one. */
+static bool read_long(ContainerLine *line, char *const **at, Error *error)
+{
+    char option[64];
+    const char *word = **at, *equals = strchr(word, '=');
+    snprintf(option, sizeof option, "%.*s", (int)strcspn(word, "="), word);
+    bool follows = !equals && takes_value(&syntaxes[line->runtime], option) && (*at)[1];
+    return check_option(line, option, equals ? equals + 1 : follows ? *++*at : "", error);
+}
+
+static bool read_letters(ContainerLine *line, char *const **at, Error *error)
+{
+    for (const char *letter = **at + 1; *letter; letter++) {
+        const char option[] = {'-', *letter, '\0'}, *rest = letter + 1;
+        if (*rest == '=' || takes_value(&syntaxes[line->runtime], option))
+            return check_option(line, option, *rest || !(*at)[1] ? rest + (*rest == '=') : *++*at,
+                                error);
+        if (!check_option(line, option, "", error))
+            return false;
+    }
+    return true;
+}
+
+static bool find_verb(ContainerLine *line, Error *error)
+{
+    const Syntax *syntax = &syntaxes[line->runtime];
+    char *const *words = line->words;
+    for (int at = 1; words[at]; at++) {
+        if (text_has_word(syntax->verbs, words[at])) {
+            line->verb = at;
+            line->subcommand = at - same(words[at - 1], "container");
+            return true;
+        }
+        bool may_be_value = words[at - 1][0] == '-' && !strchr(words[at - 1], '=');
+        if (words[at][0] != '-' && !may_be_value && !same(words[at], "container"))
+            break;
+    }
+    return fail(error, ERROR_USAGE,
+                "--container: the lease can last only as long as a container that this command "
+                "starts and waits for; after %s write %s%s",
+                syntax->name, strchr(syntax->verbs, ',') ? "one of " : "", syntax->verbs);
+}
+
+bool container_line_read(ContainerLine *line, char *const *words, Error *error)
+{
+    const char *program = words[0] ? words[0] : "", *slash = strrchr(program, '/');
+    size_t runtime = 0;
+    while (runtime < LENGTH(syntaxes) && !same(syntaxes[runtime].name, slash ? slash + 1 : program))
+        runtime++;
+    if (runtime == LENGTH(syntaxes))
+        return fail(error, ERROR_USAGE,
+                    "--container: '%.80s' is not a runtime that gpuset knows; begin the command "
+                    "with docker, podman, apptainer, singularity or enroot",
+                    program);
+    *line = (ContainerLine){.runtime = (Runtime)runtime, .words = words};
+    if (!find_verb(line, error))
+        return false;
+    /* What follows the image is the contained program's own. */
+    for (char *const *at = words + line->verb + 1; *at && **at == '-' && !same(*at, "--"); at++)
+        if (!(starts_with(*at, "--") ? read_long : read_letters)(line, &at, error))
+            return false;
+    return true;
+}

@@ -1,0 +1,48 @@
+/* Staying as a job's parent, for the options that need one. */
+#pragma once
+
+#include "base/error.h"
+#include "base/units.h"
+
+#include <signal.h>
+
+#define DEFAULT_GRACE (10 * SECOND)
+
+enum { MOST_BYSTANDERS = 64 };
+
+typedef struct {
+    int64_t time_limit; /* 0 for none */
+    int64_t grace;      /* between TERM and KILL */
+    bool cleanup;       /* end what the job leaves behind */
+    bool stops_on_term; /* TERM, INT and HUP end the job, and are not just passed on */
+} Supervision;
+
+typedef struct {
+    sigset_t handled, inherited_mask;
+    struct sigaction inherited_child_action;
+    pid_t bystanders[MOST_BYSTANDERS]; /* children from before the job, which are not its doing */
+    size_t bystander_count;
+} Supervisor;
+
+typedef struct {
+    int wait_status;
+    bool timed_out, interrupted;
+    bool late_term; /* a TERM came while the leftovers were being ended */
+    int leftovers;  /* other processes that had to be ended */
+    int survivors;  /* those that not even KILL ended */
+} JobEnding;
+
+/* Before the job is started: takes over this process's signals, and adopts the job's orphans. */
+void supervisor_begin(Supervisor *supervisor);
+
+/* In the job, between fork and exec: gives it the signal handling that the caller had. */
+void supervisor_leave(const Supervisor *supervisor);
+
+/* Returns when the job has ended, and with it all else that was to be ended. */
+JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervision *supervision);
+
+/* A wait status as a shell's $?. */
+int exit_status_of(int wait_status);
+
+/* Dies of the signal, so that the parent learns of it as it would from the job itself. */
+_Noreturn void die_of(int signal);

@@ -1,0 +1,165 @@
+#include "observe/gpu_processes.h"
+#include "observe/orphans.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_ANCESTORS = 64 };
+
+#define MPS_PROGRAM "nvidia-cuda-mps" /* both the server and its control daemon */
+#define DISPLAY_SERVERS                                                                            \
+    "Xorg X Xwayland Xorg.bin gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland"
+
+/* The kernel keeps 15 bytes of a program's name. */
+static bool is_listed(const char *names, const char *name)
+{
+    const char *found = strlen(name) == 15 ? strstr(names, name) : NULL;
+    return text_has_word(names, name) || (found && (found == names || strchr(", ", found[-1])));
+}
+
+static Role role_of(const Session *session, const GpuProcess *process, const char *name)
+{
+    if (same(name, MPS_PROGRAM))
+        return ROLE_MPS_SERVER;
+    bool draws = process->graphics && (session->snapshot->gpus[process->gpu].drives_display ||
+                                       text_has_word(DISPLAY_SERVERS, name));
+    return draws || (*name && is_listed(session->config.desktop, name)) ? ROLE_DESKTOP : ROLE_WORK;
+}
+
+/* Several leases can be bound to one process, which exec'd from one `run` into the next. */
+static const Lease *lease_bound_to(const Store *store, const Process *holder, const Process *member,
+                                   int gpu)
+{
+    const Lease *found = NULL;
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        /* What a shell started before it took its lease is not under it. */
+        bool older =
+            lease->kind == LEASE_SHELL && member->pid != holder->pid &&
+            process_started_at(member) + process_started_at(&(Process){.start = 1}) < lease->since;
+        if (!lease->waiting && lease->pid == holder->pid && lease->kept_by == KEPT_BY_PROCESS &&
+            !older && (!found || gpus_have(lease->gpus, gpu) || !gpus_have(found->gpus, gpu)))
+            found = lease;
+    }
+    return found;
+}
+
+static const Lease *lease_above(const Store *store, const Process *member, int gpu)
+{
+    Process process = *member;
+    for (int steps = 0; store->live_count > 0 && steps < MOST_ANCESTORS; steps++) {
+        const Lease *lease = lease_bound_to(store, &process, member, gpu);
+        if (lease || process_read(process.parent, &process) != PROCESS_FOUND)
+            return lease;
+    }
+    return NULL;
+}
+
+const Lease *lease_named_by(const Store *store, const Process *process)
+{
+    char id[LEASE_ID_SIZE];
+    if (store->live_count == 0 || !process_variable(process, "GPUSET_LEASE", id, sizeof id))
+        return NULL;
+    for (size_t i = 0; i < store->live_count; i++)
+        if (!store->live[i]->waiting && store->live[i]->uid == process->uid &&
+            same(store->live[i]->id, id))
+            return store->live[i];
+    return NULL;
+}
+
+static bool is_callers_ancestor(pid_t pid)
+{
+    Process process = {.parent = getppid()};
+    for (int steps = 0; steps < MOST_ANCESTORS && process.parent != pid; steps++)
+        if (process_read(process.parent, &process) != PROCESS_FOUND)
+            return false;
+    return process.parent == pid;
+}
+
+static ProcessLife life_of(const Session *session, const GpuProcess *listed, Scrutiny scrutiny,
+                           Process *process)
+{
+    /* Older drivers give a container the host's PIDs, which may match anybody here. */
+    bool foreign = identity_in_container(&session->identity) &&
+                   !snapshot_driver_at_least(session->snapshot, 535, 113);
+    Lookup found = process_read(listed->pid, process);
+    if (found != PROCESS_FOUND)
+        return found == PROCESS_GONE && !foreign && listed->pid ? LIFE_DEAD : LIFE_UNKNOWN;
+    if (process->ending)
+        return foreign ? LIFE_UNKNOWN : LIFE_ENDING;
+    if (!foreign && (scrutiny == LOOK_QUICKLY || listed->graphics))
+        return LIFE_RUNNING;
+    int maps = process_maps_gpu(process, UNKNOWN);
+    return maps == 1 || (maps == UNKNOWN && !foreign) ? LIFE_RUNNING : LIFE_UNKNOWN;
+}
+
+static void identify(const Session *session, GpuProcess *listed, Scrutiny scrutiny)
+{
+    Process process;
+    listed->life = life_of(session, listed, scrutiny, &process);
+    bool known = listed->life == LIFE_RUNNING || listed->life == LIFE_ENDING;
+    listed->uid = known ? process.uid : NO_USER;
+    listed->role = role_of(session, listed, known ? process.name : "");
+    listed->is_caller = known && listed->pid == getpid();
+    listed->is_callers_ancestor =
+        known && session->environment.lease && is_callers_ancestor(listed->pid);
+    listed->lease = known ? lease_above(&session->store, &process, listed->gpu) : NULL;
+    if (known && !listed->lease && scrutiny == LOOK_CLOSELY)
+        listed->lease = lease_named_by(&session->store, &process);
+}
+
+void gpu_processes_identify(Session *session, Scrutiny scrutiny)
+{
+    for (int i = 0; i < session->snapshot->process_count; i++)
+        identify(session, &session->snapshot->processes[i], scrutiny);
+}
+
+bool process_is_outside_lease(const GpuProcess *process)
+{
+    return process->role == ROLE_WORK && process->lease &&
+           !gpus_have(process->lease->gpus, process->gpu);
+}
+
+bool process_is_service(const Session *session, const Process *process)
+{
+    return same(process->name, MPS_PROGRAM) || text_has_word(DISPLAY_SERVERS, process->name) ||
+           is_listed(session->config.desktop, process->name);
+}
+
+static bool has_context(const Snapshot *snapshot, pid_t pid)
+{
+    for (int i = 0; i < snapshot->process_count; i++)
+        if (snapshot->processes[i].pid == pid && snapshot->processes[i].life != LIFE_DEAD)
+            return true;
+    return false;
+}
+
+bool process_is_orphan_of(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,
+                          const Process *candidate)
+{
+    if (owner->life != LIFE_DEAD)
+        return false;
+    const Process *eldest =
+        orphan_eldest(all, candidate, owner->pid, snapshot->gpus[owner->gpu].minor);
+    /* A living job may have made itself a daemon, or its workers may have been adopted. */
+    if (!eldest || has_context(snapshot, candidate->group))
+        return false;
+    for (const Process *member = candidate; member && member != eldest;
+         member = process_list_find(all, member->parent))
+        if (has_context(snapshot, member->pid))
+            return false;
+    return !has_context(snapshot, eldest->pid);
+}
+
+uid_t orphans_user_of(const Snapshot *snapshot, const GpuProcess *owner)
+{
+    ProcessList all;
+    uid_t orphans_user = NO_USER;
+    if (owner->life != LIFE_DEAD || !process_list(&all))
+        return NO_USER;
+    for (size_t i = 0; i < all.count && orphans_user == NO_USER; i++)
+        if (process_is_orphan_of(snapshot, owner, &all, &all.at[i]))
+            orphans_user = all.at[i].uid;
+    free(all.at);
+    return orphans_user;
+}

@@ -1,0 +1,115 @@
+#include "observe/named_processes.h"
+
+#include <stdlib.h>
+
+static bool append(NamedProcesses *processes, NamedProcess entry)
+{
+    NamedProcess *grown = realloc(processes->at, (processes->count + 1) * sizeof entry);
+    if (!grown)
+        return false;
+    processes->at = grown;
+    processes->at[processes->count++] = entry;
+    return true;
+}
+
+static bool add_listed(NamedProcesses *processes, const GpuProcess *listed)
+{
+    NamedProcess entry = {.listed = listed, .memory = listed->memory, .lease = listed->lease};
+    entry.known = listed->uid != NO_USER &&
+                  process_read(listed->pid, &entry.process) == PROCESS_FOUND &&
+                  entry.process.uid == listed->uid;
+    if (!entry.known)
+        entry.process = (Process){.pid = listed->pid, .uid = NO_USER};
+    return append(processes, entry);
+}
+
+/* With several dead processes on a card, only its group tells whose an orphan is. */
+static bool belongs_elsewhere(const Snapshot *snapshot, const GpuProcess *owner,
+                              const Process *orphan)
+{
+    const GpuProcess *chosen = NULL;
+    for (int i = 0; i < snapshot->process_count; i++) {
+        const GpuProcess *dead = &snapshot->processes[i];
+        if (dead->gpu != owner->gpu || dead->life != LIFE_DEAD)
+            continue;
+        if (dead->pid == orphan->group || dead->pid == orphan->session)
+            return dead != owner;
+        /* Failing that, a child's PID is most often a little above its parent's. */
+        if (!chosen || (unsigned)(orphan->pid - dead->pid) < (unsigned)(orphan->pid - chosen->pid))
+            chosen = dead;
+    }
+    return chosen != owner;
+}
+
+static bool add_orphans(const Session *session, NamedProcesses *processes, const GpuProcess *owner,
+                        const ProcessList *all)
+{
+    size_t before = processes->count;
+    for (const Process *process = all->at; process < all->at + all->count; process++) {
+        if (!process_is_orphan_of(session->snapshot, owner, all, process) ||
+            belongs_elsewhere(session->snapshot, owner, process))
+            continue;
+        NamedProcess entry = {.listed = owner,
+                              .process = *process,
+                              .known = true,
+                              .orphan = true,
+                              .memory = processes->count == before ? owner->memory : UNKNOWN,
+                              .lease = lease_named_by(&session->store, process)};
+        if (!append(processes, entry))
+            return false;
+    }
+    return processes->count > before || add_listed(processes, owner);
+}
+
+static int by_gpu(const void *a, const void *b)
+{
+    const NamedProcess *left = a, *right = b;
+    int order = compare(left->listed->gpu, right->listed->gpu);
+    return order ? order : compare(left->process.pid, right->process.pid);
+}
+
+bool named_processes_read(const Session *session, NamedProcesses *processes, Error *error)
+{
+    *processes = (NamedProcesses){0};
+    ProcessList all = {0};
+    bool read = true;
+    for (int i = 0; read && i < session->snapshot->process_count; i++) {
+        const GpuProcess *listed = &session->snapshot->processes[i];
+        if (listed->life == LIFE_DEAD && (all.at || process_list(&all)))
+            read = add_orphans(session, processes, listed, &all);
+        else
+            read = add_listed(processes, listed);
+    }
+    free(all.at);
+    if (processes->count)
+        qsort(processes->at, processes->count, sizeof(NamedProcess), by_gpu);
+    return read || fail_no_memory(error);
+}
+
+const char *named_process_state(const NamedProcess *entry)
+{
+    if (entry->orphan)
+        return "orphan";
+    if (!entry->known)
+        return entry->listed->life == LIFE_DEAD ? "dead" : "unknown";
+    if (entry->listed->role != ROLE_WORK)
+        return entry->listed->role == ROLE_DESKTOP ? "desktop" : "mps_server";
+    if (process_is_outside_lease(entry->listed))
+        return "outside_lease";
+    return entry->process.state == 'T' ? "stopped" : "running";
+}
+
+void text_add_process_note(Text *text, const NamedProcess *entry)
+{
+    const char *state = named_process_state(entry);
+    if (entry->orphan)
+        text_add(text, "orphan of %d", (int)entry->listed->pid);
+    else if (same(state, "outside_lease"))
+        text_add(text, "outside its lease");
+    else if (same(state, "mps_server"))
+        text_add(text, "MPS server");
+    else if (same(state, "unknown"))
+        text_add(text, "owner unknown");
+    else if (!same(state, "running"))
+        text_add(text, "%s", state);
+}

@@ -1,0 +1,28 @@
+/* Who is on the GPUs: the processes that the driver lists, with orphans in place of the dead. */
+#pragma once
+
+#include "observe/gpu_processes.h"
+
+typedef struct {
+    const GpuProcess *listed; /* for an orphan, the dead process whose memory it holds */
+    Process process;          /* only its PID, unless `known` */
+    bool known;
+    bool orphan;
+    int64_t memory;     /* orphans hold theirs together, so only the first of them has it */
+    const Lease *lease; /* may be NULL */
+} NamedProcess;
+
+/* Points into the machine, until its driver or its leases are read again. */
+typedef struct {
+    NamedProcess *at; /* by GPU, then by PID */
+    size_t count;
+} NamedProcesses;
+
+/* Needs GPU processes that were identified closely. Free `at` either way. */
+bool named_processes_read(const Session *session, NamedProcesses *processes, Error *error);
+
+/* "orphan", "outside_lease", "desktop", "mps_server", "dead", "unknown", "stopped" or "running". */
+const char *named_process_state(const NamedProcess *entry);
+
+/* The state for people, such as "orphan of 5777". Nothing for one that is just running. */
+void text_add_process_note(Text *text, const NamedProcess *entry);

@@ -1,0 +1,18 @@
+/* All that a decision rests on. Everything in this folder is a pure function of it. */
+#pragma once
+
+#include "model/lease.h"
+
+typedef struct {
+    const Snapshot *snapshot;
+    const Lease *const *leases; /* live leases and waiters */
+    size_t lease_count;
+    int64_t now;
+
+    GpuSet excluded;
+    int64_t patience;
+    int64_t idle_memory;
+    int max_gpus_per_user; /* 0 for no limit */
+
+    bool assume_idle; /* judge by the records alone: the snapshot's readings are old */
+} PlanInput;
