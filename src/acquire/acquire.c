@@ -93,8 +93,7 @@ static Progress give_up(Acquirer *acquirer, Error *error)
 {
     const Request *request = &acquirer->request;
     int count = acquirer->record.lease.count;
-    Text text = TEXT(error->message);
-    error->kind = ERROR_BUSY;
+    Text text = error_begin(error, ERROR_BUSY);
     text_add(&text, "cannot have %d GPU%s ", count, plural(count));
     if (request->wait > 0 && !request->dry_run) {
         text_add(&text, "within ");
@@ -102,9 +101,10 @@ static Progress give_up(Acquirer *acquirer, Error *error)
     } else {
         text_add(&text, "now");
     }
-    text_add(&text, ": ");
-    add_reason(&text, acquirer);
-    text_add(&text, "; %s (see 'gpuset queue')",
+    char buffer[MESSAGE_SIZE * 3 / 4]; /* so that the way out, which follows, is never cut */
+    Text reason = TEXT(buffer);
+    add_reason(&reason, acquirer);
+    text_add(&text, ": %s; %s (see 'gpuset queue')", buffer,
              request->dry_run ? "a real run would wait" : "wait longer, or try again later");
     return ACQUIRE_FAILED;
 }

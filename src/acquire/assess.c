@@ -48,7 +48,7 @@ static bool resolve(Acquirer *acquirer, Error *error)
     if (parent)
         text_add(&parents, "%s%s%s", parent->id, parent->parents[0] ? "," : "", parent->parents);
     self->inside_shared = parent && (parent->share || parent->inside_shared);
-    if (parents.length + 1 >= parents.size)
+    if (parents.overflowed)
         return fail(error, ERROR_IMPOSSIBLE, "leases are nested too deeply; nest fewer");
     return grant_check_style(session, self->gpus, request->ids, error);
 }

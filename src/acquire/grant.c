@@ -34,6 +34,9 @@ bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle
     Text labels = TEXT(grant->labels), uuids = TEXT(grant->uuids), mask = TEXT(grant->mask);
     text_add_labels(&labels, snapshot, gpus);
     text_add_uuids(&uuids, snapshot, gpus);
+    if (!text_check_whole(&uuids, "the list of GPUs", error) ||
+        !text_check_whole(&labels, "the list of GPUs", error))
+        return false;
     bool plain = snapshot_is_plain(snapshot);
     if (style == IDS_UUID || (style == IDS_AUTO && (!plain || has_mps(session) ||
                                                     mask_is_by_uuid(session->environment.mask)))) {

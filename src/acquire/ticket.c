@@ -21,6 +21,8 @@ static bool publish(Acquirer *acquirer, Error *error)
     Text uuids = TEXT(acquirer->uuids), labels = TEXT(acquirer->labels);
     text_add_uuids(&uuids, session->snapshot, &acquirer->candidates.gpus);
     text_add_labels(&labels, session->snapshot, &acquirer->candidates.gpus);
+    if (!text_check_whole(&uuids, "the list of GPUs", error))
+        return false;
     /* Whoever the lease will be for, it is this process that waits, and may be stopped. */
     Record record = acquirer->record;
     record.lease.pid = acquirer->waiter.pid;

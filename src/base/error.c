@@ -1,15 +1,28 @@
 #include "base/error.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-void error_set(Error *error, ErrorKind kind, const char *format, ...)
+void error_set_cause(Error *error, ErrorKind kind, ErrorCause cause, const char *format, ...)
 {
-    char message[MESSAGE_SIZE]; /* a copy, so that a message can quote the one it replaces */
+    char buffer[MESSAGE_SIZE];
+    Text message = TEXT(buffer);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    text_add_list(&message, format, arguments);
     va_end(arguments);
     error->kind = kind;
-    memcpy(error->message, message, strlen(message) + 1);
+    error->cause = cause;
+    COPY(error->message, buffer);
+}
+
+Text error_begin(Error *error, ErrorKind kind)
+{
+    error->kind = kind;
+    error->cause = CAUSE_OTHER;
+    return TEXT(error->message);
+}
+
+bool text_check_whole(const Text *text, const char *what, Error *error)
+{
+    return !text->overflowed ||
+           fail(error, ERROR_IMPOSSIBLE, "%s would be over the limit of %zu bytes; make it shorter",
+                what, text->size - 1);
 }

@@ -21,17 +21,24 @@ static const char *way_to_find(const char *command)
     return strchr(command, '/') ? "check that path" : "check its spelling and PATH";
 }
 
-static int refuse(const char *command, int cause, Error *error)
+int launch_failure_status(const Error *error)
 {
-    if (cause != ENOENT && cause != ENOTDIR) {
-        error_set(error, ERROR_USAGE,
-                  "cannot run '%.300s': %s; check that it is an executable file", command,
-                  strerror(cause));
+    if (error->cause == CAUSE_COMMAND_NOT_FOUND)
+        return EXIT_NOT_FOUND;
+    if (error->cause == CAUSE_COMMAND_CANNOT_RUN)
         return EXIT_CANNOT_RUN;
-    }
-    error_set(error, ERROR_USAGE, "cannot run '%.300s': command not found; %s", command,
-              way_to_find(command));
-    return EXIT_NOT_FOUND;
+    return error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;
+}
+
+static bool refuse(const char *command, int cause, Error *error)
+{
+    if (cause != ENOENT && cause != ENOTDIR)
+        return fail_because(error, ERROR_USAGE, CAUSE_COMMAND_CANNOT_RUN,
+                            "cannot run '%.300s': %s; check that it is an executable file", command,
+                            strerror(cause));
+    return fail_because(error, ERROR_USAGE, CAUSE_COMMAND_NOT_FOUND,
+                        "cannot run '%.300s': command not found; %s", command,
+                        way_to_find(command));
 }
 
 static int obstacle(const char *path)
@@ -63,10 +70,10 @@ static int obstacle_on_path(const char *command)
     }
 }
 
-int exec_check(const char *command, Error *error)
+bool exec_check(const char *command, Error *error)
 {
     int cause = strchr(command, '/') ? obstacle(command) : obstacle_on_path(command);
-    return cause ? refuse(command, cause, error) : 0;
+    return !cause || refuse(command, cause, error);
 }
 
 void keep_across_exec(int *fd)
@@ -83,15 +90,16 @@ void keep_across_exec(int *fd)
     }
 }
 
-int exec_command(char *const *words, Error *error)
+void exec_command(char *const *words, Error *error)
 {
     execvp(words[0], words);
     int cause = errno;
-    if (cause != ENOENT || exec_check(words[0], error))
-        return refuse(words[0], cause, error);
-    error_set(error, ERROR_USAGE,
-              "cannot run '%.300s': its interpreter was not found; check its #! line, and that it "
-              "does not have Windows line endings",
-              words[0]);
-    return EXIT_NOT_FOUND;
+    if (cause != ENOENT || !exec_check(words[0], error))
+        refuse(words[0], cause, error);
+    else
+        error_set_cause(
+            error, ERROR_USAGE, CAUSE_COMMAND_NOT_FOUND,
+            "cannot run '%.300s': its interpreter was not found; check its #! line, and that it "
+            "does not have Windows line endings",
+            words[0]);
 }

@@ -1,16 +1,27 @@
-/* Becoming the job. */
+/* Becoming another program. */
 #pragma once
 
 #include "base/error.h"
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+/* Exit statuses, as the shell, timeout(1) and sysexits.h have them. */
+enum {
+    EXIT_USAGE = 2,
+    EXIT_BUSY = 75,
+    EXIT_TIME_LIMIT = 124,
+    EXIT_LAUNCHER_FAILED = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
 
-/* 0 if the command looks runnable; else 126 or 127. So that nobody queues an hour for a typo. */
-int exec_check(const char *command, Error *error);
+/* The status with which a launcher reports that its command did not run. */
+int launch_failure_status(const Error *error);
+
+/* Whether the command looks runnable, so that nobody queues an hour for a typo. */
+bool exec_check(const char *command, Error *error);
 
 /* Moves a descriptor to where scripts' redirections leave it alone, and lets it survive exec, so
  * that the job and its children hold its lock. */
 void keep_across_exec(int *fd);
 
-/* Returns only on failure, with 126 or 127. */
-int exec_command(char *const *words, Error *error);
+/* Returns only on failure. */
+void exec_command(char *const *words, Error *error);

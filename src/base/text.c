@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <utf8proc.h>
 
@@ -10,15 +9,35 @@ Text text_over(char *buffer, size_t size)
     return (Text){.data = buffer, .size = size};
 }
 
+static void mark_overflow(Text *text)
+{
+    static const char mark[] = "...";
+    text->overflowed = true;
+    size_t end = text->size < sizeof mark ? 0 : text->size - sizeof mark;
+    while (end > 0 && ((unsigned char)text->data[end] & 0xc0) == 0x80) /* inside a character */
+        end--;
+    text_copy(text->data + end, text->size - end, mark);
+    text->length = end + strlen(text->data + end);
+}
+
+void text_add_list(Text *text, const char *format, va_list arguments)
+{
+    if (text->overflowed)
+        return;
+    size_t room = text->size - text->length;
+    int wanted = vsnprintf(text->data + text->length, room, format, arguments);
+    if (wanted > 0 && (size_t)wanted >= room)
+        mark_overflow(text);
+    else if (wanted > 0)
+        text->length += (size_t)wanted;
+}
+
 void text_add(Text *text, const char *format, ...)
 {
-    size_t room = text->size - text->length;
     va_list arguments;
     va_start(arguments, format);
-    int wanted = vsnprintf(text->data + text->length, room, format, arguments);
+    text_add_list(text, format, arguments);
     va_end(arguments);
-    if (wanted > 0)
-        text->length += (size_t)wanted < room ? (size_t)wanted : room - 1;
 }
 
 void text_separate(Text *text, const char *separator)
@@ -45,7 +64,7 @@ static bool steers_terminals(int32_t code)
 
 static void add_escaped(Text *text, const char *raw, bool keep_controls)
 {
-    while (*raw) {
+    while (*raw && !text->overflowed) {
         int32_t code;
         size_t bytes = next_character(raw, &code);
         char buffer[20];
@@ -57,8 +76,6 @@ static void add_escaped(Text *text, const char *raw, bool keep_controls)
         else
             for (size_t i = 0; i < bytes; i++)
                 text_add(&piece, "\\x%02x", (unsigned char)raw[i]);
-        if (text->length + piece.length >= text->size)
-            return; /* never half a character */
         text_add(text, "%s", buffer);
         raw += bytes;
     }

@@ -3,17 +3,22 @@
 
 #include "base/base.h"
 
-/* Appends to a fixed buffer, and drops what does not fit. */
+#include <stdarg.h>
+
+/* Appends to a fixed buffer. Text that does not fit is cut and ends in "...", which is enough for
+ * prose. Whoever writes for a program must ask text_check_whole afterwards. */
 typedef struct {
     char *data;
     size_t size;
     size_t length;
+    bool overflowed;
 } Text;
 
 Text text_over(char *buffer, size_t size);
 #define TEXT(buffer) text_over(buffer, sizeof(buffer))
 
 void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_add_list(Text *text, const char *format, va_list arguments);
 
 /* Adds `separator` unless the text is empty. */
 void text_separate(Text *text, const char *separator);

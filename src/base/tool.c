@@ -67,6 +67,9 @@ static void complain(const Tool *tool, FILE *const *streams, Error *error)
     for (char *end; (end = strchr(said, '\n'));)
         *end = end[1] ? ' ' : '\0';
     error_set(error, ERROR_SYSTEM, "%s failed%s%.600s", tool->words[0], *said ? ": " : "", said);
+    for (const Complaint *known = tool->complaints; known && known->words; known++)
+        if (strstr(said, known->words))
+            error->cause = known->cause;
     free(said);
 }
 

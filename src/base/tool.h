@@ -3,10 +3,17 @@
 
 #include "base/error.h"
 
+/* Another program can tell its cause only in words. */
+typedef struct {
+    const char *words; /* NULL ends an array of these */
+    ErrorCause cause;
+} Complaint;
+
 typedef struct {
     const char *const *words;
     const char *input; /* or NULL */
     int64_t timeout;
+    const Complaint *complaints; /* that give the error a cause; or NULL */
 } Tool;
 
 /* Its standard output, which the caller frees; or NULL, with its complaint, if it did not exit 0.

@@ -1,4 +1,5 @@
 #include "batch/journal.h"
+#include "base/exec.h"
 #include "base/files.h"
 #include "host/process.h"
 
@@ -13,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SCHEMA = 1, STATUS_TIME_LIMIT = 124, LONGEST_EVENT = 32768 };
+enum { SCHEMA = 1, LONGEST_EVENT = 32768 };
 
 static int open_in(const char *folder, const char *name, int flags)
 {
@@ -123,7 +124,7 @@ bool journal_start(const Journal *journal, const Attempt *attempt, const char *c
 int ending_status(const JobEnding *ending)
 {
     int status = exit_status_of(ending->wait_status);
-    return ending->timed_out                ? STATUS_TIME_LIMIT
+    return ending->timed_out                ? EXIT_TIME_LIMIT
            : ending->interrupted && !status ? 128 + SIGTERM
                                             : status;
 }

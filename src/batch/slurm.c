@@ -13,6 +13,11 @@
 /* Users' text travels as its arguments, so no shell and no #SBATCH parser ever reads it. */
 #define SCRIPT "#!/bin/sh\nexec \"$@\"\n"
 
+static const Complaint complaints[] = {{"Invalid job array specification", CAUSE_SCHEDULER_LIMIT},
+                                       {"SubmitJob", CAUSE_SCHEDULER_LIMIT},
+                                       {"Invalid job id", CAUSE_SCHEDULER_FORGOT_JOB},
+                                       {0}};
+
 /* Defaults that users set for their own typing would hide our arrays, or make a command wait. */
 static char *ask(const char *const *words, const char *input, Error *error)
 {
@@ -25,7 +30,7 @@ static char *ask(const char *const *words, const char *input, Error *error)
             unsetenv(name);
         entry += *entry == before;
     }
-    return tool_run(&(Tool){words, input, ANSWER_TIME}, error);
+    return tool_run(&(Tool){words, input, ANSWER_TIME, complaints}, error);
 }
 
 static size_t append(const char **words, size_t count, const char *const *more)
@@ -69,8 +74,7 @@ bool slurm_submit(const Submission *submission, const char *list, int count, cha
     char *answer = ask(words, SCRIPT, error);
     free(words);
     if (!answer) {
-        bool too_many = strstr(error->message, "Invalid job array specification") ||
-                        strstr(error->message, "SubmitJob");
+        bool too_many = error->cause == CAUSE_SCHEDULER_LIMIT;
         return fail(error, too_many ? ERROR_BUSY : ERROR_SYSTEM,
                     "%s; check the options for Slurm, which go after --", error->message);
     }
@@ -108,7 +112,7 @@ int slurm_has(const char *id, char *reason, size_t size)
     reason[0] = '\0';
     if (!answer) {
         text_copy(reason, size, error.message);
-        return strstr(error.message, "Invalid job id") ? 0 : UNKNOWN; /* that is, long gone */
+        return error.cause == CAUSE_SCHEDULER_FORGOT_JOB ? 0 : UNKNOWN;
     }
     bool listed = false;
     for (char *rest = answer, *line; (line = strsep(&rest, "\n"));) {

@@ -1,5 +1,6 @@
 #include "batch/task.h"
 #include "acquire/inherited.h"
+#include "base/exec.h"
 #include "base/files.h"
 #include "job/variables.h"
 
@@ -7,8 +8,6 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { STATUS_NO_GPU = 125 };
 
 bool task_list_add(FILE *list, const BatchJob *job, const char *command)
 {
@@ -92,7 +91,7 @@ static bool run_entry(const Journal *journal, BatchJob *job, const char *command
     supervisor_begin(&supervisor);
     bool recorded = journal_start(journal, &attempt, command, error);
     *ending = recorded && granted ? run_line(&supervisor, setup, command, environ, log)
-                                  : (JobEnding){.wait_status = W_EXITCODE(STATUS_NO_GPU, 0)};
+                                  : (JobEnding){.wait_status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
     ending->interrupted = ending->interrupted || ending->late_term || is_being_ended();
     recorded = recorded && journal_end(journal, &attempt, ending, error);
     close(log);

@@ -160,7 +160,7 @@ int command_fail(const Arguments *arguments, const Error *error)
     print_message("%s", error->message);
     if (!arguments->command->launches)
         return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
-    int status = error->kind == ERROR_BUSY ? EXIT_BUSY : EXIT_LAUNCHER_FAILED;
+    int status = launch_failure_status(error);
     if (arguments->command->evaluated && !isatty(STDOUT_FILENO))
         printf("/bin/sh -c 'exit %d'\n", status); /* means the same in every shell */
     return status;

@@ -1,15 +1,9 @@
 /* A subcommand. One declaration of its options drives parsing, --help and completion. */
 #pragma once
 
+#include "base/exec.h"
 #include "cli/table.h"
 #include "observe/session.h"
-
-enum {
-    EXIT_USAGE = 2,
-    EXIT_BUSY = 75,
-    EXIT_TIME_LIMIT = 124,
-    EXIT_LAUNCHER_FAILED = 125,
-};
 
 typedef struct {
     const char *name; /* NULL ends the array */

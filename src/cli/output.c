@@ -20,7 +20,8 @@ void print_message(const char *format, ...)
     char raw[2 * MESSAGE_SIZE], buffer[ESCAPED_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    Text whole = TEXT(raw);
+    text_add_list(&whole, format, arguments);
     va_end(arguments);
     Text line = TEXT(buffer);
     text_add(&line, "%sgpuset: ", live_line_shown ? ERASE_LINE : "");

@@ -24,22 +24,22 @@ static void examine_health(Findings *findings, const Session *session)
     FOR_EACH_GPU (gpu, snapshot_all(snapshot))
         by_health[snapshot->gpus[gpu].health] |= gpu_bit(gpu);
     if (by_health[HEALTH_LOST]) {
-        Text fix = finding_add(findings, PROBLEM, "lost_gpu",
-                               "%s: fallen off the bus, or in need of a reset; jobs there fail, "
-                               "and CUDA's numbers for the others may shift",
-                               named(snapshot, by_health[HEALTH_LOST]).text);
-        text_add(&fix, "sudo reboot  # 'sudo dmesg | grep -i xid' tells why");
+        Text *fix = finding_add(findings, PROBLEM, "lost_gpu",
+                                "%s: fallen off the bus, or in need of a reset; jobs there fail, "
+                                "and CUDA's numbers for the others may shift",
+                                named(snapshot, by_health[HEALTH_LOST]).text);
+        text_add(fix, "sudo reboot  # 'sudo dmesg | grep -i xid' tells why");
     }
     if (by_health[HEALTH_FAULTY]) {
-        Text fix = finding_add(findings, PROBLEM, "faulty_gpu", "%s: the driver reports errors",
-                               named(snapshot, by_health[HEALTH_FAULTY]).text);
-        text_add(&fix, "sudo dmesg | grep -iE 'nvrm|xid'");
+        Text *fix = finding_add(findings, PROBLEM, "faulty_gpu", "%s: the driver reports errors",
+                                named(snapshot, by_health[HEALTH_FAULTY]).text);
+        text_add(fix, "sudo dmesg | grep -iE 'nvrm|xid'");
     }
     if (by_health[HEALTH_DENIED] && !session->environment.scheduler) {
-        Text fix = finding_add(findings, by_health[HEALTH_OK] ? ADVICE : PROBLEM, "denied_gpu",
-                               "%s: denied to this user or job",
-                               named(snapshot, by_health[HEALTH_DENIED]).text);
-        text_add(&fix, "ls -l /dev/nvidia*");
+        Text *fix = finding_add(findings, by_health[HEALTH_OK] ? ADVICE : PROBLEM, "denied_gpu",
+                                "%s: denied to this user or job",
+                                named(snapshot, by_health[HEALTH_DENIED]).text);
+        text_add(fix, "ls -l /dev/nvidia*");
     }
 }
 
@@ -54,27 +54,27 @@ static void examine_modes(Findings *findings, const Snapshot *snapshot, const Gp
     }
     if (prohibited) {
         bool is_default = visible->count && gpus_have(prohibited, visible->at[0]);
-        Text fix = finding_add(findings, is_default ? PROBLEM : ADVICE, "prohibited_mode",
-                               "%s: in prohibited compute mode, so no job can run there%s",
-                               named(snapshot, prohibited).text,
-                               is_default ? ", and that is CUDA's device 0 here" : "");
+        Text *fix = finding_add(findings, is_default ? PROBLEM : ADVICE, "prohibited_mode",
+                                "%s: in prohibited compute mode, so no job can run there%s",
+                                named(snapshot, prohibited).text,
+                                is_default ? ", and that is CUDA's device 0 here" : "");
         GpuList list = list_from_set(prohibited);
-        text_add(&fix, "sudo nvidia-smi -c DEFAULT -i ");
-        text_add_labels(&fix, snapshot, &list);
+        text_add(fix, "sudo nvidia-smi -c DEFAULT -i ");
+        text_add_labels(fix, snapshot, &list);
     }
     if (exclusive) {
-        Text fix = finding_add(findings, ADVICE, "exclusive_mode",
-                               "%s: in exclusive-process mode, so a second process there fails "
-                               "with 'all CUDA-capable devices are busy or unavailable'",
-                               named(snapshot, exclusive).text);
-        text_add(&fix, "gpuset run -- COMMAND  # add --mps for several processes on a GPU");
+        Text *fix = finding_add(findings, ADVICE, "exclusive_mode",
+                                "%s: in exclusive-process mode, so a second process there fails "
+                                "with 'all CUDA-capable devices are busy or unavailable'",
+                                named(snapshot, exclusive).text);
+        text_add(fix, "gpuset run -- COMMAND  # add --mps for several processes on a GPU");
     }
     if (cold) {
-        Text fix = finding_add(findings, ADVICE, "persistence_off",
-                               "%s: persistence mode is off, so each start on an idle card takes "
-                               "seconds",
-                               named(snapshot, cold).text);
-        text_add(&fix, "sudo nvidia-smi -pm 1");
+        Text *fix = finding_add(findings, ADVICE, "persistence_off",
+                                "%s: persistence mode is off, so each start on an idle card takes "
+                                "seconds",
+                                named(snapshot, cold).text);
+        text_add(fix, "sudo nvidia-smi -pm 1");
     }
 }
 
@@ -97,11 +97,11 @@ static void examine_numbers(Findings *findings, const Session *session, const Ma
     }
     if (!pairs.length)
         return;
-    Text fix = finding_add(findings, misplaces ? PROBLEM : ADVICE, "numbering",
-                           "CUDA and nvidia-smi number the cards differently (%s)%s", buffer,
-                           misplaces ? ", so your mask picks other cards than it seems to" : "");
-    text_add(&fix, snapshot_is_plain(snapshot) ? "export CUDA_DEVICE_ORDER=PCI_BUS_ID"
-                                               : "gpuset run -g GPU -- COMMAND");
+    Text *fix = finding_add(findings, misplaces ? PROBLEM : ADVICE, "numbering",
+                            "CUDA and nvidia-smi number the cards differently (%s)%s", buffer,
+                            misplaces ? ", so your mask picks other cards than it seems to" : "");
+    text_add(fix, snapshot_is_plain(snapshot) ? "export CUDA_DEVICE_ORDER=PCI_BUS_ID"
+                                              : "gpuset run -g GPU -- COMMAND");
 }
 
 static void examine_orphans(Findings *findings, Session *session)
@@ -124,11 +124,12 @@ static void examine_orphans(Findings *findings, Session *session)
     free(processes.at);
     if (!count)
         return;
-    Text fix = finding_add(findings, ADVICE, "orphans",
-                           "%s: memory is held by %zu orphan%s of a dead process, which nvidia-smi "
-                           "does not show; 'gpuset ps' does",
-                           named(session->snapshot, gpus).text, count, plural((int64_t)count));
-    text_add(&fix, others ? "sudo gpuset kill --orphans --all-users" : "gpuset kill --orphans");
+    Text *fix =
+        finding_add(findings, ADVICE, "orphans",
+                    "%s: memory is held by %zu orphan%s of a dead process, which nvidia-smi "
+                    "does not show; 'gpuset ps' does",
+                    named(session->snapshot, gpus).text, count, plural((int64_t)count));
+    text_add(fix, others ? "sudo gpuset kill --orphans --all-users" : "gpuset kill --orphans");
 }
 
 void examine_cards(Findings *findings, Session *session, bool cuda_starts)

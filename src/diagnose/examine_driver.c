@@ -25,27 +25,28 @@ static int probe_path(const char *name, int mode)
 static bool report_failure(Findings *findings, const Error *error)
 {
     static const struct {
-        const char *words, *id, *fix;
+        ErrorCause cause;
+        const char *id, *fix;
     } kinds[] = {
-        {"no NVIDIA driver", "no_driver",
+        {CAUSE_NO_DRIVER, "no_driver",
          "sudo apt install nvidia-driver  # or your system's; in Docker, add --gpus all"},
-        {"is not loaded", "driver_not_loaded", "sudo modprobe nvidia"},
-        {"do not match", "driver_mismatch", "sudo reboot"},
-        {"is denied", "driver_denied", "ls -l /dev/nvidia*"},
-        {"did not answer", "driver_hung", SEE_KERNEL_LOG},
-        {"", "driver_failed", SEE_KERNEL_LOG},
+        {CAUSE_DRIVER_NOT_LOADED, "driver_not_loaded", "sudo modprobe nvidia"},
+        {CAUSE_DRIVER_MISMATCH, "driver_mismatch", "sudo reboot"},
+        {CAUSE_DRIVER_DENIED, "driver_denied", "ls -l /dev/nvidia*"},
+        {CAUSE_DRIVER_HUNG, "driver_hung", SEE_KERNEL_LOG},
+        {CAUSE_OTHER, "driver_failed", SEE_KERNEL_LOG},
     };
     size_t kind = 0;
-    while (!strstr(error->message, kinds[kind].words))
+    while (kind + 1 < LENGTH(kinds) && kinds[kind].cause != error->cause)
         kind++;
-    Text fix = finding_add(findings, PROBLEM, kinds[kind].id, "%s", error->message);
-    text_add(&fix, "%s", kinds[kind].fix);
-    return !same(kinds[kind].id, "driver_hung");
+    Text *fix = finding_add(findings, PROBLEM, kinds[kind].id, "%s", error->message);
+    text_add(fix, "%s", kinds[kind].fix);
+    return error->cause != CAUSE_DRIVER_HUNG;
 }
 
 static void add_path_without(Text *fix, const char *library)
 {
-    char buffer[FIX_SIZE];
+    char buffer[2 * FIX_SIZE]; /* so that it is the fix that overflows */
     Text kept = TEXT(buffer);
     bool found = false;
     for (const char *rest = getenv("LD_LIBRARY_PATH"); rest && *rest; rest += *rest == ':') {
@@ -100,27 +101,27 @@ static void report_cuda(Findings *findings, const CudaProbe *probe, const Error 
     bool lacks_uvm = probe_path("/dev/nvidiactl", F_OK) == 0 && probe_path("/dev/nvidia-uvm", F_OK);
     bool compat = status == CU_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE ||
                   (status == CU_ERROR_SYSTEM_DRIVER_MISMATCH && strstr(probe->library, "/compat/"));
-    Text fix;
+    Text *fix;
     if (status == CU_ERROR_STUB_LIBRARY || strstr(probe->library, "/stubs/")) {
         fix = finding_add(findings, PROBLEM, "stub_libcuda",
                           "%s is the toolkit's stub, which is only for linking, and it is loaded "
                           "in place of the driver's libcuda",
                           probe->library);
-        add_path_without(&fix, probe->library);
+        add_path_without(fix, probe->library);
     } else if (compat) {
         fix = finding_add(findings, PROBLEM, "compat_libcuda", "%s (%s)", error->message,
                           probe->library);
-        add_path_without(&fix, probe->library);
+        add_path_without(fix, probe->library);
     } else if (lacks_uvm && (status == CU_ERROR_UNKNOWN || status == CU_ERROR_OPERATING_SYSTEM)) {
         fix = finding_add(findings, PROBLEM, "no_uvm",
                           "CUDA cannot start (error %d): /dev/nvidia-uvm is missing, as when the "
                           "nvidia_uvm module is not loaded",
                           status);
-        text_add(&fix, LOAD_UVM);
+        text_add(fix, LOAD_UVM);
     } else {
         fix = finding_add(findings, PROBLEM, probe->library[0] ? "cuda_init" : "no_libcuda", "%s",
                           error->message);
-        text_add(&fix, "%s",
+        text_add(fix, "%s",
                  probe->library[0] ? fix_for(status)
                                    : "sudo apt install libcuda1  # in Docker, add -e "
                                      "NVIDIA_DRIVER_CAPABILITIES=compute,utility");
@@ -133,12 +134,12 @@ static void examine_node(Findings *findings, const char *node, Severity severity
     int cause = probe_path(node, R_OK | W_OK);
     if (!cause || cause == ENOENT)
         return;
-    Text fix = finding_add(findings, severity, "device_node", "%s cannot be opened: %s", node,
-                           strerror(cause));
+    Text *fix = finding_add(findings, severity, "device_node", "%s cannot be opened: %s", node,
+                            strerror(cause));
     if (cause == EPERM)
-        text_add(&fix, "cat /proc/self/cgroup  # it was not given to this job or container");
+        text_add(fix, "cat /proc/self/cgroup  # it was not given to this job or container");
     else
-        text_add(&fix, "sudo chmod a+rw %s  # or join the group that owns it", node);
+        text_add(fix, "sudo chmod a+rw %s  # or join the group that owns it", node);
 }
 
 static void examine_nodes(Findings *findings, const Session *session)
@@ -161,10 +162,10 @@ bool examine_driver(Findings *findings, Session *session)
     CudaProbe probe = {.status = UNKNOWN};
     bool starts = responsive && cuda_probe(&session->driver.timeout, &probe, &error);
     if (answered && session->snapshot->gpu_count == 0) {
-        Text fix =
+        Text *fix =
             finding_add(findings, PROBLEM, "no_gpu",
                         "the driver shows no GPU here; in a container or a job, ask for one");
-        text_add(&fix, "lspci -d 10de:");
+        text_add(fix, "lspci -d 10de:");
     } else if (!starts && (answered || strstr(probe.library, "/stubs/"))) {
         report_cuda(findings, &probe, &error); /* else it would only repeat the driver's failure */
     }

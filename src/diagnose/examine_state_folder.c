@@ -63,7 +63,7 @@ static bool find_closed(char *folder)
 
 static void examine_mode(Findings *findings, const char *path, mode_t mode)
 {
-    Text fix;
+    Text *fix;
     if ((mode & S_IRWXO) != S_IRWXO)
         fix = finding_add(findings, (mode & S_IRWXG) == S_IRWXG ? ADVICE : PROBLEM, "state_private",
                           "the state folder %s has mode %o, so other users cannot lease through it",
@@ -73,7 +73,7 @@ static void examine_mode(Findings *findings, const char *path, mode_t mode)
                           "the state folder %s is not sticky, so anybody can delete a lease", path);
     else
         return;
-    add_mode(&fix, path);
+    add_mode(fix, path);
 }
 
 void examine_state_folder(Findings *findings, const char *path)
@@ -92,24 +92,25 @@ void examine_state_folder(Findings *findings, const char *path)
                   "cannot %s the state folder %s: %s, so no lease can be taken",
                   exists ? "write to" : "create", path, strerror(errno));
     if (error.kind != ERROR_NONE) {
-        Text fix = finding_add(findings, PROBLEM, "state_unwritable", "%s", error.message);
-        add_mode(&fix, path);
+        Text *fix = finding_add(findings, PROBLEM, "state_unwritable", "%s", error.message);
+        add_mode(fix, path);
         return;
     }
     read_mount_type(real, type, sizeof type);
     if (text_has_word(REMOTE_TYPES, type)) {
-        Text fix = finding_add(findings, PROBLEM, "state_remote",
-                               "the state folder %s is on %s, where other machines' leases mix "
-                               "with this one's and locks cannot be trusted",
-                               path, type);
-        add_move(&fix);
+        Text *fix = finding_add(findings, PROBLEM, "state_remote",
+                                "the state folder %s is on %s, where other machines' leases mix "
+                                "with this one's and locks cannot be trusted",
+                                path, type);
+        add_move(fix);
     }
     if (find_closed(exists ? dirname(real) : real)) {
-        Text fix = finding_add(findings, PROBLEM, "state_private",
-                               "the state folder %s is inside %s, which is private, so other users "
-                               "do not see your leases, nor you theirs",
-                               path, real);
-        add_move(&fix);
+        Text *fix =
+            finding_add(findings, PROBLEM, "state_private",
+                        "the state folder %s is inside %s, which is private, so other users "
+                        "do not see your leases, nor you theirs",
+                        path, real);
+        add_move(fix);
     } else if (exists) {
         examine_mode(findings, path, status.st_mode);
     }

@@ -26,19 +26,19 @@ void examine_toolkit(Findings *findings, const Snapshot *snapshot)
         if (toolkits->at[i].on_path)
             used = &toolkits->at[i];
     char buffer[512], number[16];
-    Text reason = TEXT(buffer), version = TEXT(number), fix;
+    Text reason = TEXT(buffer), version = TEXT(number), *fix;
     Fit fit = used ? toolkit_fit(used, snapshot, &reason) : FIT_UNKNOWN;
     if (!used) {
         fix = finding_add(findings, ADVICE, "no_nvcc",
                           "nvcc is not on PATH%s%s; only compiling CUDA code needs it",
                           best ? ", though there is a toolkit in " : "", best ? best->home : "");
-        add_way_to(&fix, best);
+        add_way_to(fix, best);
     } else if (fit == FIT_NONE || fit == FIT_PARTLY) {
         text_add_cuda_version(&version, used->version);
         fix = finding_add(findings, fit == FIT_NONE ? PROBLEM : ADVICE, "toolkit_unsuitable",
                           "the nvcc on PATH is CUDA %s in %s, which is %s", number, used->home,
                           buffer);
-        add_way_to(&fix, best == used ? NULL : best);
+        add_way_to(fix, best == used ? NULL : best);
     }
     free(toolkits);
 }

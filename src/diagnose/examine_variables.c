@@ -44,7 +44,7 @@ static void add_meant(Text *mask, const char *word, const Snapshot *snapshot)
 /* The command that sets the mask to what `written` seems to mean. */
 static void add_mended_mask(Text *fix, const char *written, const Snapshot *snapshot)
 {
-    char buffer[1024], word[UUID_SIZE];
+    char buffer[2 * FIX_SIZE], word[UUID_SIZE];
     Text mask = TEXT(buffer);
     while (*(written += strspn(written, SEPARATORS))) {
         size_t length = strcspn(written, SEPARATORS);
@@ -103,12 +103,11 @@ static void examine_mask(Findings *findings, Session *session, const char *mask,
     } else if (read) {
         text_add(&cause, "; jobs see no GPU");
     }
-    Text fix = finding_add(findings, PROBLEM, id, MASK " is '%.200s': %s", mask, buffer);
+    Text *fix = finding_add(findings, PROBLEM, id, MASK " is '%.200s': %s", mask, buffer);
     if (session->environment.scheduler && same(id, "mask_hides_all"))
-        text_add(&fix, "# ask %s for a GPU when you submit the job",
-                 session->environment.scheduler);
+        text_add(fix, "# ask %s for a GPU when you submit the job", session->environment.scheduler);
     else
-        add_mended_mask(&fix, mask, snapshot);
+        add_mended_mask(fix, mask, snapshot);
 }
 
 /* Insertions, deletions and changes between two short names, whatever their case. */
@@ -151,17 +150,17 @@ static void examine_look_alikes(Findings *findings, const Snapshot *snapshot)
         const char *meant = mistaken_for(name);
         if (!meant)
             continue;
-        Text fix = finding_add(findings, getenv(meant) ? ADVICE : PROBLEM, "look_alike",
-                               "%s is set, but CUDA ignores it: the name is %s", name, meant);
-        text_add(&fix, "unset ");
-        shell_add_word(&fix, name);
+        Text *fix = finding_add(findings, getenv(meant) ? ADVICE : PROBLEM, "look_alike",
+                                "%s is set, but CUDA ignores it: the name is %s", name, meant);
+        text_add(fix, "unset ");
+        shell_add_word(fix, name);
         if (getenv(meant))
             continue;
-        text_add(&fix, "; ");
+        text_add(fix, "; ");
         if (same(meant, MASK))
-            add_mended_mask(&fix, *entry + length + 1, snapshot);
+            add_mended_mask(fix, *entry + length + 1, snapshot);
         else
-            text_add(&fix, "export " ORDER "=PCI_BUS_ID");
+            text_add(fix, "export " ORDER "=PCI_BUS_ID");
     }
 }
 
@@ -185,34 +184,34 @@ static void examine_runtime_mask(Findings *findings, const Session *session)
         return;
     bool chooses = isdigit((unsigned char)*value) || mask_is_by_uuid(value);
     bool misplaces = chooses && !session->environment.mask && session->snapshot->gpu_count > 1;
-    Text fix = finding_add(findings, misplaces ? PROBLEM : ADVICE, "container_variable",
-                           "NVIDIA_VISIBLE_DEVICES is '%.200s', but only container runtimes read "
-                           "it; programs that run here go by " MASK,
-                           value);
+    Text *fix = finding_add(findings, misplaces ? PROBLEM : ADVICE, "container_variable",
+                            "NVIDIA_VISIBLE_DEVICES is '%.200s', but only container runtimes read "
+                            "it; programs that run here go by " MASK,
+                            value);
     if (misplaces)
-        add_mended_mask(&fix, value, session->snapshot);
+        add_mended_mask(fix, value, session->snapshot);
     else
-        text_add(&fix, "unset NVIDIA_VISIBLE_DEVICES");
+        text_add(fix, "unset NVIDIA_VISIBLE_DEVICES");
 }
 
 void examine_variables(Findings *findings, Session *session, bool cuda_starts)
 {
     const Environment *environment = &session->environment;
     if (!order_is_valid(environment->order)) {
-        Text fix = finding_add(findings, PROBLEM, "bad_order",
-                               ORDER " is '%.80s', which is neither PCI_BUS_ID nor FASTEST_FIRST, "
-                                     "so CUDA fails to start with error 101",
-                               environment->order);
-        text_add(&fix, "export " ORDER "=PCI_BUS_ID");
+        Text *fix = finding_add(findings, PROBLEM, "bad_order",
+                                ORDER " is '%.80s', which is neither PCI_BUS_ID nor FASTEST_FIRST, "
+                                      "so CUDA fails to start with error 101",
+                                environment->order);
+        text_add(fix, "export " ORDER "=PCI_BUS_ID");
     }
     if (environment->mask) {
         examine_mask(findings, session, environment->mask, cuda_starts);
     } else if (session->snapshot->gpu_count > 1) {
-        Text fix = finding_add(findings, ADVICE, "mask_unset",
-                               MASK " is not set, so programs see every GPU and most take device "
-                                    "0. If you did set it: '" MASK "=1' on a line of its own is "
-                                    "not exported, and no program gets it");
-        text_add(&fix, "gpuset run -- COMMAND  # or: export " MASK "=1");
+        Text *fix = finding_add(findings, ADVICE, "mask_unset",
+                                MASK " is not set, so programs see every GPU and most take device "
+                                     "0. If you did set it: '" MASK "=1' on a line of its own is "
+                                     "not exported, and no program gets it");
+        text_add(fix, "gpuset run -- COMMAND  # or: export " MASK "=1");
     }
     examine_look_alikes(findings, session->snapshot);
     examine_runtime_mask(findings, session);

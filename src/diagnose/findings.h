@@ -12,7 +12,8 @@ typedef struct {
     const char *id; /* lasting, for scripts */
     Severity severity;
     char cause[MESSAGE_SIZE]; /* both may hold users' raw text */
-    char fix[FIX_SIZE];       /* a command for a POSIX shell */
+    Text fix;                 /* a command for a POSIX shell */
+    char fix_buffer[FIX_SIZE];
 } Finding;
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
 } Findings;
 
 /* Returns the finding's fix, for the caller to write. */
-Text finding_add(Findings *findings, Severity severity, const char *id, const char *format, ...)
+Text *finding_add(Findings *findings, Severity severity, const char *id, const char *format, ...)
     PRINTF_LIKE(4);
 
 /* Examines everything. The snapshot stays empty if the driver does not answer. */

@@ -1,10 +1,8 @@
 /* Ending processes: TERM, a grace period, then KILL. It never blocks. */
 #pragma once
 
-#include "base/units.h"
 #include "diagnose/targets.h"
-
-#define USUAL_GRACE (10 * SECOND)
+#include "job/supervise.h"
 
 typedef struct {
     Targets *targets;

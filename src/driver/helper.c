@@ -130,10 +130,11 @@ bool helper_await(Helper *helper, const Timeout *timeout, Error *error)
         char buffer[32];
         Text limit = TEXT(buffer);
         text_add_time(&limit, timeout->limit);
-        return fail(error, ERROR_DRIVER,
-                    "the NVIDIA driver did not answer within %s; if nvidia-smi hangs too, tell the "
-                    "administrator, or else raise GPUSET_DRIVER_TIMEOUT",
-                    buffer);
+        return fail_because(
+            error, ERROR_DRIVER, CAUSE_DRIVER_HUNG,
+            "the NVIDIA driver did not answer within %s; if nvidia-smi hangs too, tell the "
+            "administrator, or else raise GPUSET_DRIVER_TIMEOUT",
+            buffer);
     }
     Error answer;
     if (recv(helper->socket, &answer, sizeof answer, 0) < (ssize_t)sizeof answer.kind)

@@ -11,10 +11,11 @@ static bool load(Nvml *table, Error *error)
 {
     void *library = dlopen(NVML_SONAME, RTLD_LAZY);
     if (!library)
-        return fail(error, ERROR_DRIVER,
-                    "no NVIDIA driver was found (%s); install it, or in a container start it with "
-                    "GPU access",
-                    dlerror());
+        return fail_because(
+            error, ERROR_DRIVER, CAUSE_NO_DRIVER,
+            "no NVIDIA driver was found (%s); install it, or in a container start it with "
+            "GPU access",
+            dlerror());
     NVML_FUNCTIONS(SYMBOL_LOAD)
     if (!table->nvmlInit_v2 || !table->nvmlDeviceGetCount_v2 ||
         !table->nvmlDeviceGetHandleByIndex_v2 || !table->nvmlDeviceGetUUID)
@@ -32,10 +33,11 @@ static bool fail_mismatch(const Nvml *nvml, Error *error)
     /* NVML's own version is CUDA's major number, a dot, and the driver's version. */
     NVML_CALL(nvml, nvmlSystemGetNVMLVersion, library, sizeof library);
     const char *dot = strchr(library, '.');
-    return fail(error, ERROR_DRIVER,
-                "the NVIDIA libraries (%s) do not match the loaded kernel module (%s), as after an "
-                "upgrade; reboot, or have the administrator reload the nvidia modules",
-                dot ? dot + 1 : "version unknown", module[0] ? module : "version unknown");
+    return fail_because(
+        error, ERROR_DRIVER, CAUSE_DRIVER_MISMATCH,
+        "the NVIDIA libraries (%s) do not match the loaded kernel module (%s), as after an "
+        "upgrade; reboot, or have the administrator reload the nvidia modules",
+        dot ? dot + 1 : "version unknown", module[0] ? module : "version unknown");
 }
 
 static bool check_start(const Nvml *nvml, int status, Error *error)
@@ -46,14 +48,14 @@ static bool check_start(const Nvml *nvml, int status, Error *error)
     case NV_ERROR_LIB_RM_VERSION_MISMATCH:
         return fail_mismatch(nvml, error);
     case NV_ERROR_DRIVER_NOT_LOADED:
-        return fail(error, ERROR_DRIVER,
-                    "the NVIDIA kernel driver is not loaded; have the administrator run "
-                    "'modprobe nvidia', or reboot");
+        return fail_because(error, ERROR_DRIVER, CAUSE_DRIVER_NOT_LOADED,
+                            "the NVIDIA kernel driver is not loaded; have the administrator run "
+                            "'modprobe nvidia', or reboot");
     case NV_ERROR_NO_PERMISSION:
     case NV_ERROR_OPERATING_SYSTEM:
-        return fail(error, ERROR_DRIVER,
-                    "access to the NVIDIA driver is denied; check the permissions of "
-                    "/dev/nvidiactl, and that this job or container was given a GPU");
+        return fail_because(error, ERROR_DRIVER, CAUSE_DRIVER_DENIED,
+                            "access to the NVIDIA driver is denied; check the permissions of "
+                            "/dev/nvidiactl, and that this job or container was given a GPU");
     default:
         return fail(error, ERROR_DRIVER,
                     "the NVIDIA driver failed to start (NVML error %d); see what nvidia-smi and "

@@ -115,8 +115,7 @@ static void read_one(const Nvml *nvml, Snapshot *snapshot, int at)
         read_list(nvml, snapshot, at, LIST_MPS);
     int measured = read_memory(nvml, device, gpu);
 
-    bool blind = !gpu->lists_processes && gpu->memory_used == UNKNOWN;
-    if (gpu->health == HEALTH_OK && blind && (is_fault(listed) || is_fault(measured)))
+    if (gpu->health == HEALTH_OK && !gpu_shows_use(gpu) && (is_fault(listed) || is_fault(measured)))
         gpu->health = HEALTH_FAULTY;
 }
 

@@ -1,7 +1,5 @@
 #include "driver/own_cuda.h"
 
-enum { STATUS_OUT_OF_MEMORY = 2, STATUS_DEVICE_UNAVAILABLE = 46 };
-
 typedef struct {
     Cuda cuda;
     OWN_CUDA_FUNCTIONS(SYMBOL_FIELD)
@@ -88,8 +86,8 @@ bool own_cuda_enter(int device, void **context, Error *error)
         return true;
     *context = NULL;
     /* Older drivers call an occupied exclusive card invalid. */
-    if (status == STATUS_DEVICE_UNAVAILABLE || status == CU_ERROR_INVALID_DEVICE ||
-        status == STATUS_OUT_OF_MEMORY)
+    if (status == CU_ERROR_DEVICE_UNAVAILABLE || status == CU_ERROR_INVALID_DEVICE ||
+        status == CU_ERROR_OUT_OF_MEMORY)
         return fail(error, ERROR_BUSY, "CUDA's device %d is taken (error %d)", device, status);
     return fail(error, ERROR_DRIVER,
                 "CUDA cannot make a context on its device %d (error %d); see what nvidia-smi and "

@@ -36,13 +36,11 @@ static bool set_state_dir(Config *config, const char *what, const char *value, E
 static bool extend(char *list, const char *what, const char *value, Error *error)
 {
     Text text = {.data = list, .size = CONFIG_LINE_SIZE, .length = strlen(list)};
-    if (text.length + strlen(value) + 1 >= text.size)
-        return fail(error, ERROR_USAGE, "%s: the list is over %d bytes; shorten it", what,
-                    CONFIG_LINE_SIZE - 1);
     if (*value)
         text_separate(&text, ",");
     text_add(&text, "%s", value);
-    return true;
+    return !text.overflowed || fail(error, ERROR_USAGE, "%s: the list is over %d bytes; shorten it",
+                                    what, CONFIG_LINE_SIZE - 1);
 }
 
 static bool set_exclude(Config *config, const char *what, const char *value, Error *error)

@@ -11,5 +11,7 @@ bool bind_near(const Snapshot *snapshot, const GpuList *gpus, Error *error);
 /* The positions in the list of the GPUs that are beside any of this process's CPUs. */
 GpuSet gpus_near_caller(const Snapshot *snapshot, const GpuList *gpus);
 
+enum { CPU_LIST_SIZE = 32768 /* enough for any set of CPUs */ };
+
 /* This process's CPUs, as "0-3,8". */
 void text_add_own_cpus(Text *text);

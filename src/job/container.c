@@ -46,7 +46,7 @@ static void add_docker_options(Container *container, const Grant *grant, bool bo
     add_word(container, "--%s", container->label);
     /* Docker's containers are its daemon's children, and inherit nothing from us. */
     if (bound && container->line.runtime == RUNTIME_DOCKER && !container->line.sets_cpus) {
-        char buffer[4096];
+        char buffer[CPU_LIST_SIZE];
         Text cpus = TEXT(buffer);
         text_add_own_cpus(&cpus);
         add_word(container, "--cpuset-cpus=%s", buffer);
@@ -134,7 +134,7 @@ static char *ask_runtime(const Container *container, const char *const subcomman
     memcpy(words, container->line.words, own * sizeof(char *));
     memcpy(words + own, subcommand, 4 * sizeof(char *));
     Error ignored;
-    char *answer = tool_run(&(Tool){words, NULL, timeout}, &ignored);
+    char *answer = tool_run(&(Tool){.words = words, .timeout = timeout}, &ignored);
     free(words);
     return answer;
 }

@@ -17,7 +17,7 @@
 
 bool mps_check(Error *error)
 {
-    return !exec_check(CONTROL, error) ||
+    return exec_check(CONTROL, error) ||
            fail(error, ERROR_IMPOSSIBLE,
                 "--mps: " CONTROL
                 " is not on PATH; install the driver's compute utilities, or leave --mps out");
@@ -26,7 +26,7 @@ bool mps_check(Error *error)
 static Tool control(const char *command, int64_t timeout)
 {
     static const char *const words[] = {CONTROL, NULL};
-    return (Tool){words, command, timeout};
+    return (Tool){.words = words, .input = command, .timeout = timeout};
 }
 
 static bool start_daemon(void *context, Error *error)
@@ -34,7 +34,8 @@ static bool start_daemon(void *context, Error *error)
     const Mps *mps = context;
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that the daemon and its server stay ours to end */
     setenv("CUDA_VISIBLE_DEVICES", mps->uuids, 1);
-    return tool_succeeds(&(Tool){(const char *[]){CONTROL, "-d", NULL}, NULL, ANSWER_TIME}, error);
+    return tool_succeeds(
+        &(Tool){.words = (const char *[]){CONTROL, "-d", NULL}, .timeout = ANSWER_TIME}, error);
 }
 
 static void ask_to_quit(void)

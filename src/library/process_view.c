@@ -61,8 +61,9 @@ void view_explain(const ProcessView *view, Error *error)
     char buffer[MESSAGE_SIZE / 2];
     Text seen = TEXT(buffer);
     text_add_gpus(&seen, view->session.snapshot, list_to_set(&view->cuda));
-    error_set(error, error->kind,
-              "%s. CUDA has already started in this process, and will only ever see %s: to have "
-              "others, acquire them before its first use",
-              error->message, buffer);
+    error_rephrase(
+        error,
+        "%s. CUDA has already started in this process, and will only ever see %s: to have "
+        "others, acquire them before its first use",
+        error->message, buffer);
 }

@@ -76,6 +76,11 @@ const char *gpu_short_name(const Gpu *gpu)
     return name;
 }
 
+bool gpu_shows_use(const Gpu *gpu)
+{
+    return gpu->lists_processes || gpu->memory_used != UNKNOWN;
+}
+
 int64_t gpu_capacity(const Gpu *gpu)
 {
     return gpu->memory_free == UNKNOWN ? UNKNOWN : gpu->memory_used + gpu->memory_free;

@@ -124,6 +124,8 @@ bool snapshot_driver_at_least(const Snapshot *snapshot, int major, int minor);
 /* The name without "NVIDIA" and "GeForce". */
 const char *gpu_short_name(const Gpu *gpu);
 
+/* Whether the driver has any way to tell that it is in use. */
+bool gpu_shows_use(const Gpu *gpu);
 /* The memory that jobs can have in all. */
 int64_t gpu_capacity(const Gpu *gpu);
 

@@ -1,10 +1,9 @@
 #include "observe/explain.h"
 #include "base/units.h"
+#include "model/gpu_groups.h"
 #include "observe/gpu_processes.h"
 
 #include <time.h>
-
-enum { MOST_CLAUSES = 8 };
 
 void text_add_ordinal(Text *text, int number)
 {
@@ -90,7 +89,7 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
         add_unleased(text, input, state->unleased_process, reader);
     } else if (state->unexplained) {
         text_add(text, "in use by an unknown owner (more memory than idle_memory allows)");
-    } else if (!readings->lists_processes && readings->memory_used == UNKNOWN) {
+    } else if (!gpu_shows_use(readings)) {
         text_add(text, "not leased, and the driver cannot tell whether it is in use");
     } else {
         text_add(text, "free");
@@ -146,33 +145,21 @@ static void add_gpu_clauses(Text *text, const PlanInput *input, const Decision *
 {
     GpuState states[MAX_GPUS];
     gpu_states_assess(input, decision->waiter, states);
-    char clauses[MOST_CLAUSES][200];
-    GpuList members[MOST_CLAUSES];
-    int count = 0, untold = 0;
+    GpuGroups groups = {0};
     FOR_EACH_GPU (gpu, decision->waiter->gpus) {
-        char buffer[sizeof clauses[0]];
+        char buffer[CLAUSE_SIZE];
         Text clause = TEXT(buffer);
         add_clause(&clause, input, decision, &states[gpu], gpu, reader);
-        int at = 0;
-        while (at < count && !same(clauses[at], buffer))
-            at++;
-        if (at == MOST_CLAUSES) {
-            untold++;
-            continue;
-        }
-        if (at == count) {
-            COPY(clauses[at], buffer);
-            members[count++].count = 0;
-        }
-        list_add(&members[at], gpu);
+        gpu_groups_add(&groups, gpu, buffer);
     }
-    for (int at = 0; at < count; at++) {
-        text_add(text, at ? ", " : "");
-        text_add_labels(text, input->snapshot, &members[at]);
-        text_add(text, " %s%s", at ? "" : members[at].count > 1 ? "are " : "is ", clauses[at]);
+    for (int at = 0; at < groups.count; at++) {
+        GpuList members = list_from_set(groups.at[at].gpus);
+        text_add(text, "%s", at ? ", " : "");
+        text_add_labels(text, input->snapshot, &members);
+        text_add(text, " %s%s", at ? "" : members.count > 1 ? "are " : "is ", groups.at[at].clause);
     }
-    if (untold)
-        text_add(text, ", and %d more", untold);
+    if (groups.left_out)
+        text_add(text, ", and %d more", groups.left_out);
     add_remedy(text, states, decision->waiter->gpus);
 }
 

@@ -86,30 +86,40 @@ bool named_processes_read(const Session *session, NamedProcesses *processes, Err
     return read || fail_no_memory(error);
 }
 
-const char *named_process_state(const NamedProcess *entry)
+ProcessState named_process_state(const NamedProcess *entry)
 {
     if (entry->orphan)
-        return "orphan";
+        return PROCESS_STATE_ORPHAN;
     if (!entry->known)
-        return entry->listed->life == LIFE_DEAD ? "dead" : "unknown";
+        return entry->listed->life == LIFE_DEAD ? PROCESS_STATE_DEAD : PROCESS_STATE_UNKNOWN;
     if (entry->listed->role != ROLE_WORK)
-        return entry->listed->role == ROLE_DESKTOP ? "desktop" : "mps_server";
+        return entry->listed->role == ROLE_DESKTOP ? PROCESS_STATE_DESKTOP : PROCESS_STATE_SERVER;
     if (process_is_outside_lease(entry->listed))
-        return "outside_lease";
-    return entry->process.state == 'T' ? "stopped" : "running";
+        return PROCESS_STATE_OUTSIDE_LEASE;
+    return entry->process.state == 'T' ? PROCESS_STATE_STOPPED : PROCESS_STATE_RUNNING;
+}
+
+static const struct {
+    const char *key, *note;
+} state_names[] = {
+    [PROCESS_STATE_RUNNING] = {"running", ""},
+    [PROCESS_STATE_STOPPED] = {"stopped", "stopped"},
+    [PROCESS_STATE_ORPHAN] = {"orphan", "orphan of "},
+    [PROCESS_STATE_OUTSIDE_LEASE] = {"outside_lease", "outside its lease"},
+    [PROCESS_STATE_DESKTOP] = {"desktop", "desktop"},
+    [PROCESS_STATE_SERVER] = {"mps_server", "MPS server"},
+    [PROCESS_STATE_DEAD] = {"dead", "dead"},
+    [PROCESS_STATE_UNKNOWN] = {"unknown", "owner unknown"},
+};
+
+const char *process_state_key(ProcessState state)
+{
+    return state_names[state].key;
 }
 
 void text_add_process_note(Text *text, const NamedProcess *entry)
 {
-    const char *state = named_process_state(entry);
+    text_add(text, "%s", state_names[named_process_state(entry)].note);
     if (entry->orphan)
-        text_add(text, "orphan of %d", (int)entry->listed->pid);
-    else if (same(state, "outside_lease"))
-        text_add(text, "outside its lease");
-    else if (same(state, "mps_server"))
-        text_add(text, "MPS server");
-    else if (same(state, "unknown"))
-        text_add(text, "owner unknown");
-    else if (!same(state, "running"))
-        text_add(text, "%s", state);
+        text_add(text, "%d", (int)entry->listed->pid);
 }

@@ -21,8 +21,19 @@ typedef struct {
 /* Needs GPU processes that were identified closely. Free `at` either way. */
 bool named_processes_read(const Session *session, NamedProcesses *processes, Error *error);
 
-/* "orphan", "outside_lease", "desktop", "mps_server", "dead", "unknown", "stopped" or "running". */
-const char *named_process_state(const NamedProcess *entry);
+typedef enum {
+    PROCESS_STATE_RUNNING,
+    PROCESS_STATE_STOPPED,
+    PROCESS_STATE_ORPHAN,
+    PROCESS_STATE_OUTSIDE_LEASE,
+    PROCESS_STATE_DESKTOP,
+    PROCESS_STATE_SERVER,
+    PROCESS_STATE_DEAD,
+    PROCESS_STATE_UNKNOWN,
+} ProcessState;
 
+ProcessState named_process_state(const NamedProcess *entry);
+/* As `ps` gives it to scripts, such as "outside_lease". */
+const char *process_state_key(ProcessState state);
 /* The state for people, such as "orphan of 5777". Nothing for one that is just running. */
 void text_add_process_note(Text *text, const NamedProcess *entry);

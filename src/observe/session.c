@@ -130,8 +130,7 @@ bool session_read_mask(Session *session, bool whole_view, MaskReading *reading, 
     const char *mask = environment->mask;
     bool has_numbers = mask ? *mask && !mask_is_by_uuid(mask) : whole_view;
     if (has_numbers && order_is_valid(environment->order) && !session_number(session, error)) {
-        error_set(error, error->kind, "cannot tell how CUDA numbers these GPUs: %s",
-                  error->message);
+        error_rephrase(error, "cannot tell how CUDA numbers these GPUs: %s", error->message);
         return false;
     }
     *reading = mask_read(mask, environment->order, session->snapshot, &session->cuda_order);

@@ -1,4 +1,5 @@
 #include "plan/candidates.h"
+#include "model/gpu_groups.h"
 #include "plan/gpu_state.h"
 #include "plan/names.h"
 
@@ -78,17 +79,15 @@ static bool can_be_combined(const Snapshot *snapshot, const GpuList *kept, int g
 typedef struct {
     GpuSet outside; /* the pool */
     GpuSet unfit;
-    char reasons[700];
+    GpuGroups reasons;
 } Rejects;
 
 static void sift(const PlanInput *input, const Pool *pool, const Request *request,
                  const GpuList *asked, bool several, GpuList *kept, Rejects *rejects)
 {
-    Text reasons = TEXT(rejects->reasons);
-    char previous[200] = "";
     for (int i = 0; i < asked->count; i++) {
         int gpu = asked->at[i];
-        char buffer[sizeof previous];
+        char buffer[CLAUSE_SIZE];
         Text why = TEXT(buffer);
         if (list_find(&pool->gpus, gpu) == UNKNOWN) {
             rejects->outside |= gpu_bit(gpu);
@@ -102,18 +101,35 @@ static void sift(const PlanInput *input, const Pool *pool, const Request *reques
             continue;
         }
         rejects->unfit |= gpu_bit(gpu);
-        text_separate(&reasons, ", ");
-        text_add(&reasons, "GPU %s %s", input->snapshot->gpus[gpu].label,
-                 same(buffer, previous) ? "too" : buffer);
-        COPY(previous, buffer);
+        gpu_groups_add(&rejects->reasons, gpu, buffer);
     }
+}
+
+/* "GPU 0 is lost, GPU 1 (T4) does not match --model 'A100', GPUs 2,3 too". */
+static void add_reasons(Text *text, const Snapshot *snapshot, const GpuGroups *groups)
+{
+    char buffer[MESSAGE_SIZE * 2 / 3]; /* so that the way out, which follows, is never cut */
+    Text reasons = TEXT(buffer);
+    for (int at = 0; at < groups->count; at++) {
+        int first = gpus_next(groups->at[at].gpus, 0);
+        GpuSet rest = groups->at[at].gpus & ~gpu_bit(first);
+        text_separate(&reasons, ", ");
+        text_add(&reasons, "GPU %s %s", snapshot->gpus[first].label, groups->at[at].clause);
+        if (rest) {
+            text_add(&reasons, ", ");
+            text_add_gpus(&reasons, snapshot, rest);
+            text_add(&reasons, " too");
+        }
+    }
+    if (groups->left_out)
+        text_add(&reasons, ", and %d more", groups->left_out);
+    text_add(text, "%s; ", buffer);
 }
 
 static bool refuse(const PlanInput *input, const Pool *pool, const Request *request,
                    const Candidates *candidates, const Rejects *rejects, Error *error)
 {
-    Text text = TEXT(error->message);
-    error->kind = ERROR_IMPOSSIBLE;
+    Text text = error_begin(error, ERROR_IMPOSSIBLE);
     if (rejects->outside) {
         text_add_gpus(&text, input->snapshot, rejects->outside);
         text_add(&text, " cannot be had: ");
@@ -122,7 +138,7 @@ static bool refuse(const PlanInput *input, const Pool *pool, const Request *requ
     }
     text_add(&text, "cannot give %d GPU%s: ", candidates->count, plural(candidates->count));
     if (rejects->unfit)
-        text_add(&text, "%s; ", rejects->reasons);
+        add_reasons(&text, input->snapshot, &rejects->reasons);
     int left = candidates->gpus.count;
     if (!request->devices && (pool->source != POOL_MACHINE || pool->gpus.count < candidates->count))
         add_pool_limit(&text, input, pool);

@@ -67,7 +67,7 @@ static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet 
 {
     const Gpu *gpu = &snapshot->gpus[at];
     return (Score){{
-        [BY_KNOWN_IDLE] = gpu->lists_processes || gpu->memory_used != UNKNOWN,
+        [BY_KNOWN_IDLE] = gpu_shows_use(gpu),
         [BY_SPEED] = gpu->instance == UNKNOWN ? gpu->speed : -1, /* a whole card before a slice */
         [BY_NO_DESKTOP] = !states[at].desktop,
         [BY_REST] = -links_to(snapshot, at, open),

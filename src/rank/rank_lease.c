@@ -109,7 +109,8 @@ bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error 
              asked->options);
     LeaderResult result = {0};
     int door;
-    if (!rendezvous_join(buffer, asked->launcher->rank, &door, &result, error))
+    if (!text_check_whole(&job, "the request and the mask", error) ||
+        !rendezvous_join(buffer, asked->launcher->rank, &door, &result, error))
         return false;
     if (door >= 0) {
         decide(session, asked, &result);

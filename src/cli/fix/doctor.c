@@ -37,7 +37,7 @@ static void print_finding(const Finding *finding)
            coloured ? "\033[0m" : "");
     print_wrapped(finding->cause);
     printf("%*s$ ", INDENT, "");
-    print_text(finding->fix);
+    print_text(finding->fix_buffer);
     putchar('\n');
 }
 
@@ -68,9 +68,9 @@ static void print_document(const Findings *findings, int problems)
 {
     json_t *list = json_array();
     for (const Finding *at = findings->at; at < findings->at + findings->count; at++)
-        json_array_append_new(list, json_pack("{ss,ss,so,so}", "id", at->id, "severity",
-                                              severities[at->severity], "cause",
-                                              json_text(at->cause), "fix", json_text(at->fix)));
+        json_array_append_new(
+            list, json_pack("{ss,ss,so,so}", "id", at->id, "severity", severities[at->severity],
+                            "cause", json_text(at->cause), "fix", json_text(at->fix_buffer)));
     print_json(json_pack("{si,sb,so}", "schema", 1, "ok", !problems, "findings", list));
 }
 

@@ -229,7 +229,7 @@ static int carry_out(const Arguments *arguments, Session *session, Targets *targ
 static int run(const Arguments *arguments, Session *session)
 {
     const char *given = argument(arguments, "grace");
-    int64_t grace = USUAL_GRACE;
+    int64_t grace = DEFAULT_GRACE;
     Targets targets = {0};
     Error error;
     int status = EXIT_SUCCESS;

@@ -91,9 +91,8 @@ static void fill_state(const void *row, Cell *cell)
 static void fill_reason(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    explain_gpu(&cell->text, line->input, line->state, line->gpu, NO_USER);
-    if (same(cell->text.data, "free"))
-        cell->text = text_over(cell->text.data, cell->text.size);
+    if (gpu_availability(line->state) != GPU_FREE || !gpu_shows_use(gpu_of(row)))
+        explain_gpu(&cell->text, line->input, line->state, line->gpu, NO_USER);
 }
 
 static bool add_command(Text *text, const GpuProcess *listed)

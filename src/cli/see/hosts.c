@@ -10,8 +10,6 @@
 #define USUAL_TIMEOUT (20 * SECOND)
 #define GATHERING (2 * SECOND) /* hosts that answer within it share one aligned table */
 
-enum { NOT_FOUND = 127 };
-
 typedef struct {
     json_t *document; /* NULL if it failed */
     char failure[512];
@@ -35,7 +33,7 @@ static bool write_command(Text *command, const Arguments *arguments, const Table
             return fail(error, ERROR_USAGE,
                         "-g: with --hosts, write only numbers, UUIDs or addresses");
     text_add(command, "'");
-    return command->length + 1 < command->size ||
+    return !command->overflowed ||
            fail(error, ERROR_USAGE, "-g: the list is too long for --hosts; shorten it");
 }
 
@@ -71,7 +69,7 @@ static void read_reply(const Remote *remote, Reply *reply)
         return;
     if (remote->failure[0])
         text_add(&failure, "%s", remote->failure);
-    else if (remote->status == NOT_FOUND)
+    else if (remote->status == EXIT_NOT_FOUND)
         text_add(&failure, "gpuset was not found there; install it on its PATH or in ~/.local/bin");
     else if (remote->status != 0 && remote->errors.data)
         add_last_line(&failure, remote->errors.data);

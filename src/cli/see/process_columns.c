@@ -63,7 +63,7 @@ static void fill_lease(const void *row, Cell *cell)
 
 static void fill_state(const void *row, Cell *cell)
 {
-    text_add(&cell->text, "%s", named_process_state(entry_of(row)));
+    text_add(&cell->text, "%s", process_state_key(named_process_state(entry_of(row))));
 }
 
 static void fill_orphan(const void *row, Cell *cell)

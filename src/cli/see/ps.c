@@ -100,7 +100,7 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
             continue;
         rows[count++] =
             (ProcessRow){session->snapshot, entry, cuda_number_inside(session, &numberings, entry)};
-        notable |= !same(named_process_state(entry), "running");
+        notable |= named_process_state(entry) != PROCESS_STATE_RUNNING;
     }
     Table table;
     bool chosen =

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_RETRIES = 1000 };
+enum { MOST_RETRIES = 1000, LONGEST_LOGS_NAME = PATH_MAX - 64 /* leaves room for a file in it */ };
 
 static bool parse_counts(const Arguments *arguments, Dispatch *plan, int *retries, Error *error)
 {
@@ -49,7 +49,10 @@ static bool prepare(const Arguments *arguments, const Session *session, Dispatch
                        .setup = {.logs = logs,
                                  .state_dir = session->config.state_dir,
                                  .shell = shell ? shell : "/bin/sh"}};
-    snprintf(logs, PATH_MAX, named ? "%s" : "%s.logs", named ? named : plan->name);
+    Text folder = text_over(logs, LONGEST_LOGS_NAME);
+    text_add(&folder, named ? "%s" : "%s.logs", named ? named : plan->name);
+    if (!text_check_whole(&folder, "--logs: the folder's name", error))
+        return false;
     if (!*logs)
         return fail(error, ERROR_USAGE, "--logs: the name is empty; give a folder");
     if (!request_from_arguments(arguments, &plan->request, error) ||
@@ -57,7 +60,7 @@ static bool prepare(const Arguments *arguments, const Session *session, Dispatch
         !supervision_from_arguments(arguments, &plan->setup.supervision, error) ||
         !parse_counts(arguments, plan, retries, error) ||
         !arguments_exclude(arguments, "detach", "dry-run", error) ||
-        exec_check(plan->setup.shell, error))
+        !exec_check(plan->setup.shell, error))
         return false;
     plan->setup.supervision.cleanup = plan->setup.supervision.stops_on_term = true;
     return true;

@@ -68,7 +68,7 @@ bool batch_slurm_check(const Arguments *arguments, const Request *request, Error
         return fail(error, ERROR_USAGE,
                     "with sbatch's %.80s the batch could not follow its lines; leave it out",
                     breaking);
-    return request->dry_run || !exec_check("sbatch", error) ||
+    return request->dry_run || exec_check("sbatch", error) ||
            fail(error, ERROR_IMPOSSIBLE,
                 "--slurm: sbatch is not on PATH; run this on a cluster's login node");
 }
@@ -84,7 +84,7 @@ static void add_file_name(Text *text, const char *path)
 static const char **sbatch_options(const Arguments *arguments, const Dispatch *plan,
                                    const char *logs)
 {
-    static char buffers[MOST_OWN_OPTIONS][2 * PATH_MAX + 32];
+    static char buffers[MOST_OWN_OPTIONS][4 * PATH_MAX + 32];
     const Request *request = &plan->request;
     const Supervision *supervision = &plan->setup.supervision;
     Text own[MOST_OWN_OPTIONS], *next = own;
@@ -136,7 +136,7 @@ static const char **task_words(const Arguments *arguments, const char *logs)
 Submission batch_slurm_translate(const Arguments *arguments, const Dispatch *plan,
                                  const char **absolute_logs)
 {
-    static char logs[PATH_MAX];
+    static char logs[2 * PATH_MAX]; /* any current folder and any name, so it cannot overflow */
     char here[PATH_MAX];
     Text path = TEXT(logs);
     if (plan->setup.logs[0] != '/' && getcwd(here, sizeof here))

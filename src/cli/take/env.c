@@ -210,6 +210,8 @@ static bool write_code(const Arguments *arguments, Session *session, Error *erro
         return false;
     if (unset && earlier_lease(session))
         add_restore(&code, shell, earlier_lease(session));
+    if (!text_check_whole(&code, "the code for the shell", error))
+        return false;
     if (!dry_run)
         printf("%s\n", code.length ? buffer : "true");
     return true;

@@ -32,10 +32,7 @@ int job_check(const Arguments *arguments, char *description)
         return EXIT_LAUNCHER_FAILED;
     }
     Error error;
-    int status = exec_check(arguments->words[0], &error);
-    if (status)
-        print_message("%s", error.message);
-    return status;
+    return exec_check(arguments->words[0], &error) ? 0 : command_fail(arguments, &error);
 }
 
 bool job_bind(const Arguments *arguments, const Snapshot *snapshot, const GpuList *gpus)
@@ -76,10 +73,10 @@ int job_exec(char *const *words, const Variables *variables, LeaseFile *file)
 {
     Error error;
     keep_across_exec(&file->fd);
-    int status =
-        variables_apply(variables, &error) ? exec_command(words, &error) : EXIT_LAUNCHER_FAILED;
+    if (variables_apply(variables, &error))
+        exec_command(words, &error);
     print_message("%s", error.message);
-    return status;
+    return launch_failure_status(&error);
 }
 
 bool job_supervise(const Job *job, const Supervision *supervision, JobEnding *ending, Error *error)

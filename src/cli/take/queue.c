@@ -238,8 +238,8 @@ static bool observe(Session *session, PlanInput *input, Error *error)
     bool blind = session->store.live_count > 0 && !session_survey(session, 0, error);
     if (blind) {
         print_message("showing the records alone, without the driver, which %s",
-                      strstr(error->message, "did not answer") ? "is slow or hung"
-                                                               : "fails (see 'gpuset ls')");
+                      error->cause == CAUSE_DRIVER_HUNG ? "is slow or hung"
+                                                        : "fails (see 'gpuset ls')");
         if (!session_read_leases(session, SCAN_ALL, error))
             return false;
         for (size_t i = 0; i < session->store.live_count; i++)

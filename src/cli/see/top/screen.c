@@ -135,7 +135,8 @@ void pen_write(Pen *pen, int width, Colour colour, const char *format, ...)
     char raw[LINE_SIZE], buffer[LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    Text whole = TEXT(raw);
+    text_add_list(&whole, format, arguments);
     va_end(arguments);
     Text text = TEXT(buffer);
     text_add_printable(&text, raw);

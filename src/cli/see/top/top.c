@@ -69,7 +69,7 @@ static void answer(Top *top, int key)
         forget_targets(top);
         return;
     }
-    top->termination = termination_begin(&top->targets, USUAL_GRACE);
+    top->termination = termination_begin(&top->targets, DEFAULT_GRACE);
     top->stage = KILL_ENDING;
 }
 
