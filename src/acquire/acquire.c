@@ -5,6 +5,7 @@
 #include "observe/explain.h"
 #include "observe/gpu_processes.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { MOST_DOUBLINGS = 7, LOSSES_TO_SETTLE = 12, MOST_LOSSES = 1000 };
@@ -48,7 +49,7 @@ bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
     acquirer->record = (Record){.boot = session->identity.boot,
                                 .pid_namespace = session->identity.pid_namespace,
                                 .lease = {.kind = request->kind,
-                                          .waiting = true,
+                                          .state = LEASE_WAITING,
                                           .uid = session->identity.uid,
                                           .since = now,
                                           .uuids = acquirer->uuids,
@@ -194,6 +195,8 @@ Progress acquire_step(Acquirer *acquirer, Grant *grant, Error *error)
 void acquire_end(Acquirer *acquirer)
 {
     ticket_withdraw(acquirer);
+    free(acquirer->others);
+    acquirer->others = NULL;
 }
 
 bool acquire_finish(Acquirer *acquirer, Grant *grant, Error *error)

@@ -31,6 +31,8 @@ typedef struct {
     int64_t deadline;
 
     /* The request against the machine as last seen. */
+    const Lease **others; /* the live records, less the lease that it replaces */
+    size_t other_count;
     Pool pool;
     Candidates candidates;
     Record record;
@@ -60,6 +62,7 @@ typedef enum { CLAIM_WON, CLAIM_LOST, CLAIM_FAILED } ClaimOutcome;
 /* assess.c: observe and plan. */
 bool acquirer_assess(Acquirer *acquirer, Error *error);
 GpuSet acquirer_unleased_gpus(const Acquirer *acquirer);
+bool acquirer_read_leases(Acquirer *acquirer, Error *error);
 PlanInput acquirer_input(const Acquirer *acquirer);
 
 /* claim.c: claim and confirm the GPUs of the decision. */

@@ -3,23 +3,36 @@
 #include "observe/gpu_processes.h"
 #include "plan/names.h"
 
+#include <stdlib.h>
+
 #define STALL_LIMIT (5 * SECOND)
 #define HANDOVER_ALLOWANCE (250 * MILLISECOND)
 
 PlanInput acquirer_input(const Acquirer *acquirer)
 {
-    /* A lease that is being replaced is as good as gone: it goes last, and is left out. */
-    Store *store = &acquirer->session->store;
     PlanInput input = session_input(acquirer->session);
-    for (size_t i = 0; acquirer->request.replaces && i < input.lease_count; i++) {
-        Lease *lease = store->live[i];
-        if (lease->uid == acquirer->record.lease.uid &&
-            same(lease->id, acquirer->request.replaces)) {
-            store->live[i] = store->live[--input.lease_count];
-            store->live[input.lease_count] = lease;
-        }
-    }
+    input.leases = acquirer->others;
+    input.lease_count = acquirer->other_count;
+    input.stalled = acquirer->stalls.passed_over;
+    input.stalled_count = (size_t)smaller(acquirer->stalls.count, MOST_STALLED);
     return input;
+}
+
+bool acquirer_read_leases(Acquirer *acquirer, Error *error)
+{
+    const Store *store = &acquirer->session->store;
+    acquirer->other_count = 0;
+    if (!session_read_leases(acquirer->session, SCAN_FRONT, error))
+        return false;
+    const Lease **others = realloc(acquirer->others, (store->live_count + 1) * sizeof(Lease *));
+    if (!others)
+        return fail_no_memory(error);
+    acquirer->others = others;
+    const Lease *replaced = store_own_lease(store, acquirer->request.replaces);
+    for (size_t i = 0; i < store->live_count; i++)
+        if (store->live[i] != replaced)
+            others[acquirer->other_count++] = store->live[i];
+    return true;
 }
 
 /* Matches the request against the machine. Its pool and its candidates can change while it waits.
@@ -74,11 +87,6 @@ GpuSet acquirer_unleased_gpus(const Acquirer *acquirer)
 
 static bool decide(Acquirer *acquirer, bool assume_idle, Error *error)
 {
-    Store *store = &acquirer->session->store;
-    const Stalls *stalls = &acquirer->stalls;
-    for (size_t i = 0; stalls->count && i < store->live_count; i++)
-        for (size_t j = 0; j < MOST_STALLED && store->live[i]->waiting; j++)
-            store->live[i]->stopped |= same(store->live[i]->id, stalls->passed_over[j]);
     PlanInput input = acquirer_input(acquirer);
     input.assume_idle = assume_idle;
     return queue_decide(&input, &acquirer->record.lease, &acquirer->decision) ||
@@ -108,8 +116,8 @@ static void find_unsettled(Acquirer *acquirer)
     gpu_states_assess(&input, self, states);
     for (size_t i = 0; i < input.lease_count; i++) {
         const Lease *lease = input.leases[i];
-        if (!lease->waiting && lease->gpus & self->gpus) {
-            acquirer->contested |= !lease->confirmed && !lease->stopped;
+        if (lease->state != LEASE_WAITING && lease->gpus & self->gpus) {
+            acquirer->contested |= lease->state != LEASE_HELD && !lease->stopped;
             acquirer->unsettled |= lease->ending;
         }
     }
@@ -170,7 +178,7 @@ bool acquirer_assess(Acquirer *acquirer, Error *error)
     bool current = acquirer->readings_current;
     acquirer->readings_current = acquirer->decided = false;
     acquirer->unsettled = acquirer->contested = false;
-    if (!session_read_leases(session, SCAN_FRONT, error))
+    if (!acquirer_read_leases(acquirer, error))
         return false;
     gpu_processes_identify(session, LOOK_QUICKLY);
     if (!resolve(acquirer, error))

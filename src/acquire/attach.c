@@ -1,22 +1,6 @@
 #include "acquire/attach.h"
-#include "base/files.h"
 #include "base/units.h"
 #include "host/process.h"
-
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-
-const Lease *own_lease(const Session *session, const char *id)
-{
-    for (size_t i = 0; id && i < session->store.live_count; i++) {
-        const Lease *lease = session->store.live[i];
-        if (!lease->waiting && lease->uid == session->identity.uid && same(lease->id, id))
-            return lease;
-    }
-    return NULL;
-}
 
 static bool fail_lapsed(const char *id, Error *error)
 {
@@ -28,10 +12,9 @@ static bool fail_lapsed(const char *id, Error *error)
 
 bool lease_attach(Session *session, const char *id, pid_t pid, Error *error)
 {
-    const char *folder = session->config.state_dir;
     if (!session_read_leases(session, SCAN_FRONT, error))
         return false;
-    const Lease *lease = own_lease(session, id);
+    const Lease *lease = store_own_lease(&session->store, id);
     Process process;
     if (!lease || lease->kind != LEASE_SHELL || (lease->pid && lease->pid != pid))
         return fail_lapsed(id, error);
@@ -42,15 +25,12 @@ bool lease_attach(Session *session, const char *id, pid_t pid, Error *error)
         return fail(error, ERROR_SYSTEM,
                     "cannot find this shell in /proc, to bind the lease to it; use 'gpuset run -- "
                     "bash' instead");
-    char path[PATH_MAX], lines[128];
-    snprintf(path, sizeof path, "%s/%s", folder, store_file_name(lease));
-    snprintf(lines, sizeof lines, "pid=%d\nstart=%" PRId64 "\nuntil=0\n", (int)pid, process.start);
-    int fd = open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    bool amended = fd < 0 ? fail_lapsed(id, error) : folder_amend(folder, fd, lines, error);
-    close_fd(&fd);
+    LeaseFile file = store_file_of(&session->store, lease);
+    bool amended = lease_amend(&file, &(Lease){.pid = pid, .start = process.start},
+                               KEY(PID) | KEY(START) | KEY(UNTIL), error);
     /* Past the deadline somebody may have taken the GPUs, so it must not come back to life. */
     if (amended && clock_now() < lease->until)
         return true;
-    folder_remove(folder, store_file_name(lease));
+    lease_end(&file);
     return amended && fail_lapsed(id, error);
 }

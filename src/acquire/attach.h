@@ -8,6 +8,3 @@
 #define ATTACH_TIME (10 * SECOND)
 
 bool lease_attach(Session *session, const char *id, pid_t pid, Error *error);
-
-/* The caller's own lease with this ID among those last read, or NULL. */
-const Lease *own_lease(const Session *session, const char *id);

@@ -4,9 +4,6 @@
 #include "acquire/grant_from_record.h"
 #include "observe/gpu_processes.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 bool acquirer_describe_choice(Acquirer *acquirer, Grant *grant, Error *error)
 {
     GpuList gpus = {0};
@@ -22,7 +19,7 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
 {
     Record record = acquirer->record;
     Lease *lease = &record.lease;
-    lease->waiting = false;
+    lease->state = LEASE_CLAIMED;
     lease->uuids = grant->uuids;
     lease->labels = grant->labels;
     char buffer[PCI_IDS_SIZE];
@@ -35,15 +32,16 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
     lease->since = clock_now();
     lease->idle_since = lease->sharable_since = 0;
     COPY(grant->id, lease->id);
-    return folder_publish(acquirer->session->config.state_dir, &record, &grant->file, error);
+    return lease_begin(acquirer->session->config.state_dir, &record, &grant->file, error);
 }
 
 /* A second read that lacks the claim was of another folder: the first was deleted meanwhile. */
-static const Lease *find_claim(const Session *session, const Grant *grant)
+static const Lease *find_claim(const Store *store, const Grant *grant)
 {
-    for (size_t i = 0; i < session->store.live_count; i++)
-        if (same(store_file_name(session->store.live[i]), grant->file.name))
-            return session->store.live[i];
+    for (size_t i = 0; i < store->live_count; i++)
+        if (same(store->live[i]->id, grant->id) &&
+            same(store_file_of(store, store->live[i]).name, grant->file.name))
+            return store->live[i];
     return NULL;
 }
 
@@ -57,11 +55,9 @@ static bool has_parent(const Acquirer *acquirer)
 
 static bool confirm(const Acquirer *acquirer, const Grant *grant, Error *error)
 {
-    char lines[64] = "confirmed=1\n";
-    if (acquirer->request.duration)
-        snprintf(lines, sizeof lines, "until=%" PRId64 "\nconfirmed=1\n",
-                 clock_now() + acquirer->request.duration);
-    return folder_amend(acquirer->session->config.state_dir, grant->file.fd, lines, error);
+    int64_t duration = acquirer->request.duration;
+    Lease held = {.state = LEASE_HELD, .until = clock_now() + duration};
+    return lease_amend(&grant->file, &held, KEY(CONFIRMED) | (duration ? KEY(UNTIL) : 0), error);
 }
 
 static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
@@ -69,9 +65,9 @@ static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
     Session *session = acquirer->session;
     GpuSet claimed = list_to_set(&grant->gpus);
     uint64_t inventory = session->inventory;
-    if (!session_read_leases(session, SCAN_FRONT, error))
+    if (!acquirer_read_leases(acquirer, error))
         return CLAIM_FAILED;
-    const Lease *published = find_claim(session, grant);
+    const Lease *published = find_claim(&session->store, grant);
     if (published && published->uid != acquirer->record.lease.uid) {
         error_set(error, ERROR_SYSTEM,
                   "files in the state folder %s do not keep their owner; point GPUSET_STATE_DIR at "
@@ -98,6 +94,6 @@ ClaimOutcome acquirer_claim(Acquirer *acquirer, Grant *grant, Error *error)
         return CLAIM_FAILED;
     ClaimOutcome outcome = verify(acquirer, grant, error);
     if (outcome != CLAIM_WON)
-        folder_withdraw(acquirer->session->config.state_dir, &grant->file);
+        lease_end(&grant->file);
     return outcome;
 }

@@ -1,9 +1,6 @@
 #include "acquire/renew.h"
 #include "plan/gpu_state.h"
 
-#include <inttypes.h>
-#include <unistd.h>
-
 static bool are_free(Session *session, const Request *request, GpuSet gpus)
 {
     Error ignored;
@@ -26,16 +23,11 @@ static bool are_free(Session *session, const Request *request, GpuSet gpus)
 bool lease_renew(Session *session, const Request *request, const Grant *grant,
                  const LeaseFile *own_ticket)
 {
-    char buffer[1024];
-    Text lines = TEXT(buffer);
-    text_add(&lines, "since=%" PRId64 "\ncommand=%.400s\n", clock_now(), request->command);
     GpuSet gpus = list_to_set(&grant->gpus);
-    bool fits = !strpbrk(request->command, "\\\n") && /* which would need escapes */
-                lseek(grant->file.fd, 0, SEEK_END) + (off_t)lines.length < RECORD_SIZE;
-    Error ignored;
-    return fits && !request->share && !(gpus & request->avoid) &&
-           lease_file_is_published(&grant->file) &&
-           !store_has_waiters(&session->store, own_ticket->fd >= 0 ? own_ticket->name : "") &&
+    Error ignored; /* a record that is full, for one */
+    return !request->share && !(gpus & request->avoid) && lease_file_is_published(&grant->file) &&
+           !store_has_waiters(&session->store, own_ticket->name) &&
            are_free(session, request, gpus) &&
-           folder_amend(session->config.state_dir, grant->file.fd, buffer, &ignored);
+           lease_amend(&grant->file, &(Lease){.since = clock_now(), .command = request->command},
+                       KEY(SINCE) | KEY(COMMAND), &ignored);
 }

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <poll.h>
 
-enum { FRONT = 2, MOST_WATCHED = 64 };
+enum { MOST_WATCHED = 64 };
 
 #define ALERT_TIME SECOND
 #define WHILE_SETTLING (2 * MILLISECOND)
@@ -56,15 +56,17 @@ static void watch_close(Watch *watch)
 static const Lease *find_leader(Acquirer *acquirer, int *ahead)
 {
     Store *store = &acquirer->session->store;
+    PlanInput input = acquirer_input(acquirer);
     const Lease *leader = NULL;
     *ahead = 0;
     for (size_t i = store->live_count; i-- > 0;) {
         const Lease *waiter = store->live[i];
-        if (!waiter->waiting || waiter->stopped || !lease_precedes(waiter, &acquirer->record.lease))
+        if (waiter->state != LEASE_WAITING || waiter_is_passed_over(&input, waiter) ||
+            !lease_precedes(waiter, &acquirer->record.lease))
             continue;
-        if (!leader && *ahead + 1 >= FRONT && !store_still_waits(store, waiter))
+        if (!leader && *ahead + 1 >= FRONT_DEPTH && !store_still_waits(store, waiter))
             continue;
-        if (++*ahead >= FRONT && !leader)
+        if (++*ahead >= FRONT_DEPTH && !leader)
             leader = waiter;
     }
     return leader;
@@ -100,7 +102,7 @@ static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
     for (size_t i = 0; i < input.lease_count; i++) {
         const Lease *lease = input.leases[i];
         bool counts = lease->gpus & self->gpus || lease->uid == self->uid;
-        if (lease->waiting ? lease != acquirer->decision.blocker : !counts)
+        if (lease->state == LEASE_WAITING ? lease != acquirer->decision.blocker : !counts)
             continue;
         if (lease->kept_by == KEPT_BY_PROCESS)
             watch_process(watch, lease->pid);
@@ -140,7 +142,7 @@ static int64_t next_look(const Acquirer *acquirer, const Watch *watch, bool at_f
 static void stay_awake(Acquirer *acquirer, Watch *watch, int64_t until)
 {
     Session *session = acquirer->session;
-    bool at_front = acquirer->decision.own_ahead < FRONT;
+    bool at_front = acquirer->decision.own_ahead < FRONT_DEPTH;
     bool asking = acquirer_unleased_gpus(acquirer) & acquirer->record.lease.gpus;
     watch_fd(watch, acquirer->bell, 0);
     watch->borrowed++;

@@ -4,8 +4,6 @@
 #include "base/hash.h"
 #include "lease/bell.h"
 
-#include <inttypes.h>
-
 /* Changes whenever what the ticket says would. */
 static uint64_t shape_of(const Acquirer *acquirer)
 {
@@ -29,9 +27,9 @@ static bool publish(Acquirer *acquirer, Error *error)
     record.lease.start = acquirer->waiter.start;
     if (acquirer->waiter_socket < 0)
         acquirer->waiter_socket = waiter_socket_open(record.lease.id);
-    folder_withdraw(session->config.state_dir, &acquirer->ticket);
+    lease_end(&acquirer->ticket);
     acquirer->ticket_shape = shape_of(acquirer);
-    return folder_publish(session->config.state_dir, &record, &acquirer->ticket, error);
+    return lease_begin(session->config.state_dir, &record, &acquirer->ticket, error);
 }
 
 /* Those behind count their patience from these moments, which only the earmarker can know. */
@@ -45,22 +43,20 @@ static bool note_earmark(Acquirer *acquirer, Error *error)
     GpuSet idle = acquirer->decision.earmarks & gpus_with_availability(states, count, GPU_FREE);
     GpuSet unleased =
         acquirer->decision.earmarks & ~gpus_with_availability(states, count, GPU_LEASED);
-    char buffer[96];
-    Text lines = TEXT(buffer);
+    RecordKeys keys = 0;
     if (idle && !self->idle_since) {
         self->idle_since = input.now;
-        text_add(&lines, "idle_since=%" PRId64 "\n", input.now);
+        keys |= KEY(IDLE_SINCE);
     }
     if (unleased && !self->sharable_since) {
         self->sharable_since = input.now;
-        text_add(&lines, "sharable_since=%" PRId64 "\n", input.now);
+        keys |= KEY(SHARABLE_SINCE);
     }
-    const char *folder = acquirer->session->config.state_dir;
-    if (lines.length == 0)
+    if (!keys)
         return true;
-    if (!folder_amend(folder, acquirer->ticket.fd, buffer, error))
+    if (!lease_amend(&acquirer->ticket, self, keys, error))
         return false;
-    bell_ring(folder);
+    bell_ring(acquirer->ticket.folder);
     return true;
 }
 
@@ -75,6 +71,6 @@ bool ticket_update(Acquirer *acquirer, Error *error)
 void ticket_withdraw(Acquirer *acquirer)
 {
     close_fd(&acquirer->bell);
-    folder_withdraw(acquirer->session->config.state_dir, &acquirer->ticket);
+    lease_end(&acquirer->ticket);
     close_fd(&acquirer->waiter_socket);
 }

@@ -110,7 +110,7 @@ static bool start_line(Dispatcher *self, Slot *slot, BatchJob *job)
         worker_assign(&slot->worker, &slot->attempt, self->command, log, grant, self->error);
     close_fd(&log);
     if (!started) {
-        folder_withdraw(self->plan->setup.state_dir, &grant->file);
+        lease_end(&grant->file);
         return false;
     }
     slot->job = job;
@@ -198,7 +198,7 @@ static void hear_worker(Dispatcher *self, Slot *slot)
         epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
         worker_stop(&slot->worker);
         if (job)
-            close_fd(&slot->grant.file.fd);
+            lease_file_close(&slot->grant.file);
         self->failed |= job && !batch_add_unwatched(self->batch, job, &slot->attempt, self->error);
         return;
     }
@@ -218,7 +218,7 @@ static void hear_worker(Dispatcher *self, Slot *slot)
                 report.ending.interrupted && self->plan->signal);
     self->renewing = ours && renew(self, slot);
     if (!self->renewing)
-        folder_withdraw(self->plan->setup.state_dir, &slot->grant.file);
+        lease_end(&slot->grant.file);
 }
 
 /* The first ends the lines with TERM and a grace period, and a second cuts that short. */

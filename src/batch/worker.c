@@ -20,7 +20,7 @@ enum { LEASE_KEPT_MS = 100 };
 
 typedef struct {
     Attempt attempt;
-    char lease_file[RECORD_NAME_SIZE];
+    LeaseFile lease;
     size_t variable_count;
     /* The command, then each NAME=VALUE, each ending in NUL. Only the part in use is sent. */
     char strings[LONGEST_COMMAND + 4 * GPU_LIST_SIZE];
@@ -129,7 +129,7 @@ static _Noreturn void serve(const Worker *self, const WorkerSetup *setup)
         send(socket, &report, recorded ? offsetof(Report, error) : sizeof report, MSG_NOSIGNAL);
         poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, LEASE_KEPT_MS);
         if (worker_take_lease(self))
-            folder_remove(setup->state_dir, order.lease_file);
+            lease_end(&order.lease);
     }
     _exit(EXIT_SUCCESS);
 }
@@ -160,7 +160,8 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
     variables_of_grant(&variables, grant);
     variables_set(&variables, "GPUSET_LINE", line);
     order.attempt = *attempt;
-    COPY(order.lease_file, grant->file.name);
+    order.lease = grant->file;
+    order.lease.fd = -1;
     order.variable_count = variables.count;
     Text strings = TEXT(order.strings);
     text_add(&strings, "%s%c", command, 0);

@@ -6,7 +6,7 @@
 #include "batch/journal.h"
 
 typedef struct {
-    const char *logs, *state_dir, *shell;
+    const char *logs, *shell;
     Supervision supervision;
 } WorkerSetup;
 

@@ -1,7 +1,7 @@
 /* Leases bind only those who see the same folder, on this machine alone. */
 #include "base/files.h"
 #include "diagnose/findings.h"
-#include "lease/lease_file.h"
+#include "lease/folder.h"
 
 #include <errno.h>
 #include <libgen.h>

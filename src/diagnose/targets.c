@@ -90,13 +90,15 @@ static bool is_whole_job(const Choice *choice, const Lease *lease)
     if (lease->kept_by == KEPT_BY_HIDDEN_PROCESS ||
         (lease->kept_by == KEPT_BY_PROCESS && is_caller_or_above(choice, lease->pid)))
         return false;
-    return lease->waiting || (lease->kind == LEASE_JOB && !(own && same(own, lease->id)));
+    return lease->state == LEASE_WAITING ||
+           (lease->kind == LEASE_JOB && !(own && same(own, lease->id)));
 }
 
 static void take_lease(Choice *choice, const Lease *lease)
 {
     char why[64];
-    snprintf(why, sizeof why, "%s %s", lease->waiting ? "waiter" : "lease", lease->id);
+    snprintf(why, sizeof why, "%s %s", lease->state == LEASE_WAITING ? "waiter" : "lease",
+             lease->id);
     const Process *holder =
         lease->kept_by == KEPT_BY_PROCESS ? process_list_find(&choice->all, lease->pid) : NULL;
     if (holder && holder->start != lease->start)
@@ -104,7 +106,7 @@ static void take_lease(Choice *choice, const Lease *lease)
     bool whole = is_whole_job(choice, lease);
     if (whole && holder)
         take(choice, holder, why);
-    if (lease->waiting)
+    if (lease->state == LEASE_WAITING)
         return;
     for (const Process *at = choice->all.at; whole && at < choice->all.at + choice->all.count;
          at++) {
@@ -212,8 +214,8 @@ static void take_selected(Choice *choice, const Selection *selection)
     const Store *store = &choice->session->store;
     for (size_t i = 0; !selection->orphans_only && i < store->live_count; i++) {
         const Lease *lease = store->live[i];
-        bool matches =
-            lease->waiting ? selection->with_waiters : (lease->gpus & selection->gpus) != 0;
+        bool matches = lease->state == LEASE_WAITING ? selection->with_waiters
+                                                     : (lease->gpus & selection->gpus) != 0;
         /* Ending a job for one of its GPUs is meant; ending all that a shell started is not. */
         if (matches && (selection->all_users || lease->uid == caller) &&
             is_whole_job(choice, lease))

@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 
-enum { CONFIG_LINE_SIZE = 4097 };
+enum { CONFIG_LINE_SIZE = 4097, STATE_DIR_SIZE = 1024 };
 
 typedef struct {
-    char state_dir[1024];
+    char state_dir[STATE_DIR_SIZE];
     char exclude[CONFIG_LINE_SIZE]; /* a list of GPUs, or empty */
     char desktop[CONFIG_LINE_SIZE]; /* names of programs that leave a card free */
     int64_t patience;

@@ -1,7 +1,8 @@
-/* Writing to the state folder: making it, and publishing, amending and withdrawing records. */
+/* The one place where a lease, or a place in the queue, begins, is amended and ends. */
 #pragma once
 
 #include "base/error.h"
+#include "host/config.h"
 #include "lease/record.h"
 
 enum { RECORD_NAME_SIZE = 56 };
@@ -10,29 +11,23 @@ enum { RECORD_NAME_SIZE = 56 };
 #define WAITER_SUFFIX ".wait"
 #define DRAFT_SUFFIX ".draft"
 
-/* A published record, whose lock is held through `fd`. */
+/* A record in the state folder. */
 typedef struct {
-    int fd; /* -1 for none */
-    char name[RECORD_NAME_SIZE];
+    char folder[STATE_DIR_SIZE];
+    char name[RECORD_NAME_SIZE]; /* empty for none */
+    int fd;                      /* holds the record's lock; -1 if this process does not */
 } LeaseFile;
 
 #define NO_LEASE_FILE ((LeaseFile){.fd = -1})
 
-/* Returns a descriptor, or -1. A folder that does not exist is no error: `error` stays untouched.
- */
-int folder_open(const char *path, Error *error);
-
 /* Others see the record whole and locked, or not at all. Makes the folder if need be. */
-bool folder_publish(const char *path, const Record *record, LeaseFile *file, Error *error);
+bool lease_begin(const char *path, const Record *record, LeaseFile *file, Error *error);
+/* Sets these keys to what `values` has. */
+bool lease_amend(const LeaseFile *file, const Lease *values, RecordKeys keys, Error *error);
+/* Removes the record, if there is one, and wakes the waiters. False, with errno, if it stays. */
+bool lease_end(LeaseFile *file);
 
-/* Appends "key=value" lines, which override earlier ones. */
-bool folder_amend(const char *path, int fd, const char *lines, Error *error);
-
-/* Whether the record is still in the folder. */
+/* Leaves the lease to the other processes that keep it alive. */
+void lease_file_close(LeaseFile *file);
+/* Whether a record whose lock is held is still in the folder. */
 bool lease_file_is_published(const LeaseFile *file);
-
-/* Removes a record, and wakes the waiters. */
-bool folder_remove(const char *path, const char *name);
-
-/* Removes the record and lets go of it. Does nothing if nothing is held. */
-void folder_withdraw(const char *path, LeaseFile *file);

@@ -42,7 +42,7 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     if (lease->until && now >= lease->until)
         return false;
     /* A lock outranks the boot ID, which containers may be given their own of. */
-    if (!locked && (!lease->confirmed || !is_of_this_boot(record, self)))
+    if (!locked && (lease->state != LEASE_HELD || !is_of_this_boot(record, self)))
         return false;
     if (!lease->pid) {
         lease->kept_by = KEPT_BY_DEADLINE;
@@ -63,7 +63,7 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
 bool record_is_litter(const Record *record, int64_t now, const Identity *self)
 {
     const Lease *lease = &record->lease;
-    bool may_live_elsewhere = lease->confirmed && lease->pid && !lease->until &&
+    bool may_live_elsewhere = lease->state == LEASE_HELD && lease->pid && !lease->until &&
                               is_of_this_boot(record, self) && !shares_our_pids(record, self);
     return !may_live_elsewhere || now - lease->since > FOREIGN_RECORDS_KEPT;
 }

@@ -7,11 +7,12 @@
 #include <stdio.h>
 
 #define HEADING "gpuset-lease "
+#define VERSION "1"
 
 /* Far enough below INT64_MAX that sums of forged values cannot overflow. */
 #define LARGEST (INT64_C(1) << 61)
 
-typedef enum { TYPE_TEXT, TYPE_FLAG, TYPE_INT, TYPE_WIDE } Type;
+typedef enum { TYPE_TEXT, TYPE_FLAG, TYPE_INT, TYPE_WIDE, TYPE_STATE } Type;
 
 typedef struct {
     const char *key;
@@ -22,30 +23,36 @@ typedef struct {
 #define OF_LEASE(member) offsetof(Record, lease.member)
 
 static const Field fields[] = {
-    {"boot", TYPE_TEXT, offsetof(Record, boot)},
-    {"pidns", TYPE_WIDE, offsetof(Record, pid_namespace)},
-    {"pid", TYPE_INT, OF_LEASE(pid)},
-    {"start", TYPE_WIDE, OF_LEASE(start)},
-    {"since", TYPE_WIDE, OF_LEASE(since)},
-    {"until", TYPE_WIDE, OF_LEASE(until)},
-    {"waiting", TYPE_FLAG, OF_LEASE(waiting)},
-    {"confirmed", TYPE_FLAG, OF_LEASE(confirmed)},
-    {"gpus", TYPE_TEXT, OF_LEASE(uuids)},
-    {"labels", TYPE_TEXT, OF_LEASE(labels)},
-    {"mask", TYPE_TEXT, OF_LEASE(mask)},
-    {"seats", TYPE_TEXT, OF_LEASE(pci_ids)},
-    {"count", TYPE_INT, OF_LEASE(count)},
-    {"share", TYPE_FLAG, OF_LEASE(share)},
-    {"memory", TYPE_WIDE, OF_LEASE(memory)},
-    {"per_gpu", TYPE_INT, OF_LEASE(per_gpu)},
-    {"named", TYPE_FLAG, OF_LEASE(named)},
-    {"parents", TYPE_TEXT, OF_LEASE(parents)},
-    {"inside_shared", TYPE_FLAG, OF_LEASE(inside_shared)},
-    {"idle_since", TYPE_WIDE, OF_LEASE(idle_since)},
-    {"sharable_since", TYPE_WIDE, OF_LEASE(sharable_since)},
-    {"note", TYPE_TEXT, OF_LEASE(note)},
-    {"command", TYPE_TEXT, OF_LEASE(command)},
+    [RECORD_KEY_BOOT] = {"boot", TYPE_TEXT, offsetof(Record, boot)},
+    [RECORD_KEY_PID_NAMESPACE] = {"pidns", TYPE_WIDE, offsetof(Record, pid_namespace)},
+    [RECORD_KEY_PID] = {"pid", TYPE_INT, OF_LEASE(pid)},
+    [RECORD_KEY_START] = {"start", TYPE_WIDE, OF_LEASE(start)},
+    [RECORD_KEY_SINCE] = {"since", TYPE_WIDE, OF_LEASE(since)},
+    [RECORD_KEY_UNTIL] = {"until", TYPE_WIDE, OF_LEASE(until)},
+    [RECORD_KEY_WAITING] = {"waiting", TYPE_STATE, OF_LEASE(state)},
+    [RECORD_KEY_CONFIRMED] = {"confirmed", TYPE_STATE, OF_LEASE(state)},
+    [RECORD_KEY_UUIDS] = {"gpus", TYPE_TEXT, OF_LEASE(uuids)},
+    [RECORD_KEY_LABELS] = {"labels", TYPE_TEXT, OF_LEASE(labels)},
+    [RECORD_KEY_MASK] = {"mask", TYPE_TEXT, OF_LEASE(mask)},
+    [RECORD_KEY_PCI_IDS] = {"seats", TYPE_TEXT, OF_LEASE(pci_ids)},
+    [RECORD_KEY_COUNT] = {"count", TYPE_INT, OF_LEASE(count)},
+    [RECORD_KEY_SHARE] = {"share", TYPE_FLAG, OF_LEASE(share)},
+    [RECORD_KEY_MEMORY] = {"memory", TYPE_WIDE, OF_LEASE(memory)},
+    [RECORD_KEY_PER_GPU] = {"per_gpu", TYPE_INT, OF_LEASE(per_gpu)},
+    [RECORD_KEY_NAMED] = {"named", TYPE_FLAG, OF_LEASE(named)},
+    [RECORD_KEY_PARENTS] = {"parents", TYPE_TEXT, OF_LEASE(parents)},
+    [RECORD_KEY_INSIDE_SHARED] = {"inside_shared", TYPE_FLAG, OF_LEASE(inside_shared)},
+    [RECORD_KEY_IDLE_SINCE] = {"idle_since", TYPE_WIDE, OF_LEASE(idle_since)},
+    [RECORD_KEY_SHARABLE_SINCE] = {"sharable_since", TYPE_WIDE, OF_LEASE(sharable_since)},
+    [RECORD_KEY_NOTE] = {"note", TYPE_TEXT, OF_LEASE(note)},
+    [RECORD_KEY_COMMAND] = {"command", TYPE_TEXT, OF_LEASE(command)},
 };
+
+/* Each key of TYPE_STATE is a flag for one state. With neither, the lease is a claim. */
+static LeaseState state_of(const Field *field)
+{
+    return field == &fields[RECORD_KEY_WAITING] ? LEASE_WAITING : LEASE_HELD;
+}
 
 static void add_text_field(Text *text, const char *key, const char *value)
 {
@@ -60,24 +67,38 @@ static void add_text_field(Text *text, const char *key, const char *value)
     text_add(text, "\n");
 }
 
+/* A missing key means 0 or empty, so only an amendment needs `even_if_empty`. */
+static void add_field(Text *text, const Record *record, const Field *field, bool even_if_empty)
+{
+    const void *at = (const char *)record + field->offset;
+    if (field->type == TYPE_TEXT) {
+        const char *value = *(const char *const *)at;
+        if (value && (*value || even_if_empty))
+            add_text_field(text, field->key, value);
+        return;
+    }
+    int64_t number = field->type == TYPE_STATE  ? record->lease.state == state_of(field)
+                     : field->type == TYPE_FLAG ? *(const bool *)at
+                     : field->type == TYPE_INT  ? *(const int *)at
+                                                : *(const int64_t *)at;
+    if (number || even_if_empty)
+        text_add(text, "%s=%" PRId64 "\n", field->key, number);
+}
+
 void record_format(const Record *record, Text *text)
 {
-    text_add(text, HEADING "1\nid=%s\nkind=%s\n", record->lease.id,
+    text_add(text, HEADING VERSION "\nid=%s\nkind=%s\n", record->lease.id,
              lease_kind_name(record->lease.kind));
-    for (const Field *field = fields; field < fields + LENGTH(fields); field++) {
-        const void *at = (const char *)record + field->offset;
-        if (field->type == TYPE_TEXT) {
-            const char *value = *(const char *const *)at;
-            if (value && *value)
-                add_text_field(text, field->key, value);
-            continue;
-        }
-        int64_t number = field->type == TYPE_FLAG  ? *(const bool *)at
-                         : field->type == TYPE_INT ? *(const int *)at
-                                                   : *(const int64_t *)at;
-        if (number)
-            text_add(text, "%s=%" PRId64 "\n", field->key, number);
-    }
+    for (const Field *field = fields; field < fields + LENGTH(fields); field++)
+        add_field(text, record, field, false);
+}
+
+void record_format_keys(const Lease *lease, RecordKeys keys, Text *text)
+{
+    const Record record = {.lease = *lease};
+    for (size_t key = 0; key < LENGTH(fields); key++)
+        if (keys >> key & 1)
+            add_field(text, &record, &fields[key], true);
 }
 
 static const char *unescape(char *value)
@@ -93,6 +114,14 @@ static const char *unescape(char *value)
     return value;
 }
 
+static void set_state(Lease *lease, LeaseState state, bool flag)
+{
+    if (flag && lease->state != LEASE_WAITING)
+        lease->state = state;
+    else if (!flag && lease->state == state)
+        lease->state = LEASE_CLAIMED;
+}
+
 static bool set_field(Record *record, const Field *field, char *value)
 {
     void *at = (char *)record + field->offset;
@@ -101,6 +130,8 @@ static bool set_field(Record *record, const Field *field, char *value)
         *(const char **)at = unescape(value);
     else if (!parse_number(value, 0, field->type == TYPE_WIDE ? LARGEST : 1 << 30, &number))
         return false;
+    else if (field->type == TYPE_STATE)
+        set_state(&record->lease, state_of(field), number != 0);
     else if (field->type == TYPE_FLAG)
         *(bool *)at = number != 0;
     else if (field->type == TYPE_INT)
@@ -110,7 +141,17 @@ static bool set_field(Record *record, const Field *field, char *value)
     return true;
 }
 
-/* Keys and kinds of later releases are passed over. */
+static bool set_kind(Lease *lease, const char *name)
+{
+    for (LeaseKind kind = LEASE_JOB; kind <= LEASE_RESERVATION; kind++)
+        if (same(name, lease_kind_name(kind))) {
+            lease->kind = kind;
+            return true;
+        }
+    return false;
+}
+
+/* Keys of later releases are passed over. */
 static bool set_key(Record *record, const char *key, char *value)
 {
     for (const Field *field = fields; field < fields + LENGTH(fields); field++)
@@ -118,18 +159,23 @@ static bool set_key(Record *record, const char *key, char *value)
             return set_field(record, field, value);
     if (same(key, "id"))
         COPY(record->lease.id, value);
-    for (LeaseKind kind = LEASE_JOB; kind <= LEASE_RESERVATION; kind++)
-        if (same(key, "kind") && same(value, lease_kind_name(kind)))
-            record->lease.kind = kind;
     return true;
 }
 
-bool record_parse(char *text, Record *record)
+RecordParse record_parse(char *text, Record *record)
 {
-    *record = (Record){
-        .boot = "", .lease = {.uuids = "", .labels = "", .parents = "", .command = "", .note = ""}};
+    *record = (Record){.boot = "",
+                       .lease = {.state = LEASE_CLAIMED,
+                                 .uuids = "",
+                                 .labels = "",
+                                 .parents = "",
+                                 .command = "",
+                                 .note = ""}};
     if (!starts_with(text, HEADING))
-        return false;
+        return RECORD_MALFORMED;
+    if (!starts_with(text, HEADING VERSION "\n"))
+        return RECORD_UNKNOWN;
+    bool valid = true;
     /* A last line without its end is an amendment that is still being written. */
     for (char *end; (end = strchr(text, '\n')); text = end + 1) {
         *end = '\0';
@@ -137,10 +183,14 @@ bool record_parse(char *text, Record *record)
         if (!equals)
             continue;
         *equals = '\0';
-        if (!set_key(record, text, equals + 1))
-            return false;
+        if (same(text, "kind") && !set_kind(&record->lease, equals + 1))
+            return RECORD_UNKNOWN;
+        valid &= set_key(record, text, equals + 1);
     }
-    return lease_id_is_valid(record->lease.id) && record->lease.uuids[0] && record->lease.count > 0;
+    const Lease *lease = &record->lease;
+    return valid && lease_id_is_valid(lease->id) && lease->uuids[0] && lease->count > 0
+               ? RECORD_VALID
+               : RECORD_MALFORMED;
 }
 
 bool lease_id_is_valid(const char *id)

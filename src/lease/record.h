@@ -12,10 +12,48 @@ typedef struct {
     int64_t pid_namespace;
 } Record;
 
+/* In the order in which they are written. */
+typedef enum {
+    RECORD_KEY_BOOT,
+    RECORD_KEY_PID_NAMESPACE,
+    RECORD_KEY_PID,
+    RECORD_KEY_START,
+    RECORD_KEY_SINCE,
+    RECORD_KEY_UNTIL,
+    RECORD_KEY_WAITING,
+    RECORD_KEY_CONFIRMED,
+    RECORD_KEY_UUIDS,
+    RECORD_KEY_LABELS,
+    RECORD_KEY_MASK,
+    RECORD_KEY_PCI_IDS,
+    RECORD_KEY_COUNT,
+    RECORD_KEY_SHARE,
+    RECORD_KEY_MEMORY,
+    RECORD_KEY_PER_GPU,
+    RECORD_KEY_NAMED,
+    RECORD_KEY_PARENTS,
+    RECORD_KEY_INSIDE_SHARED,
+    RECORD_KEY_IDLE_SINCE,
+    RECORD_KEY_SHARABLE_SINCE,
+    RECORD_KEY_NOTE,
+    RECORD_KEY_COMMAND,
+} RecordKey;
+
+typedef uint64_t RecordKeys;
+#define KEY(name) ((RecordKeys)1 << RECORD_KEY_##name)
+
 void record_format(const Record *record, Text *text);
+/* The lines that set these keys to the lease's values. */
+void record_format_keys(const Lease *lease, RecordKeys keys, Text *text);
+
+typedef enum {
+    RECORD_VALID,
+    RECORD_MALFORMED,
+    RECORD_UNKNOWN, /* its version or its kind is of a later release */
+} RecordParse;
 
 /* Parses in place: the record's strings point into `text`. Leaves `uid` and liveness alone. */
-bool record_parse(char *text, Record *record);
+RecordParse record_parse(char *text, Record *record);
 
 bool lease_id_is_valid(const char *id);
 

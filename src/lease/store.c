@@ -1,6 +1,7 @@
 #include "lease/store.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "lease/folder.h"
 #include "lease/liveness.h"
 
 #include <dirent.h>
@@ -11,9 +12,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* A waiter with this many live ones before it, that ask for no more, cannot matter yet. */
-enum { FRONT_DEPTH = 2 };
 
 typedef struct {
     Record record; /* first, so that a Lease leads back here */
@@ -27,9 +25,10 @@ struct StoreEntry {
     char name[RECORD_NAME_SIZE];
     Stored *stored; /* NULL for a dead record */
     bool is_new;
+    bool is_unknown;
 };
 
-typedef enum { READ_ALIVE, READ_DEAD, READ_FAILED } ReadResult;
+typedef enum { READ_ALIVE, READ_DEAD, READ_UNKNOWN, READ_FAILED } ReadResult;
 
 static bool fail_reading(const Store *store, Error *error)
 {
@@ -49,7 +48,7 @@ static ReadResult result_of_errno(void)
 static bool is_named_right(const Lease *lease, const char *name)
 {
     return starts_with(name, lease->id) && name[strlen(lease->id)] == '.' &&
-           ends_with(name, lease->waiting ? WAITER_SUFFIX : LEASE_SUFFIX);
+           ends_with(name, lease->state == LEASE_WAITING ? WAITER_SUFFIX : LEASE_SUFFIX);
 }
 
 static ReadResult read_open(const Store *store, int folder, int fd, const char *name,
@@ -74,16 +73,17 @@ static ReadResult read_open(const Store *store, int folder, int fd, const char *
     COPY((*stored)->name, name);
     (*stored)->fresh = true;
     Record *record = &(*stored)->record;
-    bool valid = record_parse((*stored)->text, record) && is_named_right(&record->lease, name);
+    RecordParse parsed = record_parse((*stored)->text, record);
+    bool valid = parsed == RECORD_VALID && is_named_right(&record->lease, name);
     record->lease.uid = status.st_uid;
     if (valid && record_is_alive(record, locked, now, store->self))
         return READ_ALIVE;
-    if (status.st_uid == store->self->uid &&
+    if (status.st_uid == store->self->uid && parsed != RECORD_UNKNOWN &&
         (valid ? record_is_litter(record, now, store->self) : !locked))
         unlinkat(folder, name, 0);
     free(*stored);
     *stored = NULL;
-    return READ_DEAD;
+    return parsed == RECORD_UNKNOWN ? READ_UNKNOWN : READ_DEAD;
 }
 
 static ReadResult read_record(const Store *store, int folder, const char *name, Stored **stored)
@@ -104,11 +104,13 @@ static ReadResult read_record(const Store *store, int folder, const char *name, 
 static bool refresh(const Store *store, int folder, StoreEntry *entry)
 {
     Stored *old = entry->stored;
-    if (read_record(store, folder, entry->name, &entry->stored) == READ_FAILED) {
+    ReadResult result = read_record(store, folder, entry->name, &entry->stored);
+    if (result == READ_FAILED) {
         entry->stored = old;
         return false;
     }
     entry->is_new = false;
+    entry->is_unknown = result == READ_UNKNOWN;
     free(old);
     return true;
 }
@@ -194,7 +196,8 @@ static int by_arrival(const void *a, const void *b)
 
 static bool read_entries(Store *store, int folder, ScanDepth depth)
 {
-    Lease **live = realloc(store->live, (store->entry_count + 1) * sizeof(Lease *));
+    store->unknown_count = 0;
+    const Lease **live = realloc(store->live, (store->entry_count + 1) * sizeof(Lease *));
     if (!live)
         return false;
     store->live = live;
@@ -202,9 +205,11 @@ static bool read_entries(Store *store, int folder, ScanDepth depth)
          entry++) {
         if (entry->stored)
             entry->stored->fresh = false;
-        bool due = entry->stored && (depth == SCAN_ALL || !entry->stored->record.lease.waiting);
+        bool due = entry->stored &&
+                   (depth == SCAN_ALL || entry->stored->record.lease.state != LEASE_WAITING);
         if ((entry->is_new || due) && !refresh(store, folder, entry))
             return false;
+        store->unknown_count += entry->is_unknown;
         if (entry->stored)
             live[store->live_count++] = &entry->stored->record.lease;
     }
@@ -212,7 +217,7 @@ static bool read_entries(Store *store, int folder, ScanDepth depth)
     return true;
 }
 
-static bool is_deep(const Lease *waiter, Lease *const *front, size_t front_count)
+static bool is_deep(const Lease *waiter, const Lease *const *front, size_t front_count)
 {
     int before = 0;
     for (size_t i = 0; i < front_count && before < FRONT_DEPTH; i++)
@@ -223,13 +228,14 @@ static bool is_deep(const Lease *waiter, Lease *const *front, size_t front_count
 /* Reads again those remembered waiters that could be in somebody's way. */
 static bool check_front(Store *store, int folder)
 {
-    Lease **front = calloc(store->live_count + 1, sizeof(Lease *));
+    const Lease **front = calloc(store->live_count + 1, sizeof(Lease *));
     size_t front_count = 0, kept = 0;
     bool read = front && (store->entries || store->live_count == 0);
     for (size_t i = 0; read && i < store->live_count; i++) {
         Stored *stored = (Stored *)store->live[i];
         Lease *lease = &stored->record.lease;
-        if (lease->waiting && !stored->fresh && !is_deep(lease, front, front_count)) {
+        if (lease->state == LEASE_WAITING && !stored->fresh &&
+            !is_deep(lease, front, front_count)) {
             GpuSet gpus = lease->gpus;
             bool located = stored->located;
             StoreEntry key;
@@ -257,8 +263,8 @@ static void hide_claiming_waiters(Store *store)
 {
     for (size_t i = 0; i < store->live_count; i++) {
         const Lease *lease = store->live[i];
-        for (size_t j = 0; lease && !lease->waiting && j < store->live_count; j++)
-            if (j != i && store->live[j] && store->live[j]->waiting &&
+        for (size_t j = 0; lease && lease->state != LEASE_WAITING && j < store->live_count; j++)
+            if (j != i && store->live[j] && store->live[j]->state == LEASE_WAITING &&
                 lease_is(store->live[j], lease))
                 store->live[j] = NULL;
     }
@@ -303,9 +309,22 @@ void store_locate(Store *store, const Snapshot *snapshot, bool anew)
     }
 }
 
-const char *store_file_name(const Lease *lease)
+static const char *file_name(const Lease *lease)
 {
     return ((const Stored *)lease)->name;
+}
+
+LeaseFile store_file_of(const Store *store, const Lease *lease)
+{
+    LeaseFile file = NO_LEASE_FILE;
+    COPY(file.folder, store->path);
+    COPY(file.name, file_name(lease));
+    return file;
+}
+
+const Lease *store_own_lease(const Store *store, const char *id)
+{
+    return leases_find_own(store->live, store->live_count, id, store->self->uid);
 }
 
 bool store_still_waits(Store *store, const Lease *waiter)
@@ -314,7 +333,7 @@ bool store_still_waits(Store *store, const Lease *waiter)
     Stored *stored = NULL;
     int folder = folder_open(store->path, &ignored);
     bool waits = folder >= 0 &&
-                 read_record(store, folder, store_file_name(waiter), &stored) == READ_ALIVE &&
+                 read_record(store, folder, file_name(waiter), &stored) == READ_ALIVE &&
                  !stored->record.lease.stopped;
     free(stored);
     close_fd(&folder);

@@ -12,8 +12,9 @@ typedef struct {
     const Identity *self;
     StoreEntry *entries; /* every record seen, dead ones too, by name */
     size_t entry_count;
-    Lease **live; /* by arrival; valid until the next scan */
+    const Lease **live; /* by arrival; valid until the next scan */
     size_t live_count;
+    size_t unknown_count; /* records of later releases, which are passed over */
 } Store;
 
 typedef enum {
@@ -28,10 +29,15 @@ bool store_scan(Store *store, ScanDepth depth, Error *error);
 void store_locate(Store *store, const Snapshot *snapshot, bool anew);
 
 /* The file of a lease of the last scan. */
-const char *store_file_name(const Lease *lease);
+LeaseFile store_file_of(const Store *store, const Lease *lease);
+/* The caller's own lease with this ID among those of the last scan, or NULL. */
+const Lease *store_own_lease(const Store *store, const char *id);
 
 /* Whether a waiter of the last scan is still there, and not stopped. */
 bool store_still_waits(Store *store, const Lease *waiter);
+
+/* A waiter with this many live ones before it, that ask for no more, cannot matter yet. */
+enum { FRONT_DEPTH = 2 };
 
 /* A quick look at the names alone: false only if there is surely no waiter but `except`. */
 bool store_has_waiters(const Store *store, const char *except);

@@ -16,7 +16,6 @@ struct gpuset_gpus {
     /* The lease, if `file` is open. */
     LeaseFile file;
     char id[LEASE_ID_SIZE];
-    char state_dir[sizeof((Config *)0)->state_dir];
     bool shared;
     bool in_mask;
     pid_t process; /* any other is a forked child, which only has a copy */

@@ -1,6 +1,5 @@
 #include "library/take.h"
 #include "acquire/acquire.h"
-#include "base/files.h"
 #include "driver/own_cuda.h"
 #include "library/holdings.h"
 
@@ -77,7 +76,7 @@ gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *wa
         return NULL;
     gpuset_gpus *lease = handle_make(session, &grant.gpus, &view->cuda);
     if (!lease) {
-        folder_withdraw(session->config.state_dir, &grant.file);
+        lease_end(&grant.file);
         (void)fail_no_memory(error);
         return NULL;
     }
@@ -86,7 +85,6 @@ gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *wa
     lease->process = getpid();
     lease->thread = pthread_self();
     COPY(lease->id, grant.id);
-    COPY(lease->state_dir, session->config.state_dir);
     if (hold(view, request, &grant, lease, error))
         return lease;
     library_give_back(lease);
@@ -100,8 +98,8 @@ void library_give_back(gpuset_gpus *gpus)
         if (gpus->context)
             own_cuda_leave(gpus->at[0].cuda_index, gpus->context);
         holdings_remove(gpus);
-        folder_withdraw(gpus->state_dir, &gpus->file);
+        lease_end(&gpus->file);
     }
-    close_fd(&gpus->file.fd);
+    lease_file_close(&gpus->file);
     free(gpus);
 }

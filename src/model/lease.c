@@ -2,9 +2,9 @@
 
 bool lease_encloses(const Lease *outer, const Lease *inner)
 {
-    /* Only its owner, or root, can divide a lease: `parents` is the inner owner's word. It ends
-     * with the outer's, so asking for a longer one keeps a lease from hiding inside itself. */
-    return inner->parents[0] && !outer->waiting && (inner->uid == outer->uid || inner->uid == 0) &&
+    /* The inner lease's owner wrote `parents`, so it is believed only if that user may divide the
+     * outer one. The test of length keeps two forged records from each hiding inside the other. */
+    return inner->parents[0] && outer->state != LEASE_WAITING && lease_obeys(outer, inner->uid) &&
            text_has_word(inner->parents, outer->id) &&
            strlen(inner->parents) > strlen(outer->parents);
 }
@@ -31,4 +31,29 @@ const char *lease_kind_name(LeaseKind kind)
 {
     static const char *const names[] = {"job", "shell", "reservation"};
     return names[kind];
+}
+
+const Lease *leases_find(const Lease *const *leases, size_t count, const char *id, uid_t uid)
+{
+    const Lease *found = NULL;
+    for (size_t i = 0; id && i < count; i++) {
+        if (!same(leases[i]->id, id))
+            continue;
+        if (leases[i]->uid == uid)
+            return leases[i];
+        if (!found || found->state == LEASE_WAITING)
+            found = leases[i];
+    }
+    return found;
+}
+
+const Lease *leases_find_own(const Lease *const *leases, size_t count, const char *id, uid_t uid)
+{
+    const Lease *lease = leases_find(leases, count, id, uid);
+    return lease && lease->uid == uid && lease->state != LEASE_WAITING ? lease : NULL;
+}
+
+bool lease_obeys(const Lease *lease, uid_t uid)
+{
+    return lease->uid == uid || uid == 0;
 }

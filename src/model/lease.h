@@ -11,6 +11,12 @@ typedef enum {
     LEASE_RESERVATION, /* keeps others off, and admits its owner's requests */
 } LeaseKind;
 
+typedef enum {
+    LEASE_HELD,
+    LEASE_CLAIMED, /* it holds its GPUs, but may yet find a rival and withdraw */
+    LEASE_WAITING,
+} LeaseState;
+
 /* What keeps a record alive. */
 typedef enum {
     KEPT_BY_PROCESS,
@@ -22,8 +28,7 @@ typedef enum {
 typedef struct Lease {
     char id[LEASE_ID_SIZE];
     LeaseKind kind;
-    bool waiting;
-    bool confirmed; /* false while it is a claim that may yet be withdrawn */
+    LeaseState state;
 
     uid_t uid;     /* the owner of the file, never its content */
     pid_t pid;     /* 0 if no process is attached */
@@ -66,3 +71,11 @@ bool lease_precedes(const Lease *a, const Lease *b);
 int lease_compare_arrival(const Lease *a, const Lease *b);
 
 const char *lease_kind_name(LeaseKind kind);
+
+/* The record with this ID, or NULL. Anybody can write any ID, so one of user `uid` comes first, and
+ * after that one that holds GPUs. */
+const Lease *leases_find(const Lease *const *leases, size_t count, const char *id, uid_t uid);
+/* The same, but only if it holds GPUs and is that user's. */
+const Lease *leases_find_own(const Lease *const *leases, size_t count, const char *id, uid_t uid);
+/* Whether `uid` may divide or end it. */
+bool lease_obeys(const Lease *lease, uid_t uid);

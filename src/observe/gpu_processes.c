@@ -37,8 +37,9 @@ static const Lease *lease_bound_to(const Store *store, const Process *holder, co
         bool older =
             lease->kind == LEASE_SHELL && member->pid != holder->pid &&
             process_started_at(member) + process_started_at(&(Process){.start = 1}) < lease->since;
-        if (!lease->waiting && lease->pid == holder->pid && lease->kept_by == KEPT_BY_PROCESS &&
-            !older && (!found || gpus_have(lease->gpus, gpu) || !gpus_have(found->gpus, gpu)))
+        if (lease->state != LEASE_WAITING && lease->pid == holder->pid &&
+            lease->kept_by == KEPT_BY_PROCESS && !older &&
+            (!found || gpus_have(lease->gpus, gpu) || !gpus_have(found->gpus, gpu)))
             found = lease;
     }
     return found;
@@ -60,11 +61,7 @@ const Lease *lease_named_by(const Store *store, const Process *process)
     char id[LEASE_ID_SIZE];
     if (store->live_count == 0 || !process_variable(process, "GPUSET_LEASE", id, sizeof id))
         return NULL;
-    for (size_t i = 0; i < store->live_count; i++)
-        if (!store->live[i]->waiting && store->live[i]->uid == process->uid &&
-            same(store->live[i]->id, id))
-            return store->live[i];
-    return NULL;
+    return leases_find_own(store->live, store->live_count, id, process->uid);
 }
 
 static bool is_callers_ancestor(pid_t pid)

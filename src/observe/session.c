@@ -150,7 +150,7 @@ bool session_find_gpus(Session *session, const char *what, const char *list, Gpu
 PlanInput session_input(const Session *session)
 {
     return (PlanInput){.snapshot = session->snapshot,
-                       .leases = (const Lease *const *)session->store.live,
+                       .leases = session->store.live,
                        .lease_count = session->store.live_count,
                        .now = clock_now(),
                        .excluded = names_find(session->config.exclude, session->snapshot),

@@ -87,8 +87,8 @@ static bool are_siblings(const Lease *lease, const Lease *viewer)
 static void add_lease(const PlanInput *input, const Lease *lease, const Lease *viewer,
                       GpuState *states)
 {
-    if (lease->waiting || (viewer && lease_is(lease, viewer)) || is_around(lease, viewer) ||
-        is_covered(input, lease, viewer))
+    if (lease->state == LEASE_WAITING || (viewer && lease_is(lease, viewer)) ||
+        is_around(lease, viewer) || is_covered(input, lease, viewer))
         return;
     bool sibling = viewer && are_siblings(lease, viewer);
     bool shared = lease->share || (lease->inside_shared && !sibling);

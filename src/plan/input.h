@@ -7,6 +7,8 @@ typedef struct {
     const Snapshot *snapshot;
     const Lease *const *leases; /* live leases and waiters */
     size_t lease_count;
+    const char (*stalled)[LEASE_ID_SIZE]; /* IDs of waiters that did not take their turn */
+    size_t stalled_count;
     int64_t now;
 
     GpuSet excluded;

@@ -16,13 +16,8 @@ static bool mask_is_foreign(const Environment *environment, const Snapshot *snap
 
 const Lease *enclosing_lease(const PlanInput *input, const Environment *environment, uid_t uid)
 {
-    for (size_t i = 0; environment->lease && i < input->lease_count; i++) {
-        const Lease *lease = input->leases[i];
-        if (!lease->waiting && same(lease->id, environment->lease) &&
-            (lease->uid == uid || uid == 0))
-            return lease;
-    }
-    return NULL;
+    const Lease *lease = leases_find(input->leases, input->lease_count, environment->lease, uid);
+    return lease && lease->state != LEASE_WAITING && lease_obeys(lease, uid) ? lease : NULL;
 }
 
 /* Where a cgroup confines a job, all that it sees is its grant, and there may be no mask. */

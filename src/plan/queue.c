@@ -19,13 +19,22 @@ typedef struct {
     int blocked;
 } Round;
 
+bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter)
+{
+    for (size_t i = 0; i < input->stalled_count; i++)
+        if (same(waiter->id, input->stalled[i]))
+            return true;
+    return waiter->stopped;
+}
+
 /* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
 static GpuSet held_by(const PlanInput *input, const Lease *request)
 {
     GpuSet held = 0;
     for (size_t i = 0; i < input->lease_count && !request->parents[0]; i++) {
         const Lease *lease = input->leases[i];
-        if (!lease->waiting && lease->uid == request->uid && !lease_is(lease, request))
+        if (lease->state != LEASE_WAITING && lease->uid == request->uid &&
+            !lease_is(lease, request))
             held |= lease->gpus;
     }
     return held;
@@ -51,8 +60,8 @@ static GpuSet reserved_for(const PlanInput *input, const Lease *request)
     GpuSet reserved = 0;
     for (size_t i = 0; i < input->lease_count; i++) {
         const Lease *lease = input->leases[i];
-        if (lease->kind == LEASE_RESERVATION && !lease->waiting && lease->uid == request->uid &&
-            !lease_is(lease, request))
+        if (lease->kind == LEASE_RESERVATION && lease->state != LEASE_WAITING &&
+            lease->uid == request->uid && !lease_is(lease, request))
             reserved |= lease->gpus;
     }
     return reserved;
@@ -129,7 +138,7 @@ static Decision take_turn(Round *round, const Entry *entry)
     const Lease *request = entry->waiter;
     const PlanInput *input = round->input;
     Decision decision = {.waiter = request, .place = round->blocked + 1, .passes_at = FOREVER};
-    if (request->stopped) {
+    if (waiter_is_passed_over(input, request)) {
         decision.verdict = VERDICT_STOPPED;
         return decision;
     }
@@ -191,7 +200,8 @@ static Entry *line_up(const PlanInput *input, const Lease *request, size_t *coun
     *count = 0;
     for (size_t i = 0; i < input->lease_count && !(request && request->adopts); i++) {
         const Lease *waiter = input->leases[i];
-        if (waiter->waiting && competes(waiter, request) && !(request && lease_is(waiter, request)))
+        if (waiter->state == LEASE_WAITING && competes(waiter, request) &&
+            !(request && lease_is(waiter, request)))
             entries[(*count)++].waiter = waiter;
     }
     if (request)
@@ -239,7 +249,7 @@ static bool play(const PlanInput *input, const Lease *request, Decision *decisio
         if (decision->verdict == VERDICT_START)
             account_for(decision, entries + i + 1, *count - i - 1);
         own_ahead += request && waiter->uid == request->uid && waiter->gpus & request->gpus &&
-                     !waiter->stopped;
+                     !waiter_is_passed_over(input, waiter);
     }
     free(entries);
     return true;
@@ -257,7 +267,7 @@ bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count
         return false;
     for (size_t i = 0; i < input->lease_count; i++) {
         const Lease *waiter = input->leases[i];
-        if (waiter->waiting && waiter->parents[0] &&
+        if (waiter->state == LEASE_WAITING && waiter->parents[0] &&
             !queue_decide(input, waiter, &decisions[(*count)++]))
             return false;
     }

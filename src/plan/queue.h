@@ -34,3 +34,6 @@ bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count
 
 /* Whether a decision to start still holds, given all other leases and claims. */
 bool queue_confirms(const PlanInput *input, const Decision *start);
+
+/* Whether it is stopped, or behaves as if it were. */
+bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter);

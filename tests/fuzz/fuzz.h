@@ -28,9 +28,9 @@ static inline const Snapshot *sample_machine(void)
                                         "GPU-30000000-51b0-4c1d-9e00-000000000003",
                                         "MIG-40000000-51b0-4c1d-9e00-000000000004",
                                         "MIG-GPU-30000000-51b0-4c1d-9e00-000000000003/2/0"};
-    static Snapshot session;
-    for (int i = session.gpu_count; i < (int)LENGTH(uuids); i = ++session.gpu_count) {
-        Gpu *gpu = &session.gpus[i];
+    static Snapshot machine;
+    for (int i = machine.gpu_count; i < (int)LENGTH(uuids); i = ++machine.gpu_count) {
+        Gpu *gpu = &machine.gpus[i];
         *gpu = (Gpu){.index = i < 3 ? i : 3,
                      .instance = i > 3 ? i - 4 : UNKNOWN,
                      .partitioned = i == 3,
@@ -43,7 +43,7 @@ static inline const Snapshot *sample_machine(void)
         snprintf(gpu->label, sizeof gpu->label, i > 3 ? "%d:%d" : "%d", gpu->index, gpu->instance);
         COPY(gpu->uuid, uuids[i]);
     }
-    return &session;
+    return &machine;
 }
 
 static inline void require_distinct_gpus(const GpuList *gpus)

@@ -3,10 +3,10 @@
 
 static void check(char *text, size_t size)
 {
-    const Snapshot *session = sample_machine();
+    const Snapshot *machine = sample_machine();
     const GpuList unmasked = {3, {1, 0, 4}};
     const char *order = strlen(text) < size ? text + strlen(text) + 1 : NULL;
-    MaskReading reading = mask_read(text, order, session, &unmasked);
+    MaskReading reading = mask_read(text, order, machine, &unmasked);
     require_distinct_gpus(&reading.gpus);
     REQUIRE(reading.by_uuid || !(list_to_set(&reading.gpus) & ~list_to_set(&unmasked)));
     char buffer[1024];
@@ -16,8 +16,8 @@ static void check(char *text, size_t size)
 
     /* The mask that gpuset would write for these GPUs names the same ones. */
     Text uuids = TEXT(buffer);
-    text_add_uuids(&uuids, session, &reading.gpus);
-    MaskReading again = mask_read(buffer, NULL, session, &unmasked);
+    text_add_uuids(&uuids, machine, &reading.gpus);
+    MaskReading again = mask_read(buffer, NULL, machine, &unmasked);
     REQUIRE(again.gpus.count == reading.gpus.count);
     REQUIRE(memcmp(again.gpus.at, reading.gpus.at, (size_t)again.gpus.count) == 0);
 }

@@ -10,21 +10,26 @@ static void check_round_trip(const Record *record)
     record_format(record, &formatted);
     COPY(copy, first);
     Record reread;
-    REQUIRE(record_parse(copy, &reread));
+    REQUIRE(record_parse(copy, &reread) == RECORD_VALID);
     record_format(&reread, &again);
     REQUIRE(same(first, second));
 }
 
 static void check_plan(Lease *foreign, int limit)
 {
-    const Snapshot *session = sample_machine();
+    const Snapshot *machine = sample_machine();
     foreign->uid = 1;
-    foreign->gpus = snapshot_find_uuids(session, foreign->uuids);
+    foreign->gpus = snapshot_find_uuids(machine, foreign->uuids);
     Lease held = {.id = "1-a", .uid = 1, .gpus = gpu_bit(4), .count = 1, .parents = ""};
-    Lease ours = {
-        .id = "2-a", .uid = 2, .waiting = true, .since = 9, .gpus = 3, .count = 1, .parents = ""};
+    Lease ours = {.id = "2-a",
+                  .uid = 2,
+                  .state = LEASE_WAITING,
+                  .since = 9,
+                  .gpus = 3,
+                  .count = 1,
+                  .parents = ""};
     const Lease *leases[] = {&held, foreign, &ours};
-    PlanInput input = {.snapshot = session,
+    PlanInput input = {.snapshot = machine,
                        .leases = leases,
                        .lease_count = LENGTH(leases),
                        .now = DAY,
@@ -37,8 +42,8 @@ static void check_plan(Lease *foreign, int limit)
         char buffer[MESSAGE_SIZE];
         Text reason = TEXT(buffer);
         explain_wait(&reason, &input, decision, ours.uid);
-        bool exclusive = !foreign->waiting && !foreign->share && !foreign->inside_shared &&
-                         !lease_encloses(&held, foreign);
+        bool exclusive = foreign->state != LEASE_WAITING && !foreign->share &&
+                         !foreign->inside_shared && !lease_encloses(&held, foreign);
         REQUIRE(decision->waiter != &ours || !exclusive || !(decision->gpus & foreign->gpus));
     }
 }
@@ -46,7 +51,7 @@ static void check_plan(Lease *foreign, int limit)
 static void check(char *text, size_t size)
 {
     Record record;
-    if (size > RECORD_SIZE || !record_parse(text, &record))
+    if (size > RECORD_SIZE || record_parse(text, &record) != RECORD_VALID)
         return;
     REQUIRE(record.lease.pid >= 0); /* kill() takes a negative one for a group */
     check_round_trip(&record);

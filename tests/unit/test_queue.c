@@ -43,7 +43,7 @@ static void begin(uint64_t *seed, bool with_shares, bool with_stops)
         lease.count = pick(seed, 3) ? 1 : 1 + pick(seed, gpus_count(lease.gpus));
         lease.share = with_shares && pick(seed, 3) == 0;
         lease.memory = lease.share ? pick(seed, CAPACITY) : 0;
-        lease.waiting = true;
+        lease.state = LEASE_WAITING;
         bool stops = with_stops && pick(seed, 8) == 0;
         actors[i] = (Actor){lease, .continues_at = stops ? lease.since + pick(seed, 100) : 0};
     }
@@ -145,7 +145,7 @@ static bool try_start(Actor *actor, uint64_t *seed)
     check_start(&actor->lease, decision.gpus);
     seen.shared += (decision.gpus & held_by(NO_USER)) != 0;
     actor->phase = RUNNING;
-    actor->lease.waiting = false;
+    actor->lease.state = LEASE_HELD;
     actor->lease.gpus = decision.gpus;
     actor->ends_at = input.now + 1 + pick(seed, pick(seed, 6) ? 5 : LONGEST_JOB);
     return true;

@@ -155,7 +155,7 @@ static int run(const Arguments *arguments, Session *session)
     bool passed = true;
     for (int i = 0; i < grant.gpus.count; i++)
         passed &= check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &plan, &timeout, results);
-    folder_withdraw(session->config.state_dir, &grant.file);
+    lease_end(&grant.file);
     free(libraries);
     if (results)
         print_json(json_pack("{si,so}", "schema", 1, "gpus", results));

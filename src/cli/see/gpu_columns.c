@@ -165,7 +165,7 @@ static void add_sharers(Text *text, const GpuRow *line)
         const Lease *lease = line->input->leases[i];
         char name[256];
         Text user = TEXT(name);
-        if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
+        if (lease->state == LEASE_WAITING || !gpus_have(lease->gpus, line->gpu))
             continue;
         text_add_user(&user, lease->uid);
         if (!text_has_word(buffer, name)) {
@@ -238,7 +238,7 @@ static void fill_leases(const void *row, Cell *cell)
     cell->json = json_array();
     for (size_t i = 0; i < line->input->lease_count; i++) {
         const Lease *lease = line->input->leases[i];
-        if (lease->waiting || !gpus_have(lease->gpus, line->gpu))
+        if (lease->state == LEASE_WAITING || !gpus_have(lease->gpus, line->gpu))
             continue;
         text_separate(&cell->text, ",");
         text_add(&cell->text, "%s", lease->id);

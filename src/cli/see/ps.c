@@ -54,7 +54,7 @@ static void explain_absence(const Session *session, pid_t pid)
         const Lease *lease = session->store.live[i];
         if (lease->pid != pid || lease->kept_by != KEPT_BY_PROCESS)
             continue;
-        if (lease->waiting)
+        if (lease->state == LEASE_WAITING)
             print_message("process %d is waiting for GPUs; see 'gpuset queue'", (int)pid);
         else
             print_message("process %d has leased GPU %s, but has no context there yet", (int)pid,

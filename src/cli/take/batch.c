@@ -29,8 +29,8 @@ static bool parse_counts(const Arguments *arguments, Dispatch *plan, int *retrie
                 "--share alone would start every line at once; add --mem, --per-gpu or -j");
 }
 
-static bool prepare(const Arguments *arguments, const Session *session, Dispatch *plan,
-                    int *retries, char *logs, Error *error)
+static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, char *logs,
+                    Error *error)
 {
     const char *shell = argument(arguments, "shell"), *named = argument(arguments, "logs");
     bool slurm = argument(arguments, "slurm");
@@ -47,7 +47,7 @@ static bool prepare(const Arguments *arguments, const Session *session, Dispatch
                                : slash         ? slash + 1
                                                : path,
                        .setup = {.logs = logs,
-                                 .state_dir = session->config.state_dir,
+
                                  .shell = shell ? shell : "/bin/sh"}};
     Text folder = text_over(logs, LONGEST_LOGS_NAME);
     text_add(&folder, named ? "%s" : "%s.logs", named ? named : plan->name);
@@ -155,7 +155,7 @@ static int run(const Arguments *arguments, Session *session)
     Error error;
     int status;
     bool detach = argument(arguments, "detach"), slurm = argument(arguments, "slurm");
-    if (!prepare(arguments, session, &plan, &batch.retries, logs, &error))
+    if (!prepare(arguments, &plan, &batch.retries, logs, &error))
         return command_fail(arguments, &error);
     if (argument(arguments, "slurm-task"))
         return task_run(arguments->words[0], &plan.setup, &plan.request, session, &status, &error)

@@ -2,6 +2,7 @@
 #include "cli/request_options.h"
 #include "cli/shell.h"
 #include "job/variables.h"
+#include "lease/release.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -49,7 +50,7 @@ static const char *earlier_lease(const Session *session)
     if (!id || !session->environment.lease || !same(id, session->environment.lease) ||
         !lease_id_is_valid(id))
         return NULL;
-    const Lease *lease = own_lease(session, id);
+    const Lease *lease = store_own_lease(&session->store, id);
     return !lease || is_calling_shell(lease->pid) ? id : NULL;
 }
 
@@ -117,9 +118,9 @@ static void step_outside(Session *session)
 
 static bool let_go(Session *session, const char *id)
 {
-    const Lease *lease = own_lease(session, id);
-    return lease && lease->kind == LEASE_SHELL &&
-           folder_remove(session->config.state_dir, store_file_name(lease));
+    const Lease *lease = store_own_lease(&session->store, id);
+    Error ignored;
+    return lease && lease->kind == LEASE_SHELL && lease_release(&session->store, id, &ignored);
 }
 
 /* The old lease stays unless the shell must wait: two shells that each held one GPU and waited
@@ -180,7 +181,7 @@ static bool answer_shell(const Arguments *arguments, Session *session, Error *er
     if ((new_id && !lease_attach(session, new_id, getppid(), error)) ||
         !session_read_leases(session, SCAN_FRONT, error))
         return false;
-    const Lease *old = own_lease(session, old_id);
+    const Lease *old = store_own_lease(&session->store, old_id);
     if (old && old->pid == getppid())
         let_go(session, old_id);
     return true;

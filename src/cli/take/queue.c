@@ -274,7 +274,7 @@ static int run(const Arguments *arguments, Session *session)
     size_t held = 0, waiting = 0;
     bool decided = queue_decide_all(&input, decisions, &waiting) || fail_no_memory(&error);
     for (size_t i = 0; i < input.lease_count; i++)
-        if (!input.leases[i]->waiting)
+        if (input.leases[i]->state != LEASE_WAITING)
             rows[held++] = (Row){.input = &input, .lease = input.leases[i]};
     for (size_t i = 0; decided && i < waiting; i++)
         rows[held + i] = (Row){&input, decisions[i].waiter, &decisions[i], (int)i + 1};

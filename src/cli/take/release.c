@@ -1,54 +1,21 @@
-#include "base/units.h"
+#include "lease/release.h"
 #include "cli/command.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-static bool release(const Arguments *arguments, const Session *session, const Lease *lease)
+static bool release(const Arguments *arguments, const Session *session, const char *id)
 {
-    if (!folder_remove(session->config.state_dir, store_file_name(lease))) {
-        print_message("cannot release %s: %s; check the permissions of %s", lease->id,
-                      strerror(errno), session->config.state_dir);
-        return false;
-    }
-    if (!argument(arguments, "quiet"))
+    Error error;
+    const Lease *lease = lease_release(&session->store, id, &error);
+    if (!lease)
+        print_message("%s", error.message);
+    else if (!argument(arguments, "quiet"))
         print_message("released GPU%s %s (%s %s)%s", plural(lease->count), lease->labels,
                       lease_kind_name(lease->kind), lease->id,
                       lease->kind == LEASE_JOB && lease->kept_by == KEPT_BY_PROCESS
                           ? "; the job runs on"
                           : "");
-    return true;
-}
-
-/* Somebody else's record may bear the same ID, so one's own comes first. */
-static const Lease *find(const Session *session, const char *id)
-{
-    const Lease *found = NULL;
-    for (size_t i = 0; i < session->store.live_count; i++) {
-        const Lease *lease = session->store.live[i];
-        if (same(lease->id, id) && (!found || lease->uid == session->identity.uid))
-            found = lease;
-    }
-    return found;
-}
-
-static bool release_named(const Arguments *arguments, const Session *session, const char *id)
-{
-    const Lease *lease = find(session, id);
-    char buffer[256];
-    Text owner = TEXT(buffer);
-    if (!lease) {
-        print_message("there is no lease '%.80s'; it may have ended (see 'gpuset queue')", id);
-    } else if (lease->uid != session->identity.uid && session->identity.uid != 0) {
-        text_add_user(&owner, lease->uid);
-        print_message("lease %s is %s's; only its owner or root can release it", id, buffer);
-    } else if (lease->waiting) {
-        print_message("%s is still waiting, and holds nothing; end it with 'gpuset kill %s'", id,
-                      id);
-    } else {
-        return release(arguments, session, lease);
-    }
-    return false;
+    return lease != NULL;
 }
 
 static bool release_reservations(const Arguments *arguments, const Session *session)
@@ -56,10 +23,10 @@ static bool release_reservations(const Arguments *arguments, const Session *sess
     bool found = false, released = true;
     for (size_t i = 0; i < session->store.live_count; i++) {
         const Lease *lease = session->store.live[i];
-        if (lease->kind == LEASE_RESERVATION && !lease->waiting &&
+        if (lease->kind == LEASE_RESERVATION && lease->state != LEASE_WAITING &&
             lease->uid == session->identity.uid) {
             found = true;
-            released &= release(arguments, session, lease);
+            released &= release(arguments, session, lease->id);
         }
     }
     if (!found)
@@ -75,7 +42,7 @@ static int run(const Arguments *arguments, Session *session)
         return command_fail(arguments, &error);
     bool released = arguments->word_count > 0 || release_reservations(arguments, session);
     for (int i = 0; i < arguments->word_count; i++)
-        released &= release_named(arguments, session, arguments->words[i]);
+        released &= release(arguments, session, arguments->words[i]);
     return released ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -32,11 +32,9 @@ bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request
 /* The record's mask is the job's, for `rank` to know again. */
 static bool hide(const Session *session, Grant *grant, Error *error)
 {
-    char lines[GPU_LIST_SIZE + 8];
     grant_renumber(grant);
-    snprintf(lines, sizeof lines, "mask=%s\n", grant->mask);
     return (mask_is_by_uuid(grant->mask) ||
-            folder_amend(session->config.state_dir, grant->file.fd, lines, error)) &&
+            lease_amend(&grant->file, &(Lease){.mask = grant->mask}, KEY(MASK), error)) &&
            hide_others(session->snapshot, list_to_set(&grant->gpus), error);
 }
 
@@ -77,7 +75,6 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
 {
     const Arguments *arguments = launch->arguments;
     const Supervision *supervision = &launch->supervision;
-    const char *folder = session->config.state_dir;
     char where[32];
     snprintf(where, sizeof where, "job %d", (int)getpid());
     driver_close(&session->driver);
@@ -92,7 +89,7 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
     if (ran && !is_guarded && !supervision->cleanup && !supervision->time_limit) {
         int status = job_exec(words, &variables, &grant->file);
         container_close(&launch->container);
-        folder_withdraw(folder, &grant->file);
+        lease_end(&grant->file);
         return status;
     }
     ran = ran && job_supervise(&(Job){words, &variables, &grant->file, is_guarded}, supervision,
@@ -100,7 +97,7 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
     if (!ran)
         mps_stop(&launch->mps);
     if (!ran || !clear_scene(launch, &ending))
-        folder_withdraw(folder, &grant->file);
+        lease_end(&grant->file);
     container_close(&launch->container);
     return ran ? job_conclude(arguments, supervision, &ending) : command_fail(arguments, &error);
 }

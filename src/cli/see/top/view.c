@@ -59,12 +59,13 @@ static void add_process(View *view, const PlanInput *input, const NamedProcess *
 
 static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
 {
-    Item *item = add_item(view, lease->waiting ? SECTION_QUEUE : SECTION_LEASES, lease->uid);
+    Item *item =
+        add_item(view, lease->state == LEASE_WAITING ? SECTION_QUEUE : SECTION_LEASES, lease->uid);
     COPY(item->id, lease->id);
     COPY(item->command, lease->note[0] ? lease->note : lease->command);
     item->age = input->now - lease->since;
     item->memory = lease->memory ? lease->memory : UNKNOWN;
-    if (lease->waiting) {
+    if (lease->state == LEASE_WAITING) {
         snprintf(item->gpus, sizeof item->gpus, "%d", lease->count);
         return item;
     }
@@ -119,7 +120,8 @@ void view_update(View *view, const Session *session, GpuSet gpus)
             add_process(view, &input, &processes.at[i]);
     free(processes.at);
     for (size_t i = 0; i < input.lease_count; i++)
-        if (!input.leases[i]->waiting && (input.leases[i]->gpus & gpus || !view->card_count))
+        if (input.leases[i]->state != LEASE_WAITING &&
+            (input.leases[i]->gpus & gpus || !view->card_count))
             add_lease(view, &input, input.leases[i]);
     add_queue(view, &input, gpus, session->identity.uid);
     view_sort(view);
