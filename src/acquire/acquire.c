@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "lease/bell.h"
 #include "observe/explain.h"
-#include "observe/gpu_processes.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -84,7 +83,7 @@ bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
 
 static void add_reason(Text *text, Acquirer *acquirer)
 {
-    gpu_processes_identify(acquirer->session, LOOK_CLOSELY);
+    session_look_closely(acquirer->session);
     PlanInput input = acquirer_input(acquirer);
     explain_wait(text, &input, &acquirer->decision, acquirer->record.lease.uid);
     text_add_hidden(text, &input, &acquirer->pool);

@@ -1,6 +1,5 @@
 /* One look at the machine, ending in a decision. */
 #include "acquire/acquirer.h"
-#include "observe/gpu_processes.h"
 #include "plan/names.h"
 
 #include <stdlib.h>
@@ -121,8 +120,8 @@ static void find_unsettled(Acquirer *acquirer)
             acquirer->unsettled |= lease->ending;
         }
     }
-    for (int i = 0; i < input.snapshot->process_count; i++) {
-        const GpuProcess *process = &input.snapshot->processes[i];
+    for (int i = 0; i < input.process_count; i++) {
+        const GpuProcess *process = &input.processes[i];
         acquirer->unsettled |= gpus_have(self->gpus, process->gpu) &&
                                !states[process->gpu].holder && process->role == ROLE_WORK &&
                                process->life != LIFE_RUNNING;
@@ -155,13 +154,11 @@ static bool needs_links(const Acquirer *acquirer)
 
 static bool decide_on_readings(Acquirer *acquirer, Error *error)
 {
-    gpu_processes_identify(acquirer->session, LOOK_QUICKLY);
     if (!decide(acquirer, false, error))
         return false;
     if (needs_links(acquirer)) {
         if (!session_read_driver(acquirer->session, 0, READ_LINKS, error))
             return false;
-        gpu_processes_identify(acquirer->session, LOOK_QUICKLY);
         if (!resolve(acquirer, error) || !decide(acquirer, false, error))
             return false;
     }
@@ -180,7 +177,6 @@ bool acquirer_assess(Acquirer *acquirer, Error *error)
     acquirer->unsettled = acquirer->contested = false;
     if (!acquirer_read_leases(acquirer, error))
         return false;
-    gpu_processes_identify(session, LOOK_QUICKLY);
     if (!resolve(acquirer, error))
         return false;
     GpuSet unleased = acquirer_unleased_gpus(acquirer);

@@ -2,7 +2,6 @@
  * conflict. Of two rivals, the later to publish is bound to see the other. */
 #include "acquire/acquirer.h"
 #include "acquire/grant_from_record.h"
-#include "observe/gpu_processes.h"
 
 bool acquirer_describe_choice(Acquirer *acquirer, Grant *grant, Error *error)
 {
@@ -80,7 +79,6 @@ static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
     /* A job without gpuset may have come, or a dead one's memory may not have gone yet. */
     if (!session_read_driver(session, claimed, 0, error))
         return CLAIM_FAILED;
-    gpu_processes_identify(session, LOOK_QUICKLY);
     PlanInput input = acquirer_input(acquirer);
     if (session->inventory != inventory || !queue_confirms(&input, &acquirer->decision) ||
         !lease_file_is_published(&grant->file))

@@ -1,9 +1,10 @@
 #include "acquire/grant.h"
 
-static bool has_mps(const Session *session)
+static bool has_mps(Session *session)
 {
-    for (int i = 0; i < session->snapshot->process_count; i++)
-        if (session->snapshot->processes[i].role == ROLE_MPS_SERVER)
+    PlanInput input = session_input(session);
+    for (int i = 0; i < input.process_count; i++)
+        if (input.processes[i].role == ROLE_SHARING_SERVER)
             return true;
     return session->environment.mps;
 }

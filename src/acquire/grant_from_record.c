@@ -3,54 +3,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void text_add_pci_ids(Text *text, const Snapshot *snapshot, const GpuList *gpus)
+static int count_entries(const char *list)
 {
-    for (int i = 0; i < gpus->count; i++) {
-        const Gpu *gpu = &snapshot->gpus[gpus->at[i]];
-        text_add(text, "%s%.20s%s", i ? "," : "", gpu->pci_bus_id[0] ? gpu->pci_bus_id : "-",
-                 gpu->mode == MODE_EXCLUSIVE_PROCESS ? "!" : "");
-    }
+    int count = 0;
+    for (char entry[UUID_SIZE]; list && text_next_entry(&list, entry, sizeof entry);)
+        count++;
+    return count;
 }
 
-static void read_place(Gpu *gpu, char *pci_id)
+bool grant_from_record(Grant *grant, Session *session, const Lease *lease)
 {
-    char *end;
-    gpu->index = (int)strtol(gpu->label, &end, 10);
-    gpu->instance = gpu->slice = *end == ':' ? (int)strtol(end + 1, NULL, 10) : UNKNOWN;
-    gpu->mode = ends_with(pci_id, "!") ? MODE_EXCLUSIVE_PROCESS : MODE_DEFAULT;
-    pci_id[strcspn(pci_id, "!")] = '\0';
-    unsigned *parts[] = {&gpu->pci.domain, &gpu->pci.bus, &gpu->pci.device};
-    end = pci_id;
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        *parts[i] = (unsigned)strtoul(end + (*end == ':'), &end, 16);
-    COPY(gpu->pci_bus_id, *end == '.' ? pci_id : "");
-}
-
-bool grant_from_record(Grant *grant, Snapshot *snapshot, const Lease *lease)
-{
-    const char *labels = lease->labels, *uuids = lease->uuids, *pci_ids = lease->pci_ids,
-               *mask = lease->mask;
-    if (!pci_ids || !mask || lease->count > MAX_GPUS)
-        return false;
-    for (Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + lease->count; gpu++) {
-        char pci_id[32], entry[UUID_SIZE];
-        *gpu = (Gpu){.minor = UNKNOWN, .capability = UNKNOWN, .memory_free = UNKNOWN};
-        if (!text_next_entry(&labels, gpu->label, sizeof gpu->label) ||
-            !text_next_entry(&uuids, gpu->uuid, sizeof gpu->uuid) ||
-            !text_next_entry(&pci_ids, pci_id, sizeof pci_id) ||
-            !text_next_entry(&mask, entry, sizeof entry))
+    const char *const lists[] = {lease->labels, lease->uuids, lease->pci_ids, lease->mask};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        if (count_entries(lists[i]) != lease->count)
             return false;
-        read_place(gpu, pci_id);
-    }
-    snapshot->gpu_count = lease->count;
-    snapshot->process_count = 0;
-    grant->gpus = list_from_set(snapshot_all(snapshot));
+    session_use_records(session, &lease, 1);
+    grant->gpus = list_from_set(snapshot_all(session->snapshot));
     grant->file = NO_LEASE_FILE;
     COPY(grant->id, lease->id);
     COPY(grant->labels, lease->labels);
     COPY(grant->uuids, lease->uuids);
     COPY(grant->mask, lease->mask);
-    return true;
+    return grant->gpus.count == lease->count;
 }
 
 static void select_entries(char *buffer, size_t size, const char *list, const GpuList *positions)

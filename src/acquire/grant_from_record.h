@@ -2,17 +2,11 @@
 #pragma once
 
 #include "acquire/grant.h"
+#include "model/recorded_gpus.h"
 
-enum {
-    PCI_IDS_SIZE = MAX_GPUS * 24,
-    MOST_GPUS_WITH_DETAILS = 64 /* more might not fit in a record */
-};
-
-/* Each GPU's PCI address, with "!" after it in exclusive-process mode. */
-void text_add_pci_ids(Text *text, const Snapshot *snapshot, const GpuList *gpus);
-
-/* Makes a snapshot of only the lease's GPUs, and their grant. False if the record lacks a part. */
-bool grant_from_record(Grant *grant, Snapshot *snapshot, const Lease *lease);
+/* The lease's grant. The session's snapshot then has only its GPUs. False if the record lacks a
+ * part. */
+bool grant_from_record(Grant *grant, Session *session, const Lease *lease);
 
 /* The GPUs at these positions of `whole`, with no descriptor. */
 void grant_select(Grant *part, const Grant *whole, const GpuList *positions);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-const Lease *inherited_lease(const Session *session)
+const Lease *inherited_lease(Session *session)
 {
     PlanInput input = session_input(session);
     return enclosing_lease(&input, &session->environment, session->identity.uid);
@@ -34,7 +34,7 @@ bool inherited_prepare(Session *session, const Launcher *launcher, Error *error)
     return true;
 }
 
-static bool pick(const Session *session, const Pool *pool, const Request *request, GpuList *gpus,
+static bool pick(Session *session, const Pool *pool, const Request *request, GpuList *gpus,
                  Error *error)
 {
     Request all = *request;
@@ -71,8 +71,7 @@ bool inherited_from_record(Session *session, const Request *request, Inherited *
         return false;
     Grant whole;
     Pool pool = {.source = POOL_LEASE, .lease = lease, .environment = environment};
-    if (!grant_from_record(&whole, session->snapshot, lease) ||
-        !grant_find_mask(&whole, mask, &pool.gpus))
+    if (!grant_from_record(&whole, session, lease) || !grant_find_mask(&whole, mask, &pool.gpus))
         return false;
     inherited->view = pool.reading.gpus = pool.gpus;
     inherited->leased = lease->count;

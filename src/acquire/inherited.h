@@ -15,7 +15,7 @@ typedef struct {
 bool inherited_prepare(Session *session, const Launcher *launcher, Error *error);
 
 /* The live lease around the caller, among those last read; or NULL. */
-const Lease *inherited_lease(const Session *session);
+const Lease *inherited_lease(Session *session);
 
 /* From the lease's record alone, which replaces the machine's snapshot. False if it takes the
  * driver to tell. */

@@ -11,6 +11,9 @@ static bool are_free(Session *session, const Request *request, GpuSet gpus)
     /* The lease has kept all others off, so only the driver has news. */
     PlanInput input = session_input(session);
     input.lease_count = 0;
+    for (int i = 0; i < input.process_count; i++)
+        if (gpus_have(gpus, input.processes[i].gpu) && input.processes[i].role == ROLE_WORK)
+            return false;
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);
     FOR_EACH_GPU (gpu, gpus)

@@ -109,8 +109,8 @@ static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
         else if (lease->kept_by != KEPT_BY_DEADLINE)
             watch->incomplete = true;
     }
-    for (int i = 0; acquirer->decided && i < input.snapshot->process_count; i++) {
-        const GpuProcess *process = &input.snapshot->processes[i];
+    for (int i = 0; acquirer->decided && i < input.process_count; i++) {
+        const GpuProcess *process = &input.processes[i];
         if (gpus_have(self->gpus, process->gpu) && process->role == ROLE_WORK && !process->lease &&
             process->life == LIFE_RUNNING)
             watch_process(watch, process->pid);

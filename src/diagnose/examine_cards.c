@@ -108,7 +108,6 @@ static void examine_orphans(Findings *findings, Session *session)
 {
     Error ignored; /* the state folder has an examination of its own */
     session_read_leases(session, SCAN_ALL, &ignored);
-    gpu_processes_identify(session, LOOK_CLOSELY);
     NamedProcesses processes;
     named_processes_read(session, &processes, &ignored);
     GpuSet gpus = 0;

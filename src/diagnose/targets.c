@@ -242,8 +242,7 @@ static int eldest_first(const void *a, const void *b)
     return order ? order : compare(left->pid, right->pid);
 }
 
-bool targets_choose(const Session *session, const Selection *selection, Targets *targets,
-                    Error *error)
+bool targets_choose(Session *session, const Selection *selection, Targets *targets, Error *error)
 {
     Choice choice = {.session = session, .targets = targets};
     *targets = (Targets){0};

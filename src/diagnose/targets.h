@@ -29,7 +29,6 @@ typedef struct {
     bool all_users;
 } Selection;
 
-/* Needs GPU processes that were identified closely. Any name that it must refuse refuses them all.
+/* Any name that it must refuse refuses them all.
  */
-bool targets_choose(const Session *session, const Selection *selection, Targets *targets,
-                    Error *error);
+bool targets_choose(Session *session, const Selection *selection, Targets *targets, Error *error);

@@ -56,15 +56,15 @@ static int fetch_list(const Nvml *nvml, NvmlDevice device, ListKind kind, unsign
 }
 
 /* A process can be in several lists, with the same memory in each. */
-static GpuProcess *process_entry(Snapshot *snapshot, int gpu, pid_t pid)
+static ListedProcess *process_entry(Snapshot *snapshot, int gpu, pid_t pid)
 {
     for (int i = snapshot->process_count - 1; i >= 0 && snapshot->processes[i].gpu == gpu; i--)
         if (snapshot->processes[i].pid == pid)
             return &snapshot->processes[i];
     if (snapshot->process_count == MAX_PROCESSES)
         return NULL;
-    GpuProcess *process = &snapshot->processes[snapshot->process_count++];
-    *process = (GpuProcess){.pid = pid, .gpu = gpu, .memory = UNKNOWN, .uid = NO_USER};
+    ListedProcess *process = &snapshot->processes[snapshot->process_count++];
+    *process = (ListedProcess){.pid = pid, .gpu = gpu, .memory = UNKNOWN};
     return process;
 }
 
@@ -74,7 +74,7 @@ static int read_list(const Nvml *nvml, Snapshot *snapshot, int gpu, ListKind kin
     unsigned count = LIST_ROOM;
     int status = fetch_list(nvml, nvml->devices[gpu], kind, &count, list);
     for (unsigned i = 0; status == NV_SUCCESS && i < count; i++) {
-        GpuProcess *process = process_entry(snapshot, gpu, (pid_t)(list[i].pid & INT32_MAX));
+        ListedProcess *process = process_entry(snapshot, gpu, (pid_t)(list[i].pid & INT32_MAX));
         if (!process)
             return NV_ERROR_INSUFFICIENT_SIZE;
         process->memory = larger(process->memory, known_bytes(list[i].usedGpuMemory));

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-gpuset_gpus *handle_make(const Session *session, const GpuList *gpus, const GpuList *cuda_view)
+gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *cuda_view)
 {
     gpuset_gpus *handle = calloc(1, sizeof *handle + (size_t)gpus->count * sizeof(Listed));
     if (!handle)

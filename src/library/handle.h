@@ -28,4 +28,4 @@ struct gpuset_gpus {
 };
 
 /* `cuda_view` is what CUDA calls 0, 1, ... Returns NULL if there is no memory. */
-gpuset_gpus *handle_make(const Session *session, const GpuList *gpus, const GpuList *cuda_view);
+gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *cuda_view);

@@ -5,7 +5,7 @@
 void snapshot_copy(Snapshot *to, const Snapshot *from)
 {
     memcpy(to, from, offsetof(Snapshot, gpus) + sizeof(Gpu) * (size_t)from->gpu_count);
-    memcpy(to->processes, from->processes, sizeof(GpuProcess) * (size_t)from->process_count);
+    memcpy(to->processes, from->processes, sizeof(ListedProcess) * (size_t)from->process_count);
     memcpy(to->links, from->links, sizeof from->links[0] * (size_t)from->gpu_count);
 }
 

@@ -50,33 +50,15 @@ typedef struct {
     int persistent;
 } Gpu;
 
-typedef enum {
-    LIFE_UNKNOWN, /* hidden from us, or a PID of another namespace */
-    LIFE_RUNNING,
-    LIFE_ENDING,
-    LIFE_DEAD,
-} ProcessLife;
-
-typedef enum { ROLE_WORK, ROLE_DESKTOP, ROLE_MPS_SERVER } Role;
-
 #define NO_USER ((uid_t)-1)
 
-struct Lease;
-
-/* One process on one GPU. */
+/* One process on one GPU, as the driver lists it. */
 typedef struct {
     pid_t pid;
     int gpu;
     int64_t memory;
     bool compute, graphics;
-
-    /* Added from /proc, by observe/gpu_processes.c. */
-    ProcessLife life;
-    Role role;
-    uid_t uid;
-    bool is_caller, is_callers_ancestor;
-    const struct Lease *lease; /* the innermost lease that it runs under */
-} GpuProcess;
+} ListedProcess;
 
 /* How two cards are joined, from far to near. */
 typedef enum {
@@ -100,7 +82,7 @@ typedef struct {
     int process_count;
     bool has_links;
     Gpu gpus[MAX_GPUS]; /* in nvidia-smi's order, each card followed by its instances */
-    GpuProcess processes[MAX_PROCESSES];
+    ListedProcess processes[MAX_PROCESSES];
     Link links[MAX_GPUS][MAX_GPUS];
 } Snapshot;
 

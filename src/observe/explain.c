@@ -53,7 +53,7 @@ static void add_lease(Text *text, const Lease *lease, uid_t reader)
 static void add_unleased(Text *text, const PlanInput *input, const GpuProcess *process,
                          uid_t reader)
 {
-    uid_t orphans_user = orphans_user_of(input->snapshot, process);
+    uid_t orphans_user = orphans_user_of(input, process);
     if (orphans_user != NO_USER) {
         text_add(text, "held by ");
         add_whose(text, orphans_user, reader, "your");

@@ -20,7 +20,7 @@ static bool is_listed(const char *names, const char *name)
 static Role role_of(const Session *session, const GpuProcess *process, const char *name)
 {
     if (same(name, MPS_PROGRAM))
-        return ROLE_MPS_SERVER;
+        return ROLE_SHARING_SERVER;
     bool draws = process->graphics && (session->snapshot->gpus[process->gpu].drives_display ||
                                        text_has_word(DISPLAY_SERVERS, name));
     return draws || (*name && is_listed(session->config.desktop, name)) ? ROLE_DESKTOP : ROLE_WORK;
@@ -73,7 +73,7 @@ static bool is_callers_ancestor(pid_t pid)
     return process.parent == pid;
 }
 
-static ProcessLife life_of(const Session *session, const GpuProcess *listed, Scrutiny scrutiny,
+static ProcessLife life_of(const Session *session, const GpuProcess *listed, bool closely,
                            Process *process)
 {
     /* Older drivers give a container the host's PIDs, which may match anybody here. */
@@ -84,16 +84,16 @@ static ProcessLife life_of(const Session *session, const GpuProcess *listed, Scr
         return found == PROCESS_GONE && !foreign && listed->pid ? LIFE_DEAD : LIFE_UNKNOWN;
     if (process->ending)
         return foreign ? LIFE_UNKNOWN : LIFE_ENDING;
-    if (!foreign && (scrutiny == LOOK_QUICKLY || listed->graphics))
+    if (!foreign && (!closely || listed->graphics))
         return LIFE_RUNNING;
     int maps = process_maps_gpu(process, UNKNOWN);
     return maps == 1 || (maps == UNKNOWN && !foreign) ? LIFE_RUNNING : LIFE_UNKNOWN;
 }
 
-static void identify(const Session *session, GpuProcess *listed, Scrutiny scrutiny)
+static void identify(const Session *session, GpuProcess *listed, bool closely)
 {
     Process process;
-    listed->life = life_of(session, listed, scrutiny, &process);
+    listed->life = life_of(session, listed, closely, &process);
     bool known = listed->life == LIFE_RUNNING || listed->life == LIFE_ENDING;
     listed->uid = known ? process.uid : NO_USER;
     listed->role = role_of(session, listed, known ? process.name : "");
@@ -101,20 +101,21 @@ static void identify(const Session *session, GpuProcess *listed, Scrutiny scruti
     listed->is_callers_ancestor =
         known && session->environment.lease && is_callers_ancestor(listed->pid);
     listed->lease = known ? lease_above(&session->store, &process, listed->gpu) : NULL;
-    if (known && !listed->lease && scrutiny == LOOK_CLOSELY)
+    if (known && !listed->lease && closely)
         listed->lease = lease_named_by(&session->store, &process);
 }
 
-void gpu_processes_identify(Session *session, Scrutiny scrutiny)
+void gpu_processes_identify(const Session *session, bool closely, GpuProcess *identified)
 {
-    for (int i = 0; i < session->snapshot->process_count; i++)
-        identify(session, &session->snapshot->processes[i], scrutiny);
-}
-
-bool process_is_outside_lease(const GpuProcess *process)
-{
-    return process->role == ROLE_WORK && process->lease &&
-           !gpus_have(process->lease->gpus, process->gpu);
+    for (int i = 0; i < session->snapshot->process_count; i++) {
+        const ListedProcess *listed = &session->snapshot->processes[i];
+        identified[i] = (GpuProcess){.pid = listed->pid,
+                                     .gpu = listed->gpu,
+                                     .memory = listed->memory,
+                                     .compute = listed->compute,
+                                     .graphics = listed->graphics};
+        identify(session, &identified[i], closely);
+    }
 }
 
 bool process_is_service(const Session *session, const Process *process)
@@ -123,39 +124,39 @@ bool process_is_service(const Session *session, const Process *process)
            is_listed(session->config.desktop, process->name);
 }
 
-static bool has_context(const Snapshot *snapshot, pid_t pid)
+static bool has_context(const PlanInput *input, pid_t pid)
 {
-    for (int i = 0; i < snapshot->process_count; i++)
-        if (snapshot->processes[i].pid == pid && snapshot->processes[i].life != LIFE_DEAD)
+    for (int i = 0; i < input->process_count; i++)
+        if (input->processes[i].pid == pid && input->processes[i].life != LIFE_DEAD)
             return true;
     return false;
 }
 
-bool process_is_orphan_of(const Snapshot *snapshot, const GpuProcess *owner, const ProcessList *all,
+bool process_is_orphan_of(const PlanInput *input, const GpuProcess *owner, const ProcessList *all,
                           const Process *candidate)
 {
     if (owner->life != LIFE_DEAD)
         return false;
     const Process *eldest =
-        orphan_eldest(all, candidate, owner->pid, snapshot->gpus[owner->gpu].minor);
+        orphan_eldest(all, candidate, owner->pid, input->snapshot->gpus[owner->gpu].minor);
     /* A living job may have made itself a daemon, or its workers may have been adopted. */
-    if (!eldest || has_context(snapshot, candidate->group))
+    if (!eldest || has_context(input, candidate->group))
         return false;
     for (const Process *member = candidate; member && member != eldest;
          member = process_list_find(all, member->parent))
-        if (has_context(snapshot, member->pid))
+        if (has_context(input, member->pid))
             return false;
-    return !has_context(snapshot, eldest->pid);
+    return !has_context(input, eldest->pid);
 }
 
-uid_t orphans_user_of(const Snapshot *snapshot, const GpuProcess *owner)
+uid_t orphans_user_of(const PlanInput *input, const GpuProcess *owner)
 {
     ProcessList all;
     uid_t orphans_user = NO_USER;
     if (owner->life != LIFE_DEAD || !process_list(&all))
         return NO_USER;
     for (size_t i = 0; i < all.count && orphans_user == NO_USER; i++)
-        if (process_is_orphan_of(snapshot, owner, &all, &all.at[i]))
+        if (process_is_orphan_of(input, owner, &all, &all.at[i]))
             orphans_user = all.at[i].uid;
     free(all.at);
     return orphans_user;

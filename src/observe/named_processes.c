@@ -24,12 +24,12 @@ static bool add_listed(NamedProcesses *processes, const GpuProcess *listed)
 }
 
 /* With several dead processes on a card, only its group tells whose an orphan is. */
-static bool belongs_elsewhere(const Snapshot *snapshot, const GpuProcess *owner,
+static bool belongs_elsewhere(const PlanInput *input, const GpuProcess *owner,
                               const Process *orphan)
 {
     const GpuProcess *chosen = NULL;
-    for (int i = 0; i < snapshot->process_count; i++) {
-        const GpuProcess *dead = &snapshot->processes[i];
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *dead = &input->processes[i];
         if (dead->gpu != owner->gpu || dead->life != LIFE_DEAD)
             continue;
         if (dead->pid == orphan->group || dead->pid == orphan->session)
@@ -41,20 +41,20 @@ static bool belongs_elsewhere(const Snapshot *snapshot, const GpuProcess *owner,
     return chosen != owner;
 }
 
-static bool add_orphans(const Session *session, NamedProcesses *processes, const GpuProcess *owner,
-                        const ProcessList *all)
+static bool add_orphans(const PlanInput *input, const Store *store, NamedProcesses *processes,
+                        const GpuProcess *owner, const ProcessList *all)
 {
     size_t before = processes->count;
     for (const Process *process = all->at; process < all->at + all->count; process++) {
-        if (!process_is_orphan_of(session->snapshot, owner, all, process) ||
-            belongs_elsewhere(session->snapshot, owner, process))
+        if (!process_is_orphan_of(input, owner, all, process) ||
+            belongs_elsewhere(input, owner, process))
             continue;
         NamedProcess entry = {.listed = owner,
                               .process = *process,
                               .known = true,
                               .orphan = true,
                               .memory = processes->count == before ? owner->memory : UNKNOWN,
-                              .lease = lease_named_by(&session->store, process)};
+                              .lease = lease_named_by(store, process)};
         if (!append(processes, entry))
             return false;
     }
@@ -68,15 +68,17 @@ static int by_gpu(const void *a, const void *b)
     return order ? order : compare(left->process.pid, right->process.pid);
 }
 
-bool named_processes_read(const Session *session, NamedProcesses *processes, Error *error)
+bool named_processes_read(Session *session, NamedProcesses *processes, Error *error)
 {
     *processes = (NamedProcesses){0};
+    session_look_closely(session);
+    PlanInput input = session_input(session);
     ProcessList all = {0};
     bool read = true;
-    for (int i = 0; read && i < session->snapshot->process_count; i++) {
-        const GpuProcess *listed = &session->snapshot->processes[i];
+    for (int i = 0; read && i < input.process_count; i++) {
+        const GpuProcess *listed = &input.processes[i];
         if (listed->life == LIFE_DEAD && (all.at || process_list(&all)))
-            read = add_orphans(session, processes, listed, &all);
+            read = add_orphans(&input, &session->store, processes, listed, &all);
         else
             read = add_listed(processes, listed);
     }

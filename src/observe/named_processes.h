@@ -18,8 +18,8 @@ typedef struct {
     size_t count;
 } NamedProcesses;
 
-/* Needs GPU processes that were identified closely. Free `at` either way. */
-bool named_processes_read(const Session *session, NamedProcesses *processes, Error *error);
+/* Free `at` either way. */
+bool named_processes_read(Session *session, NamedProcesses *processes, Error *error);
 
 typedef enum {
     PROCESS_STATE_RUNNING,

@@ -1,6 +1,7 @@
 #include "observe/session.h"
 #include "base/hash.h"
 #include "base/units.h"
+#include "model/recorded_gpus.h"
 #include "observe/gpu_processes.h"
 #include "plan/names.h"
 
@@ -8,8 +9,10 @@
 
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error)
 {
-    *session = (Session){.snapshot = calloc(1, sizeof(Snapshot))};
-    if (!session->snapshot)
+    *session = (Session){.readings = calloc(1, sizeof(Snapshot)),
+                         .processes = calloc(MAX_PROCESSES, sizeof(GpuProcess))};
+    session->snapshot = session->readings;
+    if (!session->readings || !session->processes)
         return fail_no_memory(error);
     if (!config_read(&session->config, error))
         return false;
@@ -24,8 +27,10 @@ void session_close(Session *session)
 {
     driver_close(&session->driver);
     store_close(&session->store);
-    free(session->snapshot);
-    session->snapshot = NULL;
+    free(session->readings);
+    free(session->processes);
+    session->snapshot = session->readings = NULL;
+    session->processes = NULL;
 }
 
 static uint64_t inventory_of(const Snapshot *snapshot)
@@ -38,8 +43,9 @@ static uint64_t inventory_of(const Snapshot *snapshot)
 
 bool session_collect_driver(Session *session, Error *error)
 {
-    if (!driver_collect(&session->driver, session->snapshot, error))
+    if (!driver_collect(&session->driver, session->readings, error))
         return false;
+    session_forget_processes(session);
     uint64_t inventory = inventory_of(session->snapshot);
     if (inventory != session->inventory) {
         session->inventory = inventory;
@@ -57,8 +63,7 @@ bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *
 
 bool session_read_leases(Session *session, ScanDepth depth, Error *error)
 {
-    for (int i = 0; i < session->snapshot->process_count; i++)
-        session->snapshot->processes[i].lease = NULL;
+    session_forget_processes(session);
     if (!store_scan(&session->store, depth, error))
         return false;
     store_locate(&session->store, session->snapshot, false);
@@ -70,7 +75,7 @@ bool session_survey(Session *session, unsigned extras, Error *error)
     if (!session_read_driver(session, EVERY_GPU, extras, error) ||
         !session_read_leases(session, SCAN_ALL, error))
         return false;
-    gpu_processes_identify(session, LOOK_CLOSELY);
+    session_look_closely(session);
     return true;
 }
 
@@ -147,9 +152,27 @@ bool session_find_gpus(Session *session, const char *what, const char *list, Gpu
             names_resolve(what, list, session->snapshot, &reading.gpus, gpus, error));
 }
 
-PlanInput session_input(const Session *session)
+void session_look_closely(Session *session)
 {
+    if (session->identified != IDENTIFIED_CLOSELY)
+        gpu_processes_identify(session, true, session->processes);
+    session->identified = IDENTIFIED_CLOSELY;
+}
+
+void session_forget_processes(Session *session)
+{
+    session->identified = IDENTIFIED_NOT;
+}
+
+PlanInput session_input(Session *session)
+{
+    if (session->identified == IDENTIFIED_NOT) {
+        gpu_processes_identify(session, false, session->processes);
+        session->identified = IDENTIFIED_QUICKLY;
+    }
     return (PlanInput){.snapshot = session->snapshot,
+                       .processes = session->processes,
+                       .process_count = session->snapshot->process_count,
                        .leases = session->store.live,
                        .lease_count = session->store.live_count,
                        .now = clock_now(),
@@ -157,4 +180,28 @@ PlanInput session_input(const Session *session)
                        .patience = session->config.patience,
                        .idle_memory = session->config.idle_memory,
                        .max_gpus_per_user = session->config.max_gpus_per_user};
+}
+
+void session_use_records(Session *session, const Lease *const *leases, size_t count)
+{
+    snapshot_from_records(session->readings, leases, count);
+    session->inventory = 0;
+    store_locate(&session->store, session->snapshot, true);
+}
+
+void session_set_environment(Session *session, const Environment *environment)
+{
+    session->environment = *environment;
+    session->numbered = false;
+}
+
+void session_set_numbering(Session *session, const GpuList *unmasked)
+{
+    session->cuda_order = *unmasked;
+    session->numbered = true;
+}
+
+void session_set_timeout(Session *session, Timeout timeout)
+{
+    session->driver.timeout = timeout;
 }

@@ -8,17 +8,22 @@
 #include "plan/input.h"
 #include "plan/mask.h"
 
-/* It points into itself, so it must stay where it was opened. */
+/* Other folders read the first half, and change it only through the functions below. It points into
+ * itself, so it must stay where it was opened. */
 typedef struct {
     Config config;
     Identity identity;
     Environment environment;
     Driver driver;
     Store store;
-    Snapshot *snapshot; /* empty until the driver is read */
-    uint64_t inventory; /* changes when the snapshot's GPUs do */
+    const Snapshot *snapshot; /* empty until the driver is read */
+    uint64_t inventory;       /* changes when the snapshot's GPUs do; 0 before the first reading */
+
+    Snapshot *readings; /* the same as `snapshot` */
+    GpuProcess *processes;
+    enum { IDENTIFIED_NOT, IDENTIFIED_QUICKLY, IDENTIFIED_CLOSELY } identified;
     bool numbered;
-    GpuList cuda_order; /* CUDA's devices with no mask, once `numbered` */
+    GpuList cuda_order;
 } Session;
 
 /* Reads the configuration and the environment, and nothing that can hang. Close it either way. */
@@ -47,4 +52,17 @@ bool session_read_mask(Session *session, bool whole_view, MaskReading *reading, 
 bool session_find_gpus(Session *session, const char *what, const char *list, GpuList *gpus,
                        Error *error);
 
-PlanInput session_input(const Session *session);
+/* What the last readings show. It lasts until the driver or the leases are read again. */
+PlanInput session_input(Session *session);
+/* Makes that good enough to name the GPU processes to people, which costs more. */
+void session_look_closely(Session *session);
+/* Has /proc read again, when the GPU processes are next needed. */
+void session_forget_processes(Session *session);
+
+/* In place of the driver's snapshot, takes one of only the GPUs that these leases name. */
+void session_use_records(Session *session, const Lease *const *leases, size_t count);
+/* For a caller that knows better than its own variables what it was given. */
+void session_set_environment(Session *session, const Environment *environment);
+/* For a caller that knows the runtime's numbering already. */
+void session_set_numbering(Session *session, const GpuList *unmasked);
+void session_set_timeout(Session *session, Timeout timeout);

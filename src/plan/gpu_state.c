@@ -27,22 +27,16 @@ int64_t gpu_capacity_for_jobs(const PlanInput *input, int at)
     /* An old driver's own share shows only while nothing else is on the card. */
     bool is_bare = gpu->used_includes_driver && gpu->lists_processes &&
                    gpu->memory_used <= DRIVER_RESERVE + input->idle_memory;
-    for (int i = 0; is_bare && i < snapshot->process_count; i++)
-        is_bare = snapshot->processes[i].gpu != at;
+    for (int i = 0; is_bare && i < input->process_count; i++)
+        is_bare = input->processes[i].gpu != at;
     return is_bare ? gpu->memory_free : gpu_capacity(gpu);
 }
 
-bool process_is_under(const GpuProcess *process, const Lease *lease)
-{
-    return process->lease &&
-           (lease_is(process->lease, lease) || lease_encloses(lease, process->lease));
-}
-
-static int64_t memory_under(const Snapshot *snapshot, int gpu, const Lease *lease)
+static int64_t memory_under(const PlanInput *input, int gpu, const Lease *lease)
 {
     int64_t used = 0;
-    for (int i = 0; i < snapshot->process_count; i++) {
-        const GpuProcess *process = &snapshot->processes[i];
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *process = &input->processes[i];
         if (process->gpu == gpu && process->memory != UNKNOWN && process_is_under(process, lease))
             used += process->memory;
     }
@@ -103,7 +97,7 @@ static void add_lease(const PlanInput *input, const Lease *lease, const Lease *v
     FOR_EACH_GPU (gpu, lease->gpus) {
         bool books = shared && lease->memory > 0 && !input->assume_idle;
         gpu_state_add_lease(&states[gpu], lease, shared,
-                            books ? memory_under(input->snapshot, gpu, lease) : 0);
+                            books ? memory_under(input, gpu, lease) : 0);
     }
 }
 
@@ -124,8 +118,8 @@ static void add_processes(const PlanInput *input, int at, const Lease *viewer, G
     int64_t explained = gpu->used_includes_driver ? DRIVER_RESERVE : 0;
     bool accountable = gpu->memory_used != UNKNOWN && !(viewer && viewer->inside_shared);
     bool has_work = false;
-    for (int i = 0; i < snapshot->process_count; i++) {
-        const GpuProcess *process = &snapshot->processes[i];
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *process = &input->processes[i];
         if (process->gpu != at)
             continue;
         accountable &= process->memory != UNKNOWN;
@@ -202,4 +196,24 @@ bool gpu_state_admits(const GpuState *state, const Gpu *gpu, const Lease *reques
     if (request->per_gpu && state->sharers >= request->per_gpu)
         return false;
     return !state->holder || (request->named && state->holder->uid == request->uid);
+}
+
+int lease_is_idle(const PlanInput *input, const Lease *lease)
+{
+    const Snapshot *snapshot = input->snapshot;
+    int idle = input->assume_idle || !lease->gpus ? UNKNOWN : 1;
+    FOR_EACH_GPU (gpu, lease->gpus)
+        if (!snapshot->gpus[gpu].lists_processes)
+            idle = UNKNOWN;
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++) {
+        if (!gpus_have(lease->gpus, at->gpu) || at->role != ROLE_WORK)
+            continue;
+        bool owners = at->uid == lease->uid && (!at->lease || !lease->pid);
+        if (owners || process_is_under(at, lease))
+            return 0;
+        if (at->uid == NO_USER)
+            idle = UNKNOWN;
+    }
+    return idle;
 }

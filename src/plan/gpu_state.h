@@ -44,4 +44,5 @@ void gpu_state_add_lease(GpuState *state, const Lease *lease, bool shared, int64
 /* Whether a request could have this card now, if nobody else were waiting. */
 bool gpu_state_admits(const GpuState *state, const Gpu *gpu, const Lease *request);
 
-bool process_is_under(const GpuProcess *process, const Lease *lease);
+/* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
+int lease_is_idle(const PlanInput *input, const Lease *lease);

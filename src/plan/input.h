@@ -1,10 +1,12 @@
-/* All that a decision rests on. Everything in this folder is a pure function of it. */
+/* The machine as a decision sees it. Nothing in this folder reads anything but its arguments. */
 #pragma once
 
-#include "model/lease.h"
+#include "model/gpu_process.h"
 
 typedef struct {
     const Snapshot *snapshot;
+    const GpuProcess *processes;
+    int process_count;
     const Lease *const *leases; /* live leases and waiters */
     size_t lease_count;
     const char (*stalled)[LEASE_ID_SIZE]; /* IDs of waiters that did not take their turn */

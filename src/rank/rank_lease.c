@@ -128,7 +128,7 @@ bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error 
                    .pci_ids = result.pci_ids,
                    .count = won->gpus.count};
     COPY(lease.id, won->id);
-    if (!grant_from_record(grant, session->snapshot, &lease))
+    if (!grant_from_record(grant, session, &lease))
         return fail(error, ERROR_DRIVER,
                     "the driver does not identify GPU %s; leave it out with --exclude",
                     won->labels);

@@ -110,7 +110,6 @@ static bool choose(const Arguments *arguments, Session *session, Targets *target
     if (!session_read_leases(session, SCAN_ALL, error) ||
         !session_find_gpus(session, "-g", devices, &named, error))
         return false;
-    gpu_processes_identify(session, LOOK_CLOSELY);
     Selection selection = {.names = arguments->words,
                            .name_count = (size_t)arguments->word_count,
                            .gpus = with_instances(session->snapshot, list_to_set(&named)),

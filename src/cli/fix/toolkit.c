@@ -193,8 +193,8 @@ static int run(const Arguments *arguments, Session *session)
     bool env = argument(arguments, "env");
     /* A start-up file must be silent on a node with no driver, and not hang with a hung one. */
     if (env)
-        session->driver.timeout =
-            (Timeout){smaller(session->config.driver_timeout, 5 * SECOND), NULL};
+        session_set_timeout(session,
+                            (Timeout){smaller(session->config.driver_timeout, 5 * SECOND), NULL});
     if (!arguments->word_count && !session_read_driver(session, 0, READ_SENSORS, &error) && !env)
         print_message("%s", error.message);
     Toolkits *toolkits = allocate(1, sizeof *toolkits);

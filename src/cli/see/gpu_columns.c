@@ -129,7 +129,7 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
 static void add_unleased(Text *text, const PlanInput *input, const GpuState *state, bool is_leased)
 {
     const GpuProcess *listed = state->unleased_process;
-    uid_t user = listed->uid != NO_USER ? listed->uid : orphans_user_of(input->snapshot, listed);
+    uid_t user = listed->uid != NO_USER ? listed->uid : orphans_user_of(input, listed);
     if (user != NO_USER)
         text_add_user(text, user);
     else if (listed->life == LIFE_DEAD)
@@ -207,10 +207,10 @@ static void fill_who(const void *row, Cell *cell)
 static void fill_processes(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    const Snapshot *snapshot = line->input->snapshot;
+    const PlanInput *input = line->input;
     cell->json = json_array();
-    for (int i = 0; i < snapshot->process_count; i++) {
-        const GpuProcess *process = &snapshot->processes[i];
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *process = &input->processes[i];
         char buffer[1024];
         Text command = TEXT(buffer);
         if (process->gpu != line->gpu)

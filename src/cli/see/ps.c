@@ -70,7 +70,7 @@ static void explain_absence(const Session *session, pid_t pid)
 }
 
 /* So that an empty list is never taken for an idle card. */
-static void mention_unseen(const Session *session, GpuSet gpus)
+static void mention_unseen(Session *session, GpuSet gpus)
 {
     PlanInput input = session_input(session);
     GpuState states[MAX_GPUS];

@@ -105,25 +105,9 @@ static void fill_note(const void *row, Cell *cell)
     text_add(&cell->text, "%s", lease_of(row)->note);
 }
 
-/* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
 static int idleness(const Row *row)
 {
-    const Snapshot *snapshot = row->input->snapshot;
-    int idle = row->input->assume_idle || !row->lease->gpus ? UNKNOWN : 1;
-    FOR_EACH_GPU (gpu, row->lease->gpus)
-        if (!snapshot->gpus[gpu].lists_processes)
-            idle = UNKNOWN;
-    for (const GpuProcess *at = snapshot->processes;
-         at < snapshot->processes + snapshot->process_count; at++) {
-        if (!gpus_have(row->lease->gpus, at->gpu) || at->role != ROLE_WORK)
-            continue;
-        bool owners = at->uid == row->lease->uid && (!at->lease || !row->lease->pid);
-        if (owners || process_is_under(at, row->lease))
-            return 0;
-        if (at->uid == NO_USER)
-            idle = UNKNOWN;
-    }
-    return idle;
+    return lease_is_idle(row->input, row->lease);
 }
 
 static void fill_idle(const void *row, Cell *cell)
@@ -211,28 +195,10 @@ static const Column waiter_columns[] = {
     {0},
 };
 
-/* Without the driver, the records themselves tell which GPUs there are. */
-static void imagine_gpus(Session *session, const Lease *lease)
-{
-    Snapshot *snapshot = session->snapshot;
-    const char *label = lease->labels;
-    for (const char *uuid = lease->uuids; *uuid && snapshot->gpu_count < MAX_GPUS;) {
-        Gpu gpu = {.instance = UNKNOWN, .memory_free = INT64_MAX / 256, .lists_processes = true};
-        int uuid_length = (int)strcspn(uuid, ","), label_length = (int)strcspn(label, ",");
-        snprintf(gpu.uuid, sizeof gpu.uuid, "%.*s", uuid_length, uuid);
-        snprintf(gpu.label, sizeof gpu.label, "%.*s", label_length, label);
-        gpu.index = (int)strtol(gpu.label, NULL, 10);
-        if (!snapshot_find_uuids(snapshot, gpu.uuid))
-            snapshot->gpus[snapshot->gpu_count++] = gpu;
-        uuid += uuid_length + (uuid[uuid_length] == ',');
-        label += label_length + (label[label_length] == ',');
-    }
-}
-
 static bool observe(Session *session, PlanInput *input, Error *error)
 {
-    Timeout *timeout = &session->driver.timeout;
-    *timeout = (Timeout){.limit = smaller(timeout->limit, DRIVER_ALLOWANCE)};
+    session_set_timeout(
+        session, (Timeout){.limit = smaller(session->config.driver_timeout, DRIVER_ALLOWANCE)});
     if (!session_read_leases(session, SCAN_ALL, error))
         return false;
     bool blind = session->store.live_count > 0 && !session_survey(session, 0, error);
@@ -242,9 +208,7 @@ static bool observe(Session *session, PlanInput *input, Error *error)
                                                         : "fails (see 'gpuset ls')");
         if (!session_read_leases(session, SCAN_ALL, error))
             return false;
-        for (size_t i = 0; i < session->store.live_count; i++)
-            imagine_gpus(session, session->store.live[i]);
-        store_locate(&session->store, session->snapshot, true);
+        session_use_records(session, session->store.live, session->store.live_count);
     }
     *input = session_input(session);
     input->assume_idle = blind;

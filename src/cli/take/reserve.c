@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 /* The GPUs that a process or its descendants are on. */
-static GpuSet gpus_of_family(const Snapshot *snapshot, pid_t pid)
+static GpuSet gpus_of_family(const PlanInput *input, pid_t pid)
 {
     ProcessList all;
     GpuSet gpus = 0;
     process_list(&all);
-    for (int i = 0; i < snapshot->process_count; i++) {
-        const GpuProcess *listed = &snapshot->processes[i];
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *listed = &input->processes[i];
         if (listed->life == LIFE_RUNNING &&
             (listed->pid == pid ||
              process_list_descends(&all, process_list_find(&all, listed->pid), pid)))
@@ -38,7 +38,8 @@ static bool prepare_adoption(const char *text, Session *session, Request *reques
     Text command = TEXT(adoption->command), uuids = TEXT(adoption->uuids);
     process_add_command(&command, &process);
     request->command = adoption->command;
-    GpuSet used = gpus_of_family(session->snapshot, request->pid);
+    PlanInput input = session_input(session);
+    GpuSet used = gpus_of_family(&input, request->pid);
     if (!request->devices && !request->count) {
         if (!used)
             return fail(error, ERROR_IMPOSSIBLE,

@@ -43,7 +43,6 @@ static void read_the_rest(Sampler *sampler, View *view)
     Error error;
     if (!session_read_leases(sampler->session, SCAN_ALL, &error))
         COPY(view->trouble, error.message);
-    gpu_processes_identify(sampler->session, LOOK_CLOSELY);
     view_update(view, sampler->session, sampler->gpus);
 }
 

@@ -44,8 +44,7 @@ static void ask_to_kill(Top *top)
                                    : "Select a line with the arrows first");
         return;
     }
-    /* Anew, because a listed PID may have gone to another process since the last reading. */
-    gpu_processes_identify(session, LOOK_CLOSELY);
+    session_forget_processes(session); /* a listed PID may have gone to another process by now */
     Error error = {.message = "It has ended"};
     Selection selection = {.names = (char *[]){view->selected.id}, .name_count = 1};
     if (!targets_choose(session, &selection, &top->targets, &error) || !top->targets.count) {
@@ -177,7 +176,8 @@ static int run(const Arguments *arguments, Session *session)
     if (!gpu_names_check("-g", sampler.devices, &error) ||
         !parse_interval(argument(arguments, "interval"), &sampler.interval, &error))
         return command_fail(arguments, &error);
-    session->driver.timeout.on_slow = NULL; /* the view says so itself */
+    /* With no note on a slow driver: the view says so itself. */
+    session_set_timeout(session, (Timeout){.limit = session->config.driver_timeout});
     Top *top = allocate(1, sizeof *top);
     top->sampler = sampler;
     int signal = 0;

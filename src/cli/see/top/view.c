@@ -99,8 +99,9 @@ static void add_queue(View *view, const PlanInput *input, GpuSet gpus, uid_t rea
     free(decisions);
 }
 
-void view_update(View *view, const Session *session, GpuSet gpus)
+void view_update(View *view, Session *session, GpuSet gpus)
 {
+    session_look_closely(session);
     PlanInput input = session_input(session);
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);

@@ -51,8 +51,7 @@ typedef struct {
 /* Adds the machine's last readings to the cards' histories. */
 void view_record(View *view, const Snapshot *snapshot, GpuSet gpus);
 
-/* Needs GPU processes that were identified closely. */
-void view_update(View *view, const Session *session, GpuSet gpus);
+void view_update(View *view, Session *session, GpuSet gpus);
 
 void view_sort(View *view);
 bool view_shows(const View *view, const Item *item);
