@@ -1,6 +1,6 @@
 /* Prints "ready", then the time at which the driver first shows card 0 with no process on it. */
 #include "base/units.h"
-#include "driver/nvml.h"
+#include "vendor/nvidia/nvml.h"
 
 #include <stdio.h>
 #include <time.h>

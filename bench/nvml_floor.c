@@ -1,5 +1,5 @@
 /* What any launcher must do: start NVML, look at each card once, and exec. */
-#include "driver/nvml.h"
+#include "vendor/nvidia/nvml.h"
 
 #include <unistd.h>
 

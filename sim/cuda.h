@@ -1,8 +1,8 @@
 /* What the files of the simulated libcuda share. */
 #pragma once
 
-#include "driver/cuda_abi.h"
 #include "machine.h"
+#include "vendor/nvidia/cuda_abi.h"
 
 enum { CU_ERROR_INVALID_VALUE = 1, CU_ERROR_INVALID_CONTEXT = 201, CU_ERROR_NOT_SUPPORTED = 801 };
 

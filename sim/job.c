@@ -1,8 +1,8 @@
 /* gpuset-sim-job: a small CUDA program that says which card it really got. It uses only the
  * driver API, so it runs on real cards too. */
 #include "base/units.h"
-#include "driver/cuda_abi.h"
-#include "driver/symbols.h"
+#include "vendor/nvidia/cuda_abi.h"
+#include "vendor/nvidia/symbols.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
  * header, which callers have and we do not. */
 #pragma once
 
-#include "driver/nvml_abi.h"
 #include "machine.h"
+#include "vendor/nvidia/nvml_abi.h"
 
 enum { NV_ERROR_UNINITIALIZED = 1, NV_ERROR_INVALID_ARGUMENT = 2, NV_ERROR_UNKNOWN = 999 };
 

@@ -43,12 +43,14 @@ static bool resolve(Acquirer *acquirer, Error *error)
     Lease *self = &acquirer->record.lease;
     PlanInput input = acquirer_input(acquirer);
     MaskReading reading = {0};
-    bool by_cuda = names_need_cuda(request->devices) || names_need_cuda(request->exclude);
+    bool by_runtime =
+        gpu_names_use_runtime(request->devices) || gpu_names_use_runtime(request->exclude);
     if (session->snapshot->gpu_count == 0)
         return fail(error, ERROR_IMPOSSIBLE,
-                    "the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
-    if (((by_cuda || !request->ignore_mask) &&
-         !session_read_mask(session, by_cuda, &reading, error)) ||
+                    "the %s driver shows no GPU here; in a container or a job, ask for one",
+                    session->vendor->terms.vendor);
+    if (((by_runtime || !request->ignore_mask) &&
+         !session_read_mask(session, by_runtime, &reading, error)) ||
         !pool_find(&input, &session->environment, &reading, self->uid, request->ignore_mask,
                    &acquirer->pool, error) ||
         !candidates_find(&input, &acquirer->pool, request, &acquirer->candidates, error))

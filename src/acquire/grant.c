@@ -1,52 +1,65 @@
 #include "acquire/grant.h"
 
-static bool has_mps(Session *session)
+static bool write_mask(Text *mask, Session *session, const GpuList *gpus, IdStyle style,
+                       Error *error)
 {
     PlanInput input = session_input(session);
+    RuntimeSettings settings = session->environment.runtime;
     for (int i = 0; i < input.process_count; i++)
-        if (input.processes[i].role == ROLE_SHARING_SERVER)
-            return true;
-    return session->environment.mps;
+        settings.server |= input.processes[i].role == ROLE_SHARING_SERVER;
+    const Snapshot *snapshot = session->snapshot;
+    GpuList numbered = list_from_set(snapshot_all(snapshot));
+    /* The runtime gives no number to a card that does not answer, so the others' may shift. */
+    if (style == IDS_INDEX && !snapshot_is_plain(snapshot) && !snapshot_instances(snapshot) &&
+        !session_number(session, &numbered, error))
+        return false;
+    MaskWish wish = {
+        .gpus = gpus, .style = style, .inherited = &settings, .numbered = list_to_set(&numbered)};
+    return session->vendor->write_mask(mask, snapshot, &wish, error);
 }
 
 bool grant_check_style(Session *session, GpuSet candidates, IdStyle style, Error *error)
 {
-    if (style != IDS_INDEX)
-        return true;
-    if (snapshot_instances(session->snapshot) || has_mps(session))
-        return fail(error, ERROR_IMPOSSIBLE,
-                    "--ids index: under MIG or MPS a number could mean another GPU; leave it out");
-    if (snapshot_is_plain(session->snapshot))
-        return true;
-    if (!session_number(session, error))
-        return false;
-    return !(candidates & ~list_to_set(&session->cuda_order)) ||
-           fail(error, ERROR_IMPOSSIBLE,
-                "--ids index: CUDA has no number for some of these GPUs; leave it out");
+    char buffer[GPU_LIST_SIZE];
+    Text unused = TEXT(buffer);
+    GpuList gpus = list_from_set(candidates);
+    return style != IDS_INDEX || write_mask(&unused, session, &gpus, style, error);
+}
+
+void grant_set_gpus(Grant *grant, const GpuList *gpus)
+{
+    grant->gpus = *gpus;
+    Text count = TEXT(grant->count);
+    text_add(&count, "%d", gpus->count);
 }
 
 bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle style,
                     Error *error)
 {
-    const Snapshot *snapshot = session->snapshot;
-    if (!grant_check_style(session, list_to_set(gpus), style, error))
+    char buffer[sizeof grant->mask]; /* the grant stays as it was if the style is refused */
+    Text mask = TEXT(buffer);
+    if (!write_mask(&mask, session, gpus, style, error))
         return false;
-    grant->gpus = *gpus;
-    Text labels = TEXT(grant->labels), uuids = TEXT(grant->uuids), mask = TEXT(grant->mask);
-    text_add_labels(&labels, snapshot, gpus);
-    text_add_uuids(&uuids, snapshot, gpus);
-    if (!text_check_whole(&uuids, "the list of GPUs", error) ||
-        !text_check_whole(&labels, "the list of GPUs", error))
-        return false;
-    bool plain = snapshot_is_plain(snapshot);
-    if (style == IDS_UUID || (style == IDS_AUTO && (!plain || has_mps(session) ||
-                                                    mask_is_by_uuid(session->environment.mask)))) {
-        text_add(&mask, "%s", grant->uuids);
-        return true;
-    }
-    /* CUDA numbers, in bus order, only the cards that it can open. */
-    GpuSet numbered = plain ? snapshot_all(snapshot) : list_to_set(&session->cuda_order);
-    for (int i = 0; i < gpus->count; i++)
-        text_add(&mask, "%s%d", i ? "," : "", gpus_count(numbered & (gpu_bit(gpus->at[i]) - 1)));
-    return true;
+    COPY(grant->mask, buffer);
+    grant_set_gpus(grant, gpus);
+    Text labels = TEXT(grant->labels), uuids = TEXT(grant->uuids);
+    text_add_labels(&labels, session->snapshot, gpus);
+    text_add_uuids(&uuids, session->snapshot, gpus);
+    return text_check_whole(&mask, "the mask", error) &&
+           text_check_whole(&uuids, "the list of GPUs", error) &&
+           text_check_whole(&labels, "the list of GPUs", error);
+}
+
+Variables grant_variables(const Grant *grant, const Vendor *vendor)
+{
+    Variables variables = {0};
+    vendor->set_mask(&variables,
+                     &(RuntimeSettings){.mask = grant->mask, .order = vendor->terms.bus_order});
+    variables_set(&variables, "GPUSET_GPUS", grant->labels);
+    variables_set(&variables, "GPUSET_UUIDS", grant->uuids);
+    variables_set(&variables, "GPUSET_COUNT", grant->count);
+    if (grant->id[0])
+        variables_set(&variables, "GPUSET_LEASE", grant->id);
+    vendor->containers.set_variables(&variables, grant->uuids);
+    return variables;
 }

@@ -1,6 +1,7 @@
 /* GPUs that were given to a job, and the mask that puts the job on them. */
 #pragma once
 
+#include "base/variables.h"
 #include "model/request.h"
 #include "observe/session.h"
 
@@ -9,15 +10,22 @@ enum { GPU_LIST_SIZE = MAX_GPUS * 64 };
 typedef struct {
     char id[LEASE_ID_SIZE]; /* empty for a dry run */
     LeaseFile file;
-    GpuList gpus; /* in the order of CUDA's numbers inside the job */
+    GpuList gpus;  /* in the order of the runtime's numbers inside the job */
+    char count[8]; /* of `gpus`, as a variable has it */
     char labels[MAX_GPUS * 8];
     char uuids[GPU_LIST_SIZE];
-    char mask[GPU_LIST_SIZE]; /* for CUDA_DEVICE_ORDER=PCI_BUS_ID */
+    char mask[GPU_LIST_SIZE]; /* for a runtime that numbers the cards in bus order */
 } Grant;
 
 /* Fills all but `id` and `file`. */
 bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle style,
                     Error *error);
 
+/* Sets `gpus` and `count`. */
+void grant_set_gpus(Grant *grant, const GpuList *gpus);
+
 /* Refuses a style that could put the job on another card, before anything is waited for. */
 bool grant_check_style(Session *session, GpuSet candidates, IdStyle style, Error *error);
+
+/* The variables that put a job on the grant's GPUs. They point into the grant. */
+Variables grant_variables(const Grant *grant, const Vendor *vendor);

@@ -18,7 +18,8 @@ bool grant_from_record(Grant *grant, Session *session, const Lease *lease)
         if (count_entries(lists[i]) != lease->count)
             return false;
     session_use_records(session, &lease, 1);
-    grant->gpus = list_from_set(snapshot_all(session->snapshot));
+    GpuList all = list_from_set(snapshot_all(session->snapshot));
+    grant_set_gpus(grant, &all);
     grant->file = NO_LEASE_FILE;
     COPY(grant->id, lease->id);
     COPY(grant->labels, lease->labels);
@@ -43,9 +44,10 @@ void grant_select(Grant *part, const Grant *whole, const GpuList *positions)
 {
     COPY(part->id, whole->id);
     part->file = NO_LEASE_FILE;
-    part->gpus.count = 0;
+    GpuList gpus = {0};
     for (int i = 0; i < positions->count; i++)
-        list_add(&part->gpus, whole->gpus.at[positions->at[i]]);
+        list_add(&gpus, whole->gpus.at[positions->at[i]]);
+    grant_set_gpus(part, &gpus);
     select_entries(part->labels, sizeof part->labels, whole->labels, positions);
     select_entries(part->uuids, sizeof part->uuids, whole->uuids, positions);
     select_entries(part->mask, sizeof part->mask, whole->mask, positions);
@@ -70,14 +72,4 @@ bool grant_find_mask(const Grant *grant, const char *mask, GpuList *positions)
         list_add(positions, at);
     }
     return positions->count > 0 && !*mask;
-}
-
-void grant_renumber(Grant *grant)
-{
-    if (mask_is_by_uuid(grant->mask))
-        return;
-    Text mask = TEXT(grant->mask);
-    for (int i = 0; i < grant->gpus.count; i++)
-        text_add(&mask, "%s%d", i ? "," : "",
-                 gpus_count(list_to_set(&grant->gpus) & (gpu_bit(grant->gpus.at[i]) - 1)));
 }

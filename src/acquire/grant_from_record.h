@@ -13,6 +13,3 @@ void grant_select(Grant *part, const Grant *whole, const GpuList *positions);
 
 /* The positions in the grant of a mask's entries. False unless each is spelt as in the grant's. */
 bool grant_find_mask(const Grant *grant, const char *mask, GpuList *positions);
-
-/* The mask for a place where the other cards are absent. */
-void grant_renumber(Grant *grant);

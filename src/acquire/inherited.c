@@ -23,15 +23,16 @@ static bool is_within(const char *mask, const char *outer)
 
 bool inherited_prepare(Session *session, const Launcher *launcher, Error *error)
 {
-    static char node_mask[GPU_LIST_SIZE];
-    Environment *environment = &session->environment;
-    if (environment->lease && !session_read_leases(session, SCAN_FRONT, error))
+    Environment environment = session->environment;
+    if (environment.lease && !session_read_leases(session, SCAN_FRONT, error))
         return false;
-    if (environment->scheduler && !inherited_lease(session) &&
-        launcher_node_mask(launcher, node_mask, sizeof node_mask) &&
-        (!environment->mask || !is_within(environment->mask, node_mask)))
-        environment->mask = node_mask;
-    return true;
+    char mask[GPU_LIST_SIZE];
+    if (!environment.scheduler || inherited_lease(session) ||
+        !launcher_node_mask(launcher, session->vendor->terms.mask_variable, mask, sizeof mask) ||
+        (environment.runtime.mask && is_within(environment.runtime.mask, mask)))
+        return true;
+    environment.runtime.mask = mask;
+    return session_set_environment(session, &environment, error);
 }
 
 static bool pick(Session *session, const Pool *pool, const Request *request, GpuList *gpus,
@@ -64,9 +65,9 @@ bool inherited_from_record(Session *session, const Request *request, Inherited *
 {
     const Environment *environment = &session->environment;
     const Lease *lease = inherited_lease(session);
-    const char *mask = environment->mask, *order = environment->order;
-    if (!lease || !mask || !order || !same(order, "PCI_BUS_ID") || request->model ||
-        request->memory || request->min_capability || request->ids != IDS_AUTO ||
+    const char *mask = environment->runtime.mask, *order = environment->runtime.order;
+    if (!lease || !mask || !order || !same(order, session->vendor->terms.bus_order) ||
+        request->model || request->memory || request->min_capability || request->ids != IDS_AUTO ||
         request->ignore_mask || !numbers_alike(session, lease))
         return false;
     Grant whole;

@@ -6,7 +6,7 @@
 
 typedef struct {
     Grant grant;  /* those that the request picks: by default, all */
-    GpuList view; /* what CUDA calls 0, 1, ... in the caller's environment */
+    GpuList view; /* what the runtime calls 0, 1, ... in the caller's environment */
     int leased;   /* how many the enclosing lease has, or 0 */
 } Inherited;
 

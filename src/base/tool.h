@@ -1,4 +1,4 @@
-/* Running another program to hear what it says: sbatch, docker, MPS's control. */
+/* Running another program to hear what it says: sbatch or docker, for example. */
 #pragma once
 
 #include "base/error.h"

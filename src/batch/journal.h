@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/job_file.h"
-#include "job/supervise.h"
+#include "host/supervise.h"
 
 #define JOURNAL_NAME "journal.jsonl"
 
@@ -13,7 +13,7 @@ typedef struct {
     char key[JOB_KEY_SIZE];
     int32_t line, number;
     char log[LOG_NAME_SIZE];
-    char gpus[MAX_GPUS * 8]; /* nvidia-smi's numbers */
+    char gpus[MAX_GPUS * 8]; /* as `ls` numbers them */
     double started;          /* seconds since 1970 */
     pid_t pid;               /* of the process that will record its end */
     int64_t pid_start;

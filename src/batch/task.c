@@ -2,7 +2,7 @@
 #include "acquire/inherited.h"
 #include "base/exec.h"
 #include "base/files.h"
-#include "job/variables.h"
+#include "base/variables.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -59,8 +59,7 @@ static bool enter_grant(Session *session, const Request *request, Attempt *attem
     char line[16];
     snprintf(line, sizeof line, "%d", attempt->line);
     COPY(attempt->gpus, inherited.grant.labels);
-    Variables variables;
-    variables_of_grant(&variables, &inherited.grant);
+    Variables variables = grant_variables(&inherited.grant, session->vendor);
     variables_set(&variables, "GPUSET_LINE", line);
     variables_set(&variables, "GPUSET_LEASE", NULL); /* the submitter's, if anybody's */
     return variables_apply(&variables, error);

@@ -2,8 +2,8 @@
 #include "base/child.h"
 #include "base/exec.h"
 #include "base/files.h"
+#include "base/variables.h"
 #include "host/process.h"
-#include "job/variables.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -156,8 +156,7 @@ bool worker_assign(const Worker *worker, const Attempt *attempt, const char *com
     static Order order;
     char line[16];
     snprintf(line, sizeof line, "%d", attempt->line);
-    Variables variables;
-    variables_of_grant(&variables, grant);
+    Variables variables = grant_variables(grant, vendor_of_machine());
     variables_set(&variables, "GPUSET_LINE", line);
     order.attempt = *attempt;
     order.lease = grant->file;

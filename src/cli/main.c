@@ -50,7 +50,7 @@ static void guard_standard_streams(void)
 static void note_slow_driver(void)
 {
     print_message(
-        "the NVIDIA driver is slow to answer (as it is without persistence mode); still waiting");
+        "the GPUs' driver is slow to answer (as it is without persistence mode); still waiting");
 }
 
 static int run_command(const Command *command, int argc, char **argv)

@@ -1,5 +1,4 @@
 #include "cli/request_options.h"
-#include "job/variables.h"
 #include "model/gpu_name.h"
 
 #include <unistd.h>
@@ -146,8 +145,7 @@ void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const 
 
 void print_dry_run(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant)
 {
-    Variables variables;
-    variables_of_grant(&variables, grant);
+    Variables variables = grant_variables(grant, snapshot->vendor);
     announce_grant(arguments, snapshot, grant, "the job");
     for (size_t i = 0; i < variables.count; i++) {
         printf("%s=", variables.at[i].name);

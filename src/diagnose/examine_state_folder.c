@@ -1,6 +1,6 @@
 /* Leases bind only those who see the same folder, on this machine alone. */
 #include "base/files.h"
-#include "diagnose/findings.h"
+#include "diagnose/examine.h"
 #include "lease/folder.h"
 
 #include <errno.h>

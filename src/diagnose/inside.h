@@ -1,9 +1,10 @@
-/* What CUDA calls a GPU inside another process. */
+/* What the runtime calls a GPU inside another process. */
 #pragma once
 
 #include "observe/named_processes.h"
 
-/* CUDA's devices with no mask, under each order. Zero it; each is learnt when first needed. */
+/* The runtime's devices with no mask, under each order. Zero it; each is learnt when first needed.
+ */
 typedef struct {
     bool asked[2];
     GpuList unmasked[2];
@@ -11,4 +12,5 @@ typedef struct {
 
 /* By the variables that the process started with. UNKNOWN if those cannot be read, or if it has
  * plainly changed them since. */
-int cuda_number_inside(Session *session, Numberings *numberings, const NamedProcess *entry);
+int runtime_number_inside(const Session *session, Numberings *numberings,
+                          const NamedProcess *entry);

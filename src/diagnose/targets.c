@@ -1,6 +1,5 @@
 #include "diagnose/targets.h"
 #include "base/units.h"
-#include "observe/orphans.h"
 #include "plan/gpu_state.h"
 
 #include <stdio.h>
@@ -79,7 +78,7 @@ static void take_with_workers(Choice *choice, const Process *parent)
         return;
     for (const Process *at = choice->all.at; at < choice->all.at + choice->all.count; at++)
         if (at->forked_only && process_list_descends(&choice->all, at, parent->pid) &&
-            process_maps_gpu(at, UNKNOWN) == 1)
+            choice->session->vendor->process_maps_gpu(at, UNKNOWN) == 1)
             take(choice, at, why);
 }
 
@@ -113,7 +112,7 @@ static void take_lease(Choice *choice, const Lease *lease)
         bool member =
             (holder && process_list_descends(&choice->all, at, holder->pid)) ||
             (at->uid == lease->uid && lease_named_by(&choice->session->store, at) == lease);
-        if (member && !process_is_monitor(at))
+        if (member && !choice->session->vendor->process_is_monitor(at))
             take(choice, at, why);
     }
     for (size_t i = 0; i < choice->processes.count; i++) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/targets.h"
-#include "job/supervise.h"
+#include "host/supervise.h"
 
 typedef struct {
     Targets *targets;

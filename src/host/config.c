@@ -45,9 +45,10 @@ static bool extend(char *list, const char *what, const char *value, Error *error
 
 static bool set_exclude(Config *config, const char *what, const char *value, Error *error)
 {
-    if (strcasestr(value, "cuda:"))
+    if (gpu_names_use_runtime(value))
         return fail(error, ERROR_USAGE,
-                    "%s: CUDA's numbers differ from user to user; name the GPU by its UUID", what);
+                    "%s: the runtime's numbers differ from user to user; name the GPU by its UUID",
+                    what);
     return (!*value || gpu_names_check(what, value, error)) &&
            extend(config->exclude, what, value, error);
 }

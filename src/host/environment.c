@@ -2,7 +2,6 @@
 #include "base/units.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 static const char *find_scheduler(void)
 {
@@ -21,22 +20,18 @@ static const char *find_scheduler(void)
     return NULL;
 }
 
-void environment_read(Environment *environment)
+Environment environment_read(RuntimeSettings runtime)
 {
     const char *granted = getenv("SLURM_GPUS_ON_NODE");
     int64_t count = UNKNOWN;
     if (granted)
         parse_number(granted, 0, INT32_MAX, &count);
-    bool private_mps = getenv("CUDA_MPS_PIPE_DIRECTORY") != NULL;
-    *environment = (Environment){
-        .mask = getenv("CUDA_VISIBLE_DEVICES"),
-        .order = getenv("CUDA_DEVICE_ORDER"),
+    return (Environment){
+        .runtime = runtime,
         .lease = getenv("GPUSET_LEASE"),
         .lease_gpus = getenv("GPUSET_GPUS"),
         .lease_uuids = getenv("GPUSET_UUIDS"),
         .scheduler = find_scheduler(),
         .granted_count = (int)count,
-        .private_mps = private_mps,
-        .mps = private_mps || access("/tmp/nvidia-mps/control", F_OK) == 0,
     };
 }

@@ -123,9 +123,9 @@ void launcher_add_job(Text *text, const Launcher *launcher)
     text_add(text, "%d %" PRId64, (int)process.pid, process.start);
 }
 
-bool launcher_node_mask(const Launcher *launcher, char *mask, size_t size)
+bool launcher_node_mask(const Launcher *launcher, const char *name, char *mask, size_t size)
 {
     Process agent = launcher_process(launcher);
     return process_variable(&agent, "SLURM_STEP_GPUS", mask, size) &&
-           process_variable(&agent, "CUDA_VISIBLE_DEVICES", mask, size);
+           process_variable(&agent, name, mask, size);
 }

@@ -21,6 +21,6 @@ Process launcher_process(const Launcher *launcher);
 /* Text that is the same for the ranks of one job on this node, and for no others. */
 void launcher_add_job(Text *text, const Launcher *launcher);
 
-/* The mask that Slurm gave to mpirun's agent on this node. MPICH replaces it in the ranks with
- * that of the node where mpirun runs. */
-bool launcher_node_mask(const Launcher *launcher, char *mask, size_t size);
+/* The mask, in the variable `name`, that Slurm gave to mpirun's agent on this node. MPICH replaces
+ * it in the ranks with that of the node where mpirun runs. */
+bool launcher_node_mask(const Launcher *launcher, const char *name, char *mask, size_t size);

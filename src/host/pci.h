@@ -1,4 +1,4 @@
-/* Where cards sit on the PCI bus, from sysfs. NVML's own answer costs 10 ms at the first call. */
+/* Where cards sit on the PCI bus, from sysfs. A driver's own answer can cost 10 ms. */
 #pragma once
 
 #include "model/snapshot.h"

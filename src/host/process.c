@@ -93,8 +93,7 @@ int64_t process_started_at(const Process *process)
     return process->start * tick();
 }
 
-/* Reading the memory of a process that is stuck in the driver can block for good. */
-static FILE *open_memory_file(const Process *process, const char *file)
+FILE *process_open_memory_file(const Process *process, const char *file)
 {
     return process->state == 'D' ? NULL : fopen(proc_path(process->pid, file).text, "re");
 }
@@ -102,7 +101,7 @@ static FILE *open_memory_file(const Process *process, const char *file)
 void process_add_command(Text *text, const Process *process)
 {
     char line[1024];
-    FILE *file = open_memory_file(process, "cmdline");
+    FILE *file = process_open_memory_file(process, "cmdline");
     size_t length = file ? fread(line, 1, sizeof line - 1, file) : 0;
     if (file)
         fclose(file);
@@ -119,7 +118,7 @@ void process_add_command(Text *text, const Process *process)
 
 bool process_variable(const Process *process, const char *name, char *value, size_t size)
 {
-    FILE *file = open_memory_file(process, "environ");
+    FILE *file = process_open_memory_file(process, "environ");
     if (!file)
         return false;
     char *entry = NULL;
@@ -132,31 +131,6 @@ bool process_variable(const Process *process, const char *name, char *value, siz
     free(entry);
     fclose(file);
     return found;
-}
-
-static bool names_node(const char *mapping, const char *stem, int minor)
-{
-    const char *node = strstr(mapping, stem);
-    if (minor == UNKNOWN)
-        return node || strstr(mapping, "/dev/dxg"); /* WSL2's one node */
-    const char *number = node ? node + strlen(stem) : "";
-    return isdigit((unsigned char)*number) && strtol(number, NULL, 10) == minor;
-}
-
-int process_maps_gpu(const Process *process, int minor)
-{
-    /* Under GPUSET_SYSROOT, a card of the same number outside it is another card. */
-    char folder[PATH_MAX], real[PATH_MAX], stem[PATH_MAX + 8];
-    system_path(folder, sizeof folder, "/dev");
-    snprintf(stem, sizeof stem, "%s/nvidia", realpath(folder, real) ? real : folder);
-    FILE *file = open_memory_file(process, "maps");
-    if (!file)
-        return UNKNOWN;
-    int answer = UNKNOWN; /* an ending process has no lines */
-    for (char line[1024]; answer != 1 && fgets(line, sizeof line, file);)
-        answer = names_node(line, stem, minor);
-    fclose(file);
-    return answer;
 }
 
 int process_open(pid_t pid)

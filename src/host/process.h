@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
 #include <sys/types.h>
 
 typedef struct {
@@ -35,8 +36,9 @@ void process_add_command(Text *text, const Process *process);
 /* A variable of its initial environment. Only one's own processes tell. */
 bool process_variable(const Process *process, const char *name, char *value, size_t size);
 
-/* Whether it maps /dev/nvidia<minor> (any GPU's node for UNKNOWN): 1, 0, or UNKNOWN. */
-int process_maps_gpu(const Process *process, int minor);
+/* Its "maps", "environ" or "cmdline"; or NULL. Also NULL for a process that is stuck in the kernel,
+ * whose memory could block a reader for good. */
+FILE *process_open_memory_file(const Process *process, const char *file);
 
 /* A descriptor that polls readable when the process has ended, or -1 (Linux before 5.3). */
 int process_open(pid_t pid);

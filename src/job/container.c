@@ -1,126 +1,70 @@
 #include "job/container.h"
-#include "acquire/grant_from_record.h"
 #include "base/tool.h"
 #include "job/bind.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define ANSWER_TIME MINUTE
 
-enum { MOST_ADDED = MAX_GPUS + 2 * MOST_VARIABLES + 8, ID_SIZE = 72 };
-
-static void add_word(Container *container, const char *format, ...) PRINTF_LIKE(2);
-
-/* A word that there was no memory for is NULL. */
-static void add_word(Container *container, const char *format, ...)
-{
-    char **word = &container->words[container->count++];
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(word, format, arguments) < 0)
-        *word = NULL;
-    va_end(arguments);
-}
-
-static void add_environment(Container *container, const Variables *inside)
-{
-    for (size_t i = 0; i < inside->count; i++) {
-        add_word(container, "--env");
-        add_word(container, "%s=%s", inside->at[i].name, inside->at[i].value);
-    }
-}
+enum { ID_SIZE = 72 };
 
 static void add_docker_options(Container *container, const Grant *grant, bool bound)
 {
-    if (container->line.runtime == RUNTIME_DOCKER) /* the value is CSV, hence the inner quotes */
-        add_word(container, "--gpus=\"device=%s\"", grant->uuids);
-    for (const char *uuid = grant->uuids; container->line.runtime == RUNTIME_PODMAN && *uuid;
-         uuid += *uuid == ',') {
-        int length = (int)strcspn(uuid, ",");
-        add_word(container, "--device=nvidia.com/gpu=%.*s", length, uuid);
-        uuid += length;
-    }
     snprintf(container->label, sizeof container->label, "label=gpuset.lease=%s", grant->id);
-    add_word(container, "--%s", container->label);
+    words_add(&container->options, "--%s", container->label);
     /* Docker's containers are its daemon's children, and inherit nothing from us. */
-    if (bound && container->line.runtime == RUNTIME_DOCKER && !container->line.sets_cpus) {
+    if (bound && container->line.tool == CONTAINER_DOCKER && !container->line.sets_cpus) {
         char buffer[CPU_LIST_SIZE];
         Text cpus = TEXT(buffer);
         text_add_own_cpus(&cpus);
-        add_word(container, "--cpuset-cpus=%s", buffer);
+        words_add(&container->options, "--cpuset-cpus=%s", buffer);
     }
 }
 
-/* Through the environment, since --env splits its value at commas. These outlast --cleanenv. */
-static void set_apptainer_variables(Runtime runtime, const Grant *grant, Variables *variables)
+static void choose_options(Container *container, const Grant *grant, bool bound,
+                           Variables *variables)
 {
-    bool is_old = runtime == RUNTIME_SINGULARITY;
-    variables_set(variables, "CUDA_VISIBLE_DEVICES", grant->uuids);
-    variables_set(variables,
-                  is_old ? "SINGULARITYENV_CUDA_VISIBLE_DEVICES"
-                         : "APPTAINERENV_CUDA_VISIBLE_DEVICES",
-                  grant->uuids);
-    variables_set(
-        variables,
-        is_old ? "APPTAINERENV_CUDA_VISIBLE_DEVICES" : "SINGULARITYENV_CUDA_VISIBLE_DEVICES", NULL);
-}
-
-static void add_options(Container *container, const Grant *grant, bool bound, Variables *variables)
-{
-    Runtime runtime = container->line.runtime;
-    if (runtime == RUNTIME_APPTAINER || runtime == RUNTIME_SINGULARITY) {
-        add_word(container, "--nv");
-        set_apptainer_variables(runtime, grant, variables);
-        return;
-    }
+    const ContainerLine *line = &container->line;
     Grant seen = *grant;
-    if (runtime == RUNTIME_ENROOT) /* it may leave the other cards' nodes in reach */
-        COPY(seen.mask, grant->uuids);
-    else
+    line->vendor->renumber_mask(seen.mask, sizeof seen.mask, &seen.gpus);
+    Variables inside = grant_variables(&seen, line->vendor);
+    line->vendor->containers.equip(&(ContainerSetup){line->tool, grant->uuids,
+                                                     line->chooses_libraries, &container->options,
+                                                     variables, &inside});
+    if (container_needs_watching(container))
         add_docker_options(container, grant, bound);
-    grant_renumber(&seen);
-    Variables inside;
-    variables_of_grant(&inside, &seen);
-    if (runtime == RUNTIME_ENROOT && !container->line.sets_capabilities)
-        variables_set(&inside, "NVIDIA_DRIVER_CAPABILITIES", "compute,utility");
-    add_environment(container, &inside);
+    /* These two pass their own environment on. */
+    if (line->tool == CONTAINER_APPTAINER || line->tool == CONTAINER_SINGULARITY)
+        return;
+    for (size_t i = 0; i < inside.count; i++) {
+        words_add(&container->options, "--env");
+        words_add(&container->options, "%s=%s", inside.at[i].name, inside.at[i].value);
+    }
 }
 
 bool container_prepare(Container *container, const Grant *grant, bool bound, Variables *variables,
                        Error *error)
 {
-    char *const *words = container->line.words;
-    size_t count = 0;
-    while (words[count])
-        count++;
-    container->words = calloc(count + MOST_ADDED, sizeof(char *));
-    container->count = 0;
-    if (!container->words)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < count; i++) {
-        add_word(container, "%s", words[i]);
-        if (i == (size_t)container->line.verb)
-            add_options(container, grant, bound, variables);
+    choose_options(container, grant, bound, variables);
+    for (int i = 0; container->line.words[i]; i++) {
+        words_add(&container->command, "%s", container->line.words[i]);
+        for (size_t j = 0; i == container->line.verb && j < container->options.count; j++)
+            words_add(&container->command, "%s", container->options.at[j]);
     }
-    for (size_t i = 0; i < container->count; i++)
-        if (!container->words[i])
-            return fail_no_memory(error);
-    return true;
+    return !(container->options.out_of_memory || container->command.out_of_memory) ||
+           fail_no_memory(error);
 }
 
 void container_close(Container *container)
 {
-    while (container->count > 0)
-        free(container->words[--container->count]);
-    free(container->words);
-    container->words = NULL;
+    words_free(&container->options);
+    words_free(&container->command);
 }
 
 bool container_needs_watching(const Container *container)
 {
-    return container->line.runtime == RUNTIME_DOCKER || container->line.runtime == RUNTIME_PODMAN;
+    return container->line.tool == CONTAINER_DOCKER || container->line.tool == CONTAINER_PODMAN;
 }
 
 /* Runs another subcommand of four words at most, with the user's own options for the runtime. */

@@ -1,14 +1,14 @@
 /* Giving a container exactly the leased cards, and keeping the lease for as long as it runs. */
 #pragma once
 
+#include "acquire/grant.h"
 #include "base/guardian.h"
 #include "job/container_line.h"
-#include "job/variables.h"
 
 typedef struct {
     ContainerLine line;
-    char **words; /* the command with our options in it */
-    size_t count;
+    WordList options; /* ours, which go after the verb */
+    WordList command; /* the whole of it */
     char label[64];
     Guardian guardian;
 } Container;

@@ -24,11 +24,11 @@ typedef struct {
     "--no-mount --overlay --pem-path --pids-limit --pwd --scratch --security --workdir"
 
 static const Syntax syntaxes[] = {
-    [RUNTIME_DOCKER] = {"docker", "run", DOCKER_FLAGS, NULL},
-    [RUNTIME_PODMAN] = {"podman", "run", PODMAN_FLAGS, NULL},
-    [RUNTIME_APPTAINER] = {"apptainer", "run, exec, shell, test", NULL, APPTAINER_VALUED},
-    [RUNTIME_SINGULARITY] = {"singularity", "run, exec, shell, test", NULL, APPTAINER_VALUED},
-    [RUNTIME_ENROOT] = {"enroot", "start", NULL, "-c -e -m --conf --env --mount --rc"},
+    [CONTAINER_DOCKER] = {"docker", "run", DOCKER_FLAGS, NULL},
+    [CONTAINER_PODMAN] = {"podman", "run", PODMAN_FLAGS, NULL},
+    [CONTAINER_APPTAINER] = {"apptainer", "run, exec, shell, test", NULL, APPTAINER_VALUED},
+    [CONTAINER_SINGULARITY] = {"singularity", "run, exec, shell, test", NULL, APPTAINER_VALUED},
+    [CONTAINER_ENROOT] = {"enroot", "start", NULL, "-c -e -m --conf --env --mount --rc"},
 };
 
 static bool takes_value(const Syntax *syntax, const char *option)
@@ -37,25 +37,16 @@ static bool takes_value(const Syntax *syntax, const char *option)
                          : text_has_word(syntax->valued, option);
 }
 
-static bool names_gpus(const char *option, const char *value, bool is_environment)
-{
-    if (is_environment)
-        return strstr(value, "CUDA_VISIBLE_DEVICES") || strstr(value, "NVIDIA_VISIBLE_DEVICES") ||
-               strstr(value, "CUDA_DEVICE_ORDER");
-    return same(option, "--gpus") ||
-           (same(option, "--device") && (starts_with(value, "nvidia.com/") ||
-                                         (starts_with(value, "/dev/nvidia") &&
-                                          strspn(value + strlen("/dev/nvidia"), "0123456789"))));
-}
-
 static bool check_option(ContainerLine *line, const char *option, const char *value, Error *error)
 {
-    const Syntax *syntax = &syntaxes[line->runtime];
+    const Syntax *syntax = &syntaxes[line->tool];
     bool is_environment = text_has_word("-e --env", option) && takes_value(syntax, option);
     bool is_off = text_has_word("false 0 no never", value);
     line->sets_cpus |= same(option, "--cpuset-cpus");
-    line->sets_capabilities |= is_environment && starts_with(value, "NVIDIA_DRIVER_CAPABILITIES");
-    if (names_gpus(option, value, is_environment))
+    ContainerOptionRole role =
+        line->vendor->containers.role_of_option(option, value, is_environment);
+    line->chooses_libraries |= role == CONTAINER_OPTION_CHOOSES_LIBRARIES;
+    if (role == CONTAINER_OPTION_CHOOSES_GPUS)
         return fail(error, ERROR_USAGE,
                     "--container: '%s %.80s' would choose GPUs a second time; leave it out, and "
                     "choose with gpuset's -n or -g",
@@ -83,7 +74,7 @@ static bool read_long(ContainerLine *line, char *const **at, Error *error)
     char option[64];
     const char *word = **at, *equals = strchr(word, '=');
     snprintf(option, sizeof option, "%.*s", (int)strcspn(word, "="), word);
-    bool follows = !equals && takes_value(&syntaxes[line->runtime], option) && (*at)[1];
+    bool follows = !equals && takes_value(&syntaxes[line->tool], option) && (*at)[1];
     return check_option(line, option, equals ? equals + 1 : follows ? *++*at : "", error);
 }
 
@@ -91,7 +82,7 @@ static bool read_letters(ContainerLine *line, char *const **at, Error *error)
 {
     for (const char *letter = **at + 1; *letter; letter++) {
         const char option[] = {'-', *letter, '\0'}, *rest = letter + 1;
-        if (*rest == '=' || takes_value(&syntaxes[line->runtime], option))
+        if (*rest == '=' || takes_value(&syntaxes[line->tool], option))
             return check_option(line, option, *rest || !(*at)[1] ? rest + (*rest == '=') : *++*at,
                                 error);
         if (!check_option(line, option, "", error))
@@ -102,7 +93,7 @@ static bool read_letters(ContainerLine *line, char *const **at, Error *error)
 
 static bool find_verb(ContainerLine *line, Error *error)
 {
-    const Syntax *syntax = &syntaxes[line->runtime];
+    const Syntax *syntax = &syntaxes[line->tool];
     char *const *words = line->words;
     for (int at = 1; words[at]; at++) {
         if (text_has_word(syntax->verbs, words[at])) {
@@ -120,18 +111,19 @@ static bool find_verb(ContainerLine *line, Error *error)
                 syntax->name, strchr(syntax->verbs, ',') ? "one of " : "", syntax->verbs);
 }
 
-bool container_line_read(ContainerLine *line, char *const *words, Error *error)
+bool container_line_read(ContainerLine *line, const Vendor *vendor, char *const *words,
+                         Error *error)
 {
     const char *program = words[0] ? words[0] : "", *slash = strrchr(program, '/');
-    size_t runtime = 0;
-    while (runtime < LENGTH(syntaxes) && !same(syntaxes[runtime].name, slash ? slash + 1 : program))
-        runtime++;
-    if (runtime == LENGTH(syntaxes))
+    size_t tool = 0;
+    while (tool < LENGTH(syntaxes) && !same(syntaxes[tool].name, slash ? slash + 1 : program))
+        tool++;
+    if (tool == LENGTH(syntaxes))
         return fail(error, ERROR_USAGE,
                     "--container: '%.80s' is not a runtime that gpuset knows; begin the command "
                     "with docker, podman, apptainer, singularity or enroot",
                     program);
-    *line = (ContainerLine){.runtime = (Runtime)runtime, .words = words};
+    *line = (ContainerLine){.vendor = vendor, .tool = (ContainerTool)tool, .words = words};
     if (!find_verb(line, error))
         return false;
     /* What follows the image is the contained program's own. */

@@ -1,5 +1,4 @@
 #include "library/context.h"
-#include "driver/own_cuda.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,8 +12,9 @@ static gpuset_gpus *try_each_card(ProcessView *view, Request request, Waiting *w
 {
     char *excluded = NULL;
     gpuset_gpus *lease;
-    while ((lease = library_take(view, &request, waiting, error)) &&
-           !own_cuda_enter(lease->at[0].cuda_index, &lease->context, error)) {
+    while (
+        (lease = library_take(view, &request, waiting, error)) &&
+        !view->session.vendor->own_runtime.enter(lease->at[0].cuda_index, &lease->context, error)) {
         *refused |= gpu_bit(view->cuda.at[lease->at[0].cuda_index]);
         char *longer = NULL;
         if (asprintf(&longer, "%s%s%s", request.exclude ? request.exclude : "",

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *cuda_view)
+gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *runtime_view)
 {
     gpuset_gpus *handle = calloc(1, sizeof *handle + (size_t)gpus->count * sizeof(Listed));
     if (!handle)
@@ -12,11 +12,12 @@ gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *c
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);
     handle->file = NO_LEASE_FILE;
+    handle->vendor = session->vendor;
     handle->count = gpus->count;
     for (int i = 0; i < gpus->count; i++) {
         int gpu = gpus->at[i];
         handle->at[i] = (Listed){.gpu = session->snapshot->gpus[gpu],
-                                 .cuda_index = list_find(cuda_view, gpu),
+                                 .cuda_index = list_find(runtime_view, gpu),
                                  .state = availability_name(gpu_availability(&states[gpu]))};
     }
     return handle;

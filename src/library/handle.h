@@ -15,6 +15,7 @@ typedef struct {
 struct gpuset_gpus {
     /* The lease, if `file` is open. */
     LeaseFile file;
+    const Vendor *vendor;
     char id[LEASE_ID_SIZE];
     bool shared;
     bool in_mask;
@@ -27,5 +28,5 @@ struct gpuset_gpus {
     Listed at[];
 };
 
-/* `cuda_view` is what CUDA calls 0, 1, ... Returns NULL if there is no memory. */
-gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *cuda_view);
+/* `runtime_view` is what CUDA calls 0, 1, ... Returns NULL if there is no memory. */
+gpuset_gpus *handle_make(Session *session, const GpuList *gpus, const GpuList *runtime_view);

@@ -1,5 +1,4 @@
 #include "library/holdings.h"
-#include "job/variables.h"
 
 #include <stdlib.h>
 
@@ -59,8 +58,8 @@ bool holdings_open_session(Session *session, EnvironmentChoice choice, Error *er
 {
     lock();
     bool opened = session_open(session, NULL, error);
-    if (choice == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
-        session->environment = mask.inherited;
+    if (opened && choice == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
+        opened = session_set_environment(session, &mask.inherited, error);
     unlock();
     return opened;
 }
@@ -88,9 +87,9 @@ void holdings_add(gpuset_gpus *lease)
     unlock();
 }
 
-static void remember_environment(void)
+static void remember_environment(const Vendor *vendor)
 {
-    environment_read(&mask.inherited);
+    mask.inherited = environment_read(vendor->read_settings());
     mask.before = mask.ours;
     for (size_t i = 0; i < mask.before.count; i++)
         mask.before.at[i].value = getenv(mask.before.at[i].name);
@@ -129,9 +128,9 @@ static bool widen_mask(const gpuset_gpus *lease, Session *session, const GpuList
         return false;
     if (first)
         COPY(mask.grant.id, lease->id);
-    variables_of_grant(&mask.ours, &mask.grant);
+    mask.ours = grant_variables(&mask.grant, session->vendor);
     if (first)
-        remember_environment();
+        remember_environment(session->vendor);
     if (variables_apply(&mask.ours, error))
         return true;
     if (first)

@@ -1,5 +1,4 @@
 /* The calls that acquire and release. */
-#include "driver/own_cuda.h"
 #include "host/process.h"
 #include "library/context.h"
 #include "library/holdings.h"
@@ -23,7 +22,8 @@ static bool open_view(ProcessView *view, bool with_context, Error *error)
 {
     return holdings_open_session(&view->session, ENVIRONMENT_INHERITED, error) &&
            session_read_driver(&view->session, EVERY_GPU, 0, error) &&
-           (!with_context || own_cuda_start(error)) && view_follow_cuda(view, error);
+           (!with_context || view->session.vendor->own_runtime.start(error)) &&
+           view_follow_cuda(view, error);
 }
 
 static bool fit_request(const ProcessView *view, Request *request, Text *command, Error *error)

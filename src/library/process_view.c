@@ -1,17 +1,16 @@
 #include "library/process_view.h"
-#include "driver/own_cuda.h"
 
 #include <stdlib.h>
 
 static bool read_cuda(ProcessView *view, Error *error)
 {
-    CudaDevices *devices = malloc(sizeof *devices);
+    RuntimeDevices *devices = malloc(sizeof *devices);
     if (!devices)
         return fail_no_memory(error);
-    bool known = own_cuda_list(devices, error);
+    bool known = view->session.vendor->own_runtime.list(devices, error);
     view->cuda.count = 0;
     for (int i = 0; known && i < devices->count; i++) {
-        int gpu = cuda_device_gpu(&devices->devices[i], view->session.snapshot);
+        int gpu = runtime_device_gpu(&devices->devices[i], view->session.snapshot);
         known = gpu != UNKNOWN ||
                 fail(error, ERROR_DRIVER,
                      "CUDA's device %d is none that nvidia-smi can identify; acquire GPUs before "
@@ -30,26 +29,30 @@ static bool sees_all(const ProcessView *view)
 
 bool view_follow_cuda(ProcessView *view, Error *error)
 {
-    view->started = own_cuda_has_started();
+    view->started = view->session.vendor->own_runtime.has_started();
     if (!view->started)
         return true;
     if (!read_cuda(view, error))
         return false;
     Session *session = &view->session;
-    Environment *environment = &session->environment;
-    environment->order = environment->lease_gpus = NULL;
-    session->numbered = true;
-    session->cuda_order = view->cuda;
+    Environment environment = session->environment;
+    environment.runtime.order = environment.lease_gpus = NULL;
+    GpuList unmasked = view->cuda;
+    char buffer[GPU_LIST_SIZE];
+    Text mask = TEXT(buffer);
     /* In a scheduler's job that has no mask, seeing a card is no sign of having been granted it. */
-    if (!environment->mask && (environment->scheduler || sees_all(view)))
-        return true;
-    Text mask = TEXT(view->mask);
-    if (snapshot_is_plain(session->snapshot))
-        text_add_labels(&mask, session->snapshot, &view->cuda);
-    else
-        text_add_uuids(&mask, session->snapshot, &view->cuda);
-    session->cuda_order = list_from_set(snapshot_all(session->snapshot));
-    environment->mask = view->mask;
+    if (environment.runtime.mask || !(environment.scheduler || sees_all(view))) {
+        if (snapshot_is_plain(session->snapshot))
+            text_add_labels(&mask, session->snapshot, &view->cuda);
+        else
+            text_add_uuids(&mask, session->snapshot, &view->cuda);
+        unmasked = list_from_set(snapshot_all(session->snapshot));
+        environment.runtime.mask = buffer;
+    }
+    if (!text_check_whole(&mask, "the list of GPUs", error) ||
+        !session_set_environment(session, &environment, error))
+        return false;
+    session_set_numbering(session, &unmasked);
     return true;
 }
 

@@ -9,7 +9,6 @@ typedef struct {
     Session session;
     bool started;
     GpuList cuda; /* what a started CUDA calls 0, 1, ... */
-    char mask[GPU_LIST_SIZE];
 } ProcessView;
 
 /* Learns whether CUDA has started and, if so, narrows the machine's pool to what it sees. The

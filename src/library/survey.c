@@ -1,5 +1,4 @@
 /* The calls that only look: gpuset_list and gpuset_current. */
-#include "driver/own_cuda.h"
 #include "library/holdings.h"
 #include "library/process_view.h"
 #include "library/status.h"
@@ -48,8 +47,9 @@ gpuset_status gpuset_current(gpuset_gpus **gpus)
         return status_no_place_for_handle();
     *gpus = NULL;
     Error error;
+    const VendorOwnRuntime *runtime = &vendor_of_machine()->own_runtime;
     GpuList used = {0};
-    if (own_cuda_has_started() && !own_cuda_in_use(&used, &error))
+    if (runtime->has_started() && !runtime->in_use(&used, &error))
         return status_of_error(&error);
     if (used.count == 0)
         return status_report(GPUSET_NO_CONTEXT,

@@ -1,6 +1,5 @@
 #include "library/take.h"
 #include "acquire/acquire.h"
-#include "driver/own_cuda.h"
 #include "library/holdings.h"
 
 #include <stdlib.h>
@@ -96,7 +95,7 @@ void library_give_back(gpuset_gpus *gpus)
     if (gpus->file.fd >= 0 && gpus->process == getpid()) {
         /* The context first, so that the next in line finds the card empty. */
         if (gpus->context)
-            own_cuda_leave(gpus->at[0].cuda_index, gpus->context);
+            gpus->vendor->own_runtime.leave(gpus->at[0].cuda_index, gpus->context);
         holdings_remove(gpus);
         lease_end(&gpus->file);
     }

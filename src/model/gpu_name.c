@@ -55,7 +55,7 @@ static bool classify(GpuName *name)
         return isxdigit((unsigned char)text[4]) || starts_with(text, "MIG-GPU-");
     }
     if (strncasecmp(text, "cuda:", 5) == 0) {
-        name->kind = NAME_CUDA;
+        name->kind = NAME_RUNTIME;
         return parse_index(text + 5, &name->first);
     }
     if (parse_index(text, &name->first))
@@ -109,4 +109,9 @@ int uuid_match(const char *uuid, const char *prefix, const char **end)
         if (tolower((unsigned char)*uuid) != tolower((unsigned char)*prefix))
             return UNKNOWN;
     }
+}
+
+bool gpu_names_use_runtime(const char *list)
+{
+    return list && strcasestr(list, "cuda:");
 }

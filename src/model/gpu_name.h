@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "model/snapshot.h"
 
-typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_CUDA, NAME_UUID, NAME_PCI } NameKind;
+typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_RUNTIME, NAME_UUID, NAME_PCI } NameKind;
 
 typedef struct {
     NameKind kind;
@@ -16,6 +16,8 @@ typedef struct {
 /* Takes the next entry off `*list`, which becomes NULL after the last. */
 bool gpu_name_next(const char *what, const char **list, GpuName *name, Error *error);
 
+/* Whether a list, which may be NULL, names any GPU by the runtime's number. */
+bool gpu_names_use_runtime(const char *list);
 bool gpu_names_check(const char *what, const char *list, Error *error);
 
 /* How many hex digits of `uuid` a prefix matches, whatever its case and dashes; or UNKNOWN. Both

@@ -3,7 +3,7 @@
 
 #include "base/base.h"
 
-enum { MAX_GPUS = 128 }; /* cards and MIG instances together */
+enum { MAX_GPUS = 128 }; /* cards and instances together */
 
 __extension__ typedef unsigned __int128 GpuSet;
 

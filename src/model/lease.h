@@ -39,10 +39,10 @@ typedef struct Lease {
     bool stopped, ending;
 
     const char *uuids;   /* what it holds; for a waiter, all that it could use */
-    const char *labels;  /* the same as nvidia-smi's numbers, to show without the driver */
+    const char *labels;  /* the same as the monitor's numbers, to show without the driver */
     GpuSet gpus;         /* the same in the reader's snapshot */
-    const char *mask;    /* the same as its job's CUDA_VISIBLE_DEVICES; may be NULL or empty */
-    const char *pci_ids; /* see acquire/grant_from_record.h; may be NULL or empty */
+    const char *mask;    /* the same as its job's mask; may be NULL or empty */
+    const char *pci_ids; /* see model/recorded_gpus.h; may be NULL or empty */
     int count;
     bool share;
     int64_t memory; /* needed on each GPU; a sharer books it */

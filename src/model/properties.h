@@ -1,4 +1,4 @@
-/* What CUDA tells of a device: the facts that deviceQuery prints. */
+/* What a vendor's runtime tells of a device: the facts that `gpuset info` prints. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -58,16 +58,19 @@ typedef struct {
     char uuid[UUID_SIZE]; /* without "GPU-" or "MIG-" */
     int64_t memory;
     int64_t values[PROPERTY_COUNT];
-    GpuSet peers; /* the devices, by CUDA's number, whose memory this one can reach */
-} CudaDevice;
+    GpuSet peers; /* the devices, by the runtime's number, whose memory this one can reach */
+} RuntimeDevice;
 
 typedef struct {
     int count;
-    CudaDevice devices[MAX_GPUS]; /* in CUDA's order */
-} CudaDevices;
+    RuntimeDevice devices[MAX_GPUS]; /* in the runtime's order */
+} RuntimeDevices;
 
-/* The snapshot's GPU that a CUDA device is, or UNKNOWN. */
-int cuda_device_gpu(const CudaDevice *device, const Snapshot *snapshot);
+/* The snapshot's GPU that a device is, or UNKNOWN. */
+int runtime_device_gpu(const RuntimeDevice *device, const Snapshot *snapshot);
 
-/* FP32 cores in a multiprocessor of this capability (89 for 8.9), or UNKNOWN. */
-int cores_per_multiprocessor(int capability);
+typedef struct {
+    const char *mask;  /* NULL for none */
+    const char *order; /* NULL for the default */
+    bool properties;
+} RuntimeQuestion;

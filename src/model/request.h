@@ -3,10 +3,9 @@
 
 #include "base/units.h"
 #include "model/lease.h"
+#include "model/mask.h"
 
 enum { COUNT_ALL = -1, MAX_NOTE = 256 };
-
-typedef enum { IDS_AUTO, IDS_INDEX, IDS_UUID } IdStyle;
 
 typedef struct {
     int count;           /* 0: all of `devices`, or else one */

@@ -1,7 +1,5 @@
 #include "model/snapshot.h"
 
-#include <stdlib.h>
-
 void snapshot_copy(Snapshot *to, const Snapshot *from)
 {
     memcpy(to, from, offsetof(Snapshot, gpus) + sizeof(Gpu) * (size_t)from->gpu_count);
@@ -59,21 +57,14 @@ bool snapshot_is_plain(const Snapshot *snapshot)
     return true;
 }
 
-bool snapshot_driver_at_least(const Snapshot *snapshot, int major, int minor)
-{
-    char *end;
-    long found = strtol(snapshot->driver_version, &end, 10);
-    return found > major || (found == major && *end == '.' && strtol(end + 1, NULL, 10) >= minor);
-}
-
 const char *gpu_short_name(const Gpu *gpu)
 {
-    static const char *const brands[] = {"NVIDIA ", "GeForce "};
-    const char *name = gpu->name;
-    for (size_t i = 0; i < LENGTH(brands); i++)
-        if (starts_with(name, brands[i]))
-            name += strlen(brands[i]);
-    return name;
+    return gpu->name + gpu->short_name_at;
+}
+
+const char *gpu_model(const Gpu *gpu)
+{
+    return gpu->name + gpu->model_at;
 }
 
 bool gpu_shows_use(const Gpu *gpu)
@@ -109,4 +100,10 @@ void text_add_gpus(Text *text, const Snapshot *snapshot, GpuSet gpus)
     GpuList list = list_from_set(gpus);
     text_add(text, "GPU%s ", plural(list.count));
     text_add_labels(text, snapshot, &list);
+}
+
+void text_add_runtime_version(Text *text, int version)
+{
+    if (version != UNKNOWN)
+        text_add(text, "%d.%d", version / 1000, version % 1000 / 10);
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "model/gpu_set.h"
+#include "model/terms.h"
 
 #include <sys/types.h>
 
@@ -21,16 +22,17 @@ typedef struct {
     unsigned domain, bus, device;
 } PciAddress;
 
-/* A card, or one MIG instance of a card. */
+/* A card, or one instance of a card. */
 typedef struct {
-    int index;      /* nvidia-smi's number of the card */
-    int instance;   /* nvidia-smi's number of the MIG instance, or UNKNOWN for a card */
+    int index;      /* the monitor's number of the card */
+    int instance;   /* its number of the instance, or UNKNOWN for a card */
     int slice;      /* instances with the same slice of a card share its memory */
-    int minor;      /* the N of /dev/nvidiaN */
+    int minor;      /* of its device node */
     char label[24]; /* "1", or "1:0" for an instance */
     char uuid[UUID_SIZE];
     char name[GPU_NAME_SIZE];
-    char pci_bus_id[32]; /* empty if unknown */
+    int short_name_at, model_at; /* where in `name` those of gpu_short_name and gpu_model begin */
+    char pci_bus_id[32];         /* empty if unknown */
     PciAddress pci;
     uint64_t board; /* equal for cards of the same make */
     bool partitioned;
@@ -40,7 +42,7 @@ typedef struct {
     Health health;
     ComputeMode mode;
     int64_t memory_total, memory_used, memory_free;
-    bool used_includes_driver; /* old drivers count their own reserve as used */
+    int64_t driver_reserve; /* the most of `memory_used` that may be the driver's own */
     bool lists_processes;
     bool drives_display;
 
@@ -76,12 +78,17 @@ typedef struct {
 } Link;
 
 typedef struct {
+    const struct Vendor *vendor; /* see vendor/vendor.h */
+    const Terms *terms;
     char driver_version[80];
-    int cuda_version; /* the newest that the driver supports: 13000 for 13.0 */
+    int runtime_version; /* the newest that the driver supports: 13000 for 13.0 */
     int gpu_count;
     int process_count;
     bool has_links;
-    Gpu gpus[MAX_GPUS]; /* in nvidia-smi's order, each card followed by its instances */
+    bool combines_instances; /* one process can be shown several instances */
+    bool lists_host_pids;    /* even to a container, where they may match any process */
+    int default_gpu;         /* where a job without gpuset lands */
+    Gpu gpus[MAX_GPUS];      /* in the monitor's order, each card followed by its instances */
     ListedProcess processes[MAX_PROCESSES];
     Link links[MAX_GPUS][MAX_GPUS];
 } Snapshot;
@@ -98,13 +105,14 @@ GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids);
 /* Whether the cards that answer are of more than one make. */
 bool snapshot_is_mixed(const Snapshot *snapshot);
 
-/* Whether every card answers and is whole: only then are CUDA's bus-order numbers nvidia-smi's. */
+/* Whether every card answers and is whole: only then can the runtime number them as the monitor
+ * does. */
 bool snapshot_is_plain(const Snapshot *snapshot);
 
-bool snapshot_driver_at_least(const Snapshot *snapshot, int major, int minor);
-
-/* The name without "NVIDIA" and "GeForce". */
+/* The name without its brands. */
 const char *gpu_short_name(const Gpu *gpu);
+/* The same, but of an instance only its size. */
+const char *gpu_model(const Gpu *gpu);
 
 /* Whether the driver has any way to tell that it is in use. */
 bool gpu_shows_use(const Gpu *gpu);
@@ -119,3 +127,6 @@ void text_add_uuids(Text *text, const Snapshot *snapshot, const GpuList *gpus);
 
 /* "GPU 1" or "GPUs 0,2". */
 void text_add_gpus(Text *text, const Snapshot *snapshot, GpuSet gpus);
+
+/* "13.0" for 13000, and nothing for UNKNOWN. */
+void text_add_runtime_version(Text *text, int version);

@@ -6,7 +6,6 @@
 
 enum { MOST_ANCESTORS = 64 };
 
-#define MPS_PROGRAM "nvidia-cuda-mps" /* both the server and its control daemon */
 #define DISPLAY_SERVERS                                                                            \
     "Xorg X Xwayland Xorg.bin gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland"
 
@@ -19,7 +18,7 @@ static bool is_listed(const char *names, const char *name)
 
 static Role role_of(const Session *session, const GpuProcess *process, const char *name)
 {
-    if (same(name, MPS_PROGRAM))
+    if (same(name, session->vendor->terms.server_program))
         return ROLE_SHARING_SERVER;
     bool draws = process->graphics && (session->snapshot->gpus[process->gpu].drives_display ||
                                        text_has_word(DISPLAY_SERVERS, name));
@@ -76,9 +75,7 @@ static bool is_callers_ancestor(pid_t pid)
 static ProcessLife life_of(const Session *session, const GpuProcess *listed, bool closely,
                            Process *process)
 {
-    /* Older drivers give a container the host's PIDs, which may match anybody here. */
-    bool foreign = identity_in_container(&session->identity) &&
-                   !snapshot_driver_at_least(session->snapshot, 535, 113);
+    bool foreign = identity_in_container(&session->identity) && session->snapshot->lists_host_pids;
     Lookup found = process_read(listed->pid, process);
     if (found != PROCESS_FOUND)
         return found == PROCESS_GONE && !foreign && listed->pid ? LIFE_DEAD : LIFE_UNKNOWN;
@@ -86,7 +83,7 @@ static ProcessLife life_of(const Session *session, const GpuProcess *listed, boo
         return foreign ? LIFE_UNKNOWN : LIFE_ENDING;
     if (!foreign && (!closely || listed->graphics))
         return LIFE_RUNNING;
-    int maps = process_maps_gpu(process, UNKNOWN);
+    int maps = session->vendor->process_maps_gpu(process, UNKNOWN);
     return maps == 1 || (maps == UNKNOWN && !foreign) ? LIFE_RUNNING : LIFE_UNKNOWN;
 }
 
@@ -120,7 +117,8 @@ void gpu_processes_identify(const Session *session, bool closely, GpuProcess *id
 
 bool process_is_service(const Session *session, const Process *process)
 {
-    return same(process->name, MPS_PROGRAM) || text_has_word(DISPLAY_SERVERS, process->name) ||
+    return same(process->name, session->vendor->terms.server_program) ||
+           text_has_word(DISPLAY_SERVERS, process->name) ||
            is_listed(session->config.desktop, process->name);
 }
 
@@ -137,8 +135,8 @@ bool process_is_orphan_of(const PlanInput *input, const GpuProcess *owner, const
 {
     if (owner->life != LIFE_DEAD)
         return false;
-    const Process *eldest =
-        orphan_eldest(all, candidate, owner->pid, input->snapshot->gpus[owner->gpu].minor);
+    const Process *eldest = orphan_eldest(input->snapshot->vendor, all, candidate, owner->pid,
+                                          input->snapshot->gpus[owner->gpu].minor);
     /* A living job may have made itself a daemon, or its workers may have been adopted. */
     if (!eldest || has_context(input, candidate->group))
         return false;

@@ -12,7 +12,8 @@ void gpu_processes_identify(const Session *session, bool closely, GpuProcess *id
  */
 const Lease *lease_named_by(const Store *store, const Process *process);
 
-/* Whether it is a display server, part of MPS, or named under `desktop` in the configuration. */
+/* Whether it is a display server, a sharing server, or named under `desktop` in the configuration.
+ */
 bool process_is_service(const Session *session, const Process *process);
 
 /* Whether `candidate` holds the memory that the driver lists under the dead `owner`. */

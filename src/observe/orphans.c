@@ -1,10 +1,7 @@
 #include "observe/orphans.h"
 
-#include <dirent.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static bool stat_program(pid_t pid, struct stat *status)
 {
@@ -22,12 +19,13 @@ static bool was_forked_by(const Process *child, const Process *parent)
            own.st_ino == parents.st_ino;
 }
 
-const Process *orphan_eldest(const ProcessList *all, const Process *process, pid_t owner, int minor)
+const Process *orphan_eldest(const Vendor *vendor, const ProcessList *all, const Process *process,
+                             pid_t owner, int minor)
 {
     /* exec drops the mapping, and a monitor opens the node without mapping it. */
     if (!process->forked_only || minor == UNKNOWN)
         return NULL;
-    int maps = process_maps_gpu(process, minor);
+    int maps = vendor->process_maps_gpu(process, minor);
     bool in_owners_group = process->group == owner || process->session == owner;
     if (maps != 1) /* of another user's process, only the group tells */
         return maps == UNKNOWN && in_owners_group ? process : NULL;
@@ -35,27 +33,10 @@ const Process *orphan_eldest(const ProcessList *all, const Process *process, pid
     /* The workers of a living job map the card too: climb to the first of the forked family. */
     const Process *eldest = process, *parent = process_list_find(all, process->parent);
     for (size_t steps = 0; was_forked_by(eldest, parent) && steps < all->count; steps++) {
-        if (!parent->forked_only || process_maps_gpu(parent, minor) != 1)
+        if (!parent->forked_only || vendor->process_maps_gpu(parent, minor) != 1)
             return NULL;
         eldest = parent;
         parent = process_list_find(all, eldest->parent);
     }
     return eldest;
-}
-
-bool process_is_monitor(const Process *process)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "/proc/%d/fd", (int)process->pid);
-    DIR *folder = opendir(path);
-    if (!folder)
-        return false;
-    bool opens = false;
-    for (struct dirent *entry; !opens && (entry = readdir(folder));) {
-        ssize_t length = readlinkat(dirfd(folder), entry->d_name, path, sizeof path - 1);
-        path[larger(length, 0)] = '\0';
-        opens = strstr(path, "/dev/nvidia") != NULL;
-    }
-    closedir(folder);
-    return opens && process_maps_gpu(process, UNKNOWN) == 0;
 }

@@ -9,15 +9,20 @@
 
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error)
 {
-    *session = (Session){.readings = calloc(1, sizeof(Snapshot)),
+    const Vendor *vendor = vendor_of_machine();
+    *session = (Session){.vendor = vendor,
+                         .driver.vendor = vendor,
+                         .readings = calloc(1, sizeof(Snapshot)),
                          .processes = calloc(MAX_PROCESSES, sizeof(GpuProcess))};
     session->snapshot = session->readings;
     if (!session->readings || !session->processes)
         return fail_no_memory(error);
+    session->readings->vendor = vendor;
+    session->readings->terms = &vendor->terms;
     if (!config_read(&session->config, error))
         return false;
     identity_read(&session->identity);
-    environment_read(&session->environment);
+    session->environment = environment_read(vendor->read_settings());
     session->driver.timeout = (Timeout){session->config.driver_timeout, on_slow_driver};
     session->store = (Store){.path = session->config.state_dir, .self = &session->identity};
     return true;
@@ -31,6 +36,8 @@ void session_close(Session *session)
     free(session->processes);
     session->snapshot = session->readings = NULL;
     session->processes = NULL;
+    free(session->own_mask);
+    session->own_mask = NULL;
 }
 
 static uint64_t inventory_of(const Snapshot *snapshot)
@@ -79,66 +86,28 @@ bool session_survey(Session *session, unsigned extras, Error *error)
     return true;
 }
 
-/* CUDA may number a card that NVML cannot identify. If there is only one such, it must be that. */
-static int only_nameless_gpu(const Session *session)
+bool session_number(Session *session, GpuList *unmasked, Error *error)
 {
-    GpuSet nameless = 0;
-    for (int gpu = 0; gpu < session->snapshot->gpu_count; gpu++)
-        if (!session->snapshot->gpus[gpu].uuid[0] &&
-            session->snapshot->gpus[gpu].health != HEALTH_DENIED)
-            nameless |= gpu_bit(gpu);
-    nameless &= ~list_to_set(&session->cuda_order);
-    return gpus_count(nameless) == 1 ? gpus_next(nameless, 0) : UNKNOWN;
-}
-
-static bool ask_cuda_order(Session *session, const char *order, Error *error)
-{
-    CudaDevices *devices = malloc(sizeof *devices);
-    if (!devices)
-        return fail_no_memory(error);
-    bool known =
-        driver_ask_cuda(&session->driver.timeout, &(CudaQuestion){.order = order}, devices, error);
-    session->cuda_order.count = 0;
-    for (int i = 0; known && i < devices->count; i++) {
-        int gpu = cuda_device_gpu(&devices->devices[i], session->snapshot);
-        if (gpu == UNKNOWN)
-            gpu = only_nameless_gpu(session);
-        if (gpu == UNKNOWN)
-            known =
-                fail(error, ERROR_DRIVER,
-                     "CUDA's device %d is none that nvidia-smi can identify; name GPUs by UUID", i);
-        else
-            list_add(&session->cuda_order, gpu);
-    }
-    free(devices);
-    return known;
-}
-
-bool session_number(Session *session, Error *error)
-{
-    if (session->numbered)
-        return true;
-    const Snapshot *snapshot = session->snapshot;
-    const char *order = session->environment.order;
-    bool by_bus = (order && same(order, "PCI_BUS_ID")) || !snapshot_is_mixed(snapshot);
-    if (by_bus && snapshot_is_plain(snapshot) && !session->environment.private_mps)
-        session->cuda_order = list_from_set(snapshot_all(snapshot));
-    else if (!ask_cuda_order(session, order_is_valid(order) ? order : NULL, error))
-        return false;
-    session->numbered = true;
-    return true;
+    if (!session->numbered)
+        session->numbered =
+            session->vendor->number(session->snapshot, &session->environment.runtime,
+                                    &session->driver.timeout, &session->runtime_order, error);
+    *unmasked = session->runtime_order;
+    return session->numbered;
 }
 
 bool session_read_mask(Session *session, bool whole_view, MaskReading *reading, Error *error)
 {
-    const Environment *environment = &session->environment;
-    const char *mask = environment->mask;
-    bool has_numbers = mask ? *mask && !mask_is_by_uuid(mask) : whole_view;
-    if (has_numbers && order_is_valid(environment->order) && !session_number(session, error)) {
-        error_rephrase(error, "cannot tell how CUDA numbers these GPUs: %s", error->message);
+    const Vendor *vendor = session->vendor;
+    const RuntimeSettings *settings = &session->environment.runtime;
+    GpuList unmasked = {0};
+    if ((settings->mask || whole_view) && vendor->mask_needs_numbering(settings) &&
+        !session_number(session, &unmasked, error)) {
+        error_rephrase(error, "cannot tell how %s numbers these GPUs: %s", vendor->terms.runtime,
+                       error->message);
         return false;
     }
-    *reading = mask_read(mask, environment->order, session->snapshot, &session->cuda_order);
+    *reading = vendor->read_mask(settings, session->snapshot, &unmasked);
     return true;
 }
 
@@ -148,7 +117,7 @@ bool session_find_gpus(Session *session, const char *what, const char *list, Gpu
     MaskReading reading = {0};
     *gpus = list_from_set(snapshot_all(session->snapshot));
     return !list ||
-           ((!names_need_cuda(list) || session_read_mask(session, true, &reading, error)) &&
+           ((!gpu_names_use_runtime(list) || session_read_mask(session, true, &reading, error)) &&
             names_resolve(what, list, session->snapshot, &reading.gpus, gpus, error));
 }
 
@@ -189,15 +158,21 @@ void session_use_records(Session *session, const Lease *const *leases, size_t co
     store_locate(&session->store, session->snapshot, true);
 }
 
-void session_set_environment(Session *session, const Environment *environment)
+bool session_set_environment(Session *session, const Environment *environment, Error *error)
 {
+    char *mask = environment->runtime.mask ? strdup(environment->runtime.mask) : NULL;
+    if (environment->runtime.mask && !mask)
+        return fail_no_memory(error);
     session->environment = *environment;
+    free(session->own_mask);
+    session->environment.runtime.mask = session->own_mask = mask;
     session->numbered = false;
+    return true;
 }
 
 void session_set_numbering(Session *session, const GpuList *unmasked)
 {
-    session->cuda_order = *unmasked;
+    session->runtime_order = *unmasked;
     session->numbered = true;
 }
 

@@ -1,16 +1,16 @@
 /* Observing: the driver, the state folder and /proc, gathered into a PlanInput. */
 #pragma once
 
-#include "driver/driver.h"
 #include "host/config.h"
 #include "host/environment.h"
 #include "lease/store.h"
 #include "plan/input.h"
-#include "plan/mask.h"
+#include "vendor/driver.h"
 
 /* Other folders read the first half, and change it only through the functions below. It points into
  * itself, so it must stay where it was opened. */
 typedef struct {
+    const Vendor *vendor;
     Config config;
     Identity identity;
     Environment environment;
@@ -22,15 +22,16 @@ typedef struct {
     Snapshot *readings; /* the same as `snapshot` */
     GpuProcess *processes;
     enum { IDENTIFIED_NOT, IDENTIFIED_QUICKLY, IDENTIFIED_CLOSELY } identified;
+    char *own_mask;
     bool numbered;
-    GpuList cuda_order;
+    GpuList runtime_order;
 } Session;
 
 /* Reads the configuration and the environment, and nothing that can hang. Close it either way. */
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error);
 void session_close(Session *session);
 
-/* `extras` are the READ_ flags of driver.h. */
+/* `extras` are the READ_ flags of vendor.h. */
 bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *error);
 
 /* The second half of that, for a caller that used driver_ask. */
@@ -42,9 +43,8 @@ bool session_read_leases(Session *session, ScanDepth depth, Error *error);
 /* Everything, for a command that shows the machine once: GPU processes are identified closely. */
 bool session_survey(Session *session, unsigned extras, Error *error);
 
-/* Learns `cuda_order`. Starts CUDA in a helper only where the order cannot be deduced. */
-bool session_number(Session *session, Error *error);
-
+/* The runtime's devices with no mask. */
+bool session_number(Session *session, GpuList *unmasked, Error *error);
 /* The inherited mask. Without `whole_view`, an unset mask is not spelt out, which saves asking. */
 bool session_read_mask(Session *session, bool whole_view, MaskReading *reading, Error *error);
 
@@ -61,8 +61,8 @@ void session_forget_processes(Session *session);
 
 /* In place of the driver's snapshot, takes one of only the GPUs that these leases name. */
 void session_use_records(Session *session, const Lease *const *leases, size_t count);
-/* For a caller that knows better than its own variables what it was given. */
-void session_set_environment(Session *session, const Environment *environment);
+/* For a caller that knows better than its own variables what it was given. Copies the mask. */
+bool session_set_environment(Session *session, const Environment *environment, Error *error);
 /* For a caller that knows the runtime's numbering already. */
 void session_set_numbering(Session *session, const GpuList *unmasked);
 void session_set_timeout(Session *session, Timeout timeout);

@@ -5,8 +5,6 @@
 
 #include <strings.h>
 
-enum { FIRST_DRIVER_WITH_SEVERAL_INSTANCES = 570 };
-
 static GpuSet hidden_free(const PlanInput *input, const Pool *pool)
 {
     GpuState states[MAX_GPUS];
@@ -26,7 +24,8 @@ static void add_pool_limit(Text *text, const PlanInput *input, const Pool *pool)
         text_add(text, " and hides free ");
         text_add_gpus(text, input->snapshot, hidden);
     }
-    text_add(text, "; %s", pool_way_out(pool));
+    text_add(text, "; ");
+    text_add_pool_way_out(text, pool, input->snapshot);
 }
 
 void text_add_hidden(Text *text, const PlanInput *input, const Pool *pool)
@@ -73,7 +72,7 @@ static bool can_be_combined(const Snapshot *snapshot, const GpuList *kept, int g
         if (snapshot->gpus[kept->at[i]].index == added->index &&
             snapshot->gpus[kept->at[i]].slice == added->slice)
             return false;
-    return snapshot_driver_at_least(snapshot, FIRST_DRIVER_WITH_SEVERAL_INSTANCES, 0);
+    return snapshot->combines_instances;
 }
 
 typedef struct {
@@ -95,7 +94,8 @@ static void sift(const PlanInput *input, const Pool *pool, const Request *reques
         }
         if (!is_unfit(input, request, gpu, &why) && several &&
             !can_be_combined(input->snapshot, kept, gpu))
-            text_add(&why, "is a MIG instance that this driver shows to a process only alone");
+            text_add(&why, "is a %s that this driver shows to a process only alone",
+                     input->snapshot->terms->instance);
         if (why.length == 0) {
             list_add(kept, gpu);
             continue;
@@ -161,10 +161,10 @@ static bool find_asked(const Snapshot *snapshot, const Pool *pool, const Request
 {
     GpuList named = pool->gpus;
     GpuSet excluded;
-    const GpuList *cuda_view = &pool->reading.gpus;
+    const GpuList *runtime_view = &pool->reading.gpus;
     if ((request->devices &&
-         !names_resolve("-g", request->devices, snapshot, cuda_view, &named, error)) ||
-        !names_resolve_set("--exclude", request->exclude, snapshot, cuda_view, &excluded, error))
+         !names_resolve("-g", request->devices, snapshot, runtime_view, &named, error)) ||
+        !names_resolve_set("--exclude", request->exclude, snapshot, runtime_view, &excluded, error))
         return false;
     GpuSet unwanted = with_instances(snapshot, excluded);
     GpuSet seen = 0;

@@ -52,17 +52,6 @@ static int64_t links_to(const Snapshot *snapshot, int gpu, GpuSet others)
     return weight;
 }
 
-/* Where a job without gpuset lands: the first of the fastest cards. */
-static int cudas_first(const Snapshot *snapshot)
-{
-    int first = 0;
-    for (int gpu = 1; gpu < snapshot->gpu_count; gpu++)
-        if (snapshot->gpus[first].health != HEALTH_OK ||
-            snapshot->gpus[gpu].speed > snapshot->gpus[first].speed)
-            first = gpu;
-    return first;
-}
-
 static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet open, int at)
 {
     const Gpu *gpu = &snapshot->gpus[at];
@@ -71,7 +60,7 @@ static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet 
         [BY_SPEED] = gpu->instance == UNKNOWN ? gpu->speed : -1, /* a whole card before a slice */
         [BY_NO_DESKTOP] = !states[at].desktop,
         [BY_REST] = -links_to(snapshot, at, open),
-        [BY_NOT_FIRST] = at != cudas_first(snapshot),
+        [BY_NOT_FIRST] = at != snapshot->default_gpu,
         [BY_INDEX] = -at,
     }};
 }
@@ -165,7 +154,7 @@ static Load load_of(const Snapshot *snapshot, const GpuState *state, int at, con
      * Memory comes after `favoured` then, or a job that allocates would unsettle others' claims. */
     return (Load){{percent > 90 && !by_memory, by_memory ? percent / 5 : 0, jobs,
                    !gpus_have(favoured, at), percent / 5, -gpu->speed, state->desktop,
-                   at == cudas_first(snapshot)}};
+                   at == snapshot->default_gpu}};
 }
 
 GpuSet choose_shared(const Snapshot *snapshot, const GpuState *states, GpuSet open,

@@ -3,11 +3,11 @@
 
 #include "plan/gpu_state.h"
 
-/* How good a link is. One NVLink outweighs any difference in PCIe distance. */
+/* How good a link is. One direct link outweighs any difference in PCIe distance. */
 int64_t link_weight(Link link);
 
 /* The best `count` of `open` for an exclusive request: the best connected, then the faster, then
- * those without a desktop, then those that break up the least, and CUDA's device 0 last. */
+ * those without a desktop, then those that break up the least, and the default GPU last. */
 GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet open, int count);
 
 /* The `count` least loaded. Among equally loaded ones, those of `favoured` go first. */

@@ -1,8 +1,4 @@
 #include "plan/gpu_state.h"
-#include "base/units.h"
-
-/* Old drivers count up to about 500 MiB of their own as used. */
-#define DRIVER_RESERVE (384 * MIB)
 
 const char *gpu_fault(const PlanInput *input, int at)
 {
@@ -17,7 +13,7 @@ const char *gpu_fault(const PlanInput *input, int at)
         return "excluded by the administrator";
     if (gpu->mode == MODE_PROHIBITED)
         return "in prohibited compute mode";
-    return gpu->partitioned ? "split into MIG instances" : NULL;
+    return gpu->partitioned ? input->snapshot->terms->partitioned : NULL;
 }
 
 int64_t gpu_capacity_for_jobs(const PlanInput *input, int at)
@@ -25,8 +21,8 @@ int64_t gpu_capacity_for_jobs(const PlanInput *input, int at)
     const Snapshot *snapshot = input->snapshot;
     const Gpu *gpu = &snapshot->gpus[at];
     /* An old driver's own share shows only while nothing else is on the card. */
-    bool is_bare = gpu->used_includes_driver && gpu->lists_processes &&
-                   gpu->memory_used <= DRIVER_RESERVE + input->idle_memory;
+    bool is_bare = gpu->driver_reserve && gpu->lists_processes &&
+                   gpu->memory_used <= gpu->driver_reserve + input->idle_memory;
     for (int i = 0; is_bare && i < input->process_count; i++)
         is_bare = input->processes[i].gpu != at;
     return is_bare ? gpu->memory_free : gpu_capacity(gpu);
@@ -115,7 +111,7 @@ static void add_processes(const PlanInput *input, int at, const Lease *viewer, G
 {
     const Snapshot *snapshot = input->snapshot;
     const Gpu *gpu = &snapshot->gpus[at];
-    int64_t explained = gpu->used_includes_driver ? DRIVER_RESERVE : 0;
+    int64_t explained = gpu->driver_reserve;
     bool accountable = gpu->memory_used != UNKNOWN && !(viewer && viewer->inside_shared);
     bool has_work = false;
     for (int i = 0; i < input->process_count; i++) {

@@ -1,12 +1,6 @@
 #include "plan/names.h"
-#include "model/gpu_name.h"
 
 #include <strings.h>
-
-bool names_need_cuda(const char *list)
-{
-    return list && strcasestr(list, "cuda:");
-}
 
 static bool uuid_starts_with(const char *uuid, const char *prefix)
 {
@@ -44,15 +38,16 @@ static GpuSet matches(const GpuName *name, const Snapshot *snapshot)
 }
 
 static bool resolve_one(const char *what, const GpuName *name, const Snapshot *snapshot,
-                        const GpuList *cuda_view, GpuSet *found, Error *error)
+                        const GpuList *runtime_view, GpuSet *found, Error *error)
 {
-    if (name->kind == NAME_CUDA) {
-        if (name->first >= cuda_view->count)
+    if (name->kind == NAME_RUNTIME) {
+        if (name->first >= runtime_view->count)
             return fail(error, ERROR_IMPOSSIBLE,
-                        "%s: there is no %s, for CUDA sees %d GPU%s in this environment; see the "
-                        "CUDA column of 'gpuset ls'",
-                        what, name->text, cuda_view->count, plural(cuda_view->count));
-        *found = gpu_bit(cuda_view->at[name->first]);
+                        "%s: there is no %s, for %s sees %d GPU%s in this environment; see the "
+                        "%s column of 'gpuset ls'",
+                        what, name->text, snapshot->terms->runtime, runtime_view->count,
+                        plural(runtime_view->count), snapshot->terms->runtime);
+        *found = gpu_bit(runtime_view->at[name->first]);
         return true;
     }
     *found = matches(name, snapshot);
@@ -75,20 +70,20 @@ static bool resolve_one(const char *what, const GpuName *name, const Snapshot *s
 }
 
 static bool resolve_next(const char *what, const char **list, const Snapshot *snapshot,
-                         const GpuList *cuda_view, GpuSet *found, Error *error)
+                         const GpuList *runtime_view, GpuSet *found, Error *error)
 {
     GpuName name;
     return gpu_name_next(what, list, &name, error) &&
-           resolve_one(what, &name, snapshot, cuda_view, found, error);
+           resolve_one(what, &name, snapshot, runtime_view, found, error);
 }
 
 bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
-                   const GpuList *cuda_view, GpuList *gpus, Error *error)
+                   const GpuList *runtime_view, GpuList *gpus, Error *error)
 {
     gpus->count = 0;
     while (list) {
         GpuSet found;
-        if (!resolve_next(what, &list, snapshot, cuda_view, &found, error))
+        if (!resolve_next(what, &list, snapshot, runtime_view, &found, error))
             return false;
         FOR_EACH_GPU (gpu, found) {
             if (list_find(gpus, gpu) != UNKNOWN)
@@ -101,11 +96,11 @@ bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
 }
 
 bool names_resolve_set(const char *what, const char *list, const Snapshot *snapshot,
-                       const GpuList *cuda_view, GpuSet *gpus, Error *error)
+                       const GpuList *runtime_view, GpuSet *gpus, Error *error)
 {
     for (*gpus = 0; list;) {
         GpuSet found;
-        if (!resolve_next(what, &list, snapshot, cuda_view, &found, error))
+        if (!resolve_next(what, &list, snapshot, runtime_view, &found, error))
             return false;
         *gpus |= found;
     }

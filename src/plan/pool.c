@@ -3,7 +3,7 @@
 /* Whether the mask was written for a lease on another machine, and forwarded by mpirun or ssh. */
 static bool mask_is_foreign(const Environment *environment, const Snapshot *snapshot)
 {
-    const char *mask = environment->mask, *uuids = environment->lease_uuids;
+    const char *mask = environment->runtime.mask, *uuids = environment->lease_uuids;
     if (!mask || !uuids || !environment->lease_gpus || environment->scheduler)
         return false;
     /* A card that does not answer could be the lease's. */
@@ -40,7 +40,8 @@ bool pool_find(const PlanInput *input, const Environment *environment, const Mas
         return fail(error, ERROR_USAGE,
                     "--ignore-mask is refused inside a %s job; ask %s for the GPUs that you need",
                     environment->scheduler, environment->scheduler);
-    bool masked = environment->mask && !ignore_mask && !mask_is_foreign(environment, snapshot);
+    bool masked =
+        environment->runtime.mask && !ignore_mask && !mask_is_foreign(environment, snapshot);
     if (masked) {
         pool->source = POOL_MASK;
         pool->gpus = reading->gpus;
@@ -68,43 +69,43 @@ bool pool_find(const PlanInput *input, const Environment *environment, const Mas
 
 static bool comes_from_mask(const Pool *pool)
 {
-    return (pool->source == POOL_MASK || pool->source == POOL_SCHEDULER) && pool->environment->mask;
+    return (pool->source == POOL_MASK || pool->source == POOL_SCHEDULER) &&
+           pool->environment->runtime.mask;
 }
 
 void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
 {
     const Environment *environment = pool->environment;
+    const Terms *terms = snapshot->terms;
+    const char *variable = terms->mask_variable, *mask = environment->runtime.mask;
     if (pool->source == POOL_MACHINE)
         text_add(text, "this machine has ");
     else if (pool->narrowed)
-        text_add(text, "within CUDA_VISIBLE_DEVICES='%.200s' the enclosing lease %s gives ",
-                 environment->mask, pool->lease->id);
+        text_add(text, "within %s='%.200s' the enclosing lease %s gives ", variable, mask,
+                 pool->lease->id);
     else if (pool->source == POOL_LEASE)
         text_add(text, "the enclosing lease %s gives ", pool->lease->id);
     else if (pool->source == POOL_MASK)
-        text_add(text, "CUDA_VISIBLE_DEVICES='%.200s' allows ", environment->mask);
-    else if (environment->mask)
-        text_add(text, "this %s job's CUDA_VISIBLE_DEVICES='%.200s' allows ",
-                 environment->scheduler, environment->mask);
+        text_add(text, "%s='%.200s' allows ", variable, mask);
+    else if (mask)
+        text_add(text, "this %s job's %s='%.200s' allows ", environment->scheduler, variable, mask);
     else
-        text_add(text, "this %s job, which has no CUDA_VISIBLE_DEVICES, was granted ",
-                 environment->scheduler);
+        text_add(text, "this %s job, which has no %s, was granted ", environment->scheduler,
+                 variable);
     if (pool->gpus.count == 0) {
         text_add(text, "no GPU");
     } else {
         text_add(text, "only ");
         text_add_gpus(text, snapshot, list_to_set(&pool->gpus));
     }
-    if (comes_from_mask(pool) && pool->reading.fault != MASK_WHOLE) {
-        text_add(text, " (");
-        text_add_mask_fault(text, &pool->reading);
-        text_add(text, ")");
-    } else if ((comes_from_mask(pool) || pool->narrowed) && pool->reading.renumbered) {
-        text_add(text, " (the mask has CUDA's numbers, which are not nvidia-smi's here)");
-    }
+    if (comes_from_mask(pool) && pool->reading.fault != MASK_WHOLE)
+        text_add(text, " (%s)", pool->reading.why);
+    else if ((comes_from_mask(pool) || pool->narrowed) && pool->reading.renumbered)
+        text_add(text, " (the mask has %s's numbers, which are not %s's here)", terms->runtime,
+                 terms->monitor);
 }
 
-const char *pool_way_out(const Pool *pool)
+void text_add_pool_way_out(Text *text, const Pool *pool, const Snapshot *snapshot)
 {
     static const char *const ways[] = {
         [POOL_MACHINE] = "see 'gpuset ls'",
@@ -113,6 +114,7 @@ const char *pool_way_out(const Pool *pool)
         [POOL_SCHEDULER] = "ask the scheduler for the GPUs, and run this in the step that has them",
     };
     if (comes_from_mask(pool) && pool->reading.fault == MASK_BAD_ORDER)
-        return "mend or unset CUDA_DEVICE_ORDER";
-    return pool->narrowed ? "widen the mask" : ways[pool->source];
+        text_add(text, "mend or unset %s", snapshot->terms->order_variable);
+    else
+        text_add(text, "%s", pool->narrowed ? "widen the mask" : ways[pool->source]);
 }

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "host/environment.h"
+#include "model/mask.h"
 #include "plan/input.h"
-#include "plan/mask.h"
 
 typedef enum { POOL_MACHINE, POOL_MASK, POOL_LEASE, POOL_SCHEDULER } PoolSource;
 
@@ -23,8 +23,8 @@ const Lease *enclosing_lease(const PlanInput *input, const Environment *environm
 bool pool_find(const PlanInput *input, const Environment *environment, const MaskReading *reading,
                uid_t uid, bool ignore_mask, Pool *pool, Error *error);
 
-/* "CUDA_VISIBLE_DEVICES=2,3 allows only GPUs 2,3". */
+/* Such as "this machine has only GPUs 0,1". */
 void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot);
 
 /* How to get a wider one. */
-const char *pool_way_out(const Pool *pool);
+void text_add_pool_way_out(Text *text, const Pool *pool, const Snapshot *snapshot);

@@ -2,14 +2,14 @@
 #include "model/gpu_name.h"
 #include "plan/names.h"
 
-bool rank_list_read(const char *text, const Snapshot *snapshot, const GpuList *cuda_view,
+bool rank_list_read(const char *text, const Snapshot *snapshot, const GpuList *runtime_view,
                     RankMap *map, Error *error)
 {
     for (map->list_length = 0; text;) {
         GpuName name;
         GpuList gpus;
         if (!gpu_name_next("--map", &text, &name, error) ||
-            !names_resolve("--map", name.text, snapshot, cuda_view, &gpus, error))
+            !names_resolve("--map", name.text, snapshot, runtime_view, &gpus, error))
             return false;
         if (map->list_length + gpus.count > LONGEST_MAP)
             return fail(error, ERROR_USAGE,

@@ -19,8 +19,9 @@ typedef struct {
     uint8_t list[LONGEST_MAP];
 } RankMap;
 
-/* A written list, in which GPUs may repeat, as GPUs of the snapshot. `cuda_view` is for cuda:N. */
-bool rank_list_read(const char *text, const Snapshot *snapshot, const GpuList *cuda_view,
+/* A written list, in which GPUs may repeat, as GPUs of the snapshot. `runtime_view` is as for
+ * names_resolve. */
+bool rank_list_read(const char *text, const Snapshot *snapshot, const GpuList *runtime_view,
                     RankMap *map, Error *error);
 
 GpuList rank_own(const RankMap *map, int rank);

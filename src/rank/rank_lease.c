@@ -1,19 +1,9 @@
 #include "rank/rank_lease.h"
 #include "rank/rendezvous.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-bool ranks_may_crowd(const Environment *environment)
+bool ranks_may_crowd(const Session *session)
 {
-    const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
-    if (!folder)
-        return environment->mps;
-    char control[PATH_MAX]; /* the variable may have been forwarded from another machine */
-    snprintf(control, sizeof control, "%s/control", folder);
-    return access(control, F_OK) == 0;
+    return session->vendor->server.is_reachable(&session->environment.runtime);
 }
 
 bool fail_crowded(const Snapshot *snapshot, GpuSet gpus, Error *error)
@@ -53,7 +43,7 @@ static bool admit_one_rank_each(const Session *session, GpuSet gpus)
     FOR_EACH_GPU (gpu, gpus)
         if (session->snapshot->gpus[gpu].mode != MODE_EXCLUSIVE_PROCESS)
             return false;
-    return !ranks_may_crowd(&session->environment);
+    return !ranks_may_crowd(session);
 }
 
 static bool lead(Session *session, const RankRequest *asked, Grant *grant, Error *error)
@@ -101,7 +91,7 @@ static void decide(Session *session, const RankRequest *asked, LeaderResult *res
 
 bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error *error)
 {
-    const char *mask = session->environment.mask;
+    const char *mask = session->environment.runtime.mask;
     char buffer[2 * GPU_LIST_SIZE];
     Text job = TEXT(buffer);
     launcher_add_job(&job, asked->launcher);

@@ -15,7 +15,8 @@ typedef struct {
 /* Gives every rank the same grant or the same error. The snapshot then has only those GPUs. */
 bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error *error);
 
-/* Whether an MPS daemon on this machine lets several ranks use a card in exclusive-process mode. */
-bool ranks_may_crowd(const Environment *environment);
+/* Whether a sharing server on this machine lets several ranks use a card in exclusive-process mode.
+ */
+bool ranks_may_crowd(const Session *session);
 
 bool fail_crowded(const Snapshot *snapshot, GpuSet gpus, Error *error);

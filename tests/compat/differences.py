@@ -23,6 +23,8 @@ class Corrected(Difference):
 
 
 DIFFERENCES = [
+    Corrected("A record of an unknown kind was taken for a job. It is now passed over.",
+              "test_hostile_text.py", ', b"kind")', ")"),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.

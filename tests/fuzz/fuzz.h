@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "model/snapshot.h"
+#include "vendor/vendor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +29,8 @@ static inline const Snapshot *sample_machine(void)
                                         "MIG-40000000-51b0-4c1d-9e00-000000000004",
                                         "MIG-GPU-30000000-51b0-4c1d-9e00-000000000003/2/0"};
     static Snapshot machine;
+    machine.vendor = vendor_of_machine();
+    machine.terms = &machine.vendor->terms;
     for (int i = machine.gpu_count; i < (int)LENGTH(uuids); i = ++machine.gpu_count) {
         Gpu *gpu = &machine.gpus[i];
         *gpu = (Gpu){.index = i < 3 ? i : 3,

@@ -74,7 +74,7 @@ def compile_against(include, ours, lines=None):
 
 
 def declarations():
-    return "".join((ROOT / "src/driver" / name).read_text()
+    return "".join((ROOT / "src/vendor/nvidia" / name).read_text()
                    for name in ("nvml_abi.h", "cuda_abi.h"))
 
 
@@ -88,7 +88,7 @@ def test_cublas_declarations_match_its_header():
     found = [folder for folder in folders if (Path(folder) / "cublas_v2.h").exists()]
     if not found:
         pytest.skip("needs cublas_v2.h; point NVIDIA_INCLUDE at its folder")
-    ours = (ROOT / "src/driver/cuda_abi.h").read_text()
+    ours = (ROOT / "src/vendor/nvidia/cuda_abi.h").read_text()
     names = re.findall(r"\bBLAS_(\w+) = ", ours)
     done = compile_against(found[0], "#include <cublas_v2.h>\n" + ours, [
         "CUBLAS_FUNCTIONS(FUNCTION)",

@@ -99,7 +99,7 @@ def test_any_field_of_a_forged_record(lab):
     [path] = lab.state.glob("*.lease")
     value = RAW.replace(b"\\", b"\\\\").replace(b"\n", b"\\n")
     with path.open("ab") as file:
-        for key in (b"labels", b"parents", b"note", b"command", b"kind"):
+        for key in (b"labels", b"parents", b"note", b"command"):
             file.write(key + b"=" + value + b"\n")
         file.write(b"gpus=" + lab.gpu(1)["uuid"].encode() + b"," + value + b"\n")
     assert len(lines_of(lab.gpuset("ls").stdout)) == 5

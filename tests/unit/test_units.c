@@ -48,19 +48,36 @@ TEST(times)
 
 TEST(text_is_cut_by_columns_and_never_inside_a_character)
 {
-    char wide[] = "学習を実行", small[6];
+    char wide[] = "学習を実行", small[8];
     assert_int_equal(text_width(wide), 10);
     text_shorten(wide, 7);
     assert_string_equal(wide, "学習..");
     Text text = TEXT(small);
-    text_add_printable(&text, "学習");
-    assert_string_equal(small, "学");
+    text_add_printable(&text, "学習を");
+    assert_string_equal(small, "学...");
+}
+
+TEST(text_knows_when_it_overflowed)
+{
+    char buffer[8];
+    Error error;
+    Text text = TEXT(buffer);
+    text_add(&text, "1234567");
+    assert_true(text_check_whole(&text, "the mask", &error));
+    text_add(&text, "8");
+    text_add(&text, "9");
+    assert_string_equal(buffer, "1234...");
+    assert_false(text_check_whole(&text, "the mask", &error));
+    assert_non_null(strstr(error.message, "the mask would be over the limit of 7 bytes"));
+    error_set(&error, ERROR_USAGE, "%*s", MESSAGE_SIZE, "");
+    assert_true(ends_with(error.message, " ..."));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes), cmocka_unit_test(times),
+        cmocka_unit_test(text_knows_when_it_overflowed),
         cmocka_unit_test(text_is_cut_by_columns_and_never_inside_a_character)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 #include "cli/request_options.h"
-#include "diagnose/toolkits.h"
-#include "driver/cuda_trial.h"
+#include "vendor/nvidia/cuda_trial.h"
+#include "vendor/nvidia/toolkits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 #include "cli/command.h"
-#include "diagnose/findings.h"
-#include "diagnose/toolkits.h"
+#include "diagnose/examine.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -37,7 +36,7 @@ static void print_finding(const Finding *finding)
            coloured ? "\033[0m" : "");
     print_wrapped(finding->cause);
     printf("%*s$ ", INDENT, "");
-    print_text(finding->fix_buffer);
+    print_text(finding_fix(finding));
     putchar('\n');
 }
 
@@ -45,12 +44,12 @@ static void print_report(const Snapshot *snapshot, const Findings *findings, int
 {
     char buffer[32];
     Text cuda = TEXT(buffer);
-    text_add_cuda_version(&cuda, snapshot->cuda_version);
+    text_add_runtime_version(&cuda, snapshot->runtime_version);
     int cards = gpus_count(snapshot_all(snapshot) & ~snapshot_instances(snapshot));
     if (cards) {
         printf("%d GPU%s; driver ", cards, plural(cards));
         print_text(snapshot->driver_version[0] ? snapshot->driver_version : "-");
-        printf(", for CUDA up to %s\n", cuda.length ? buffer : "-");
+        printf(", for %s up to %s\n", snapshot->terms->runtime, cuda.length ? buffer : "-");
     } else {
         printf("No GPU can be reached.\n");
     }
@@ -70,14 +69,14 @@ static void print_document(const Findings *findings, int problems)
     for (const Finding *at = findings->at; at < findings->at + findings->count; at++)
         json_array_append_new(
             list, json_pack("{ss,ss,so,so}", "id", at->id, "severity", severities[at->severity],
-                            "cause", json_text(at->cause), "fix", json_text(at->fix_buffer)));
+                            "cause", json_text(at->cause), "fix", json_text(finding_fix(at))));
     print_json(json_pack("{si,sb,so}", "schema", 1, "ok", !problems, "findings", list));
 }
 
 static int run(const Arguments *arguments, Session *session)
 {
     Findings *findings = allocate(1, sizeof *findings);
-    findings_collect(findings, session);
+    examine_everything(findings, session);
     int problems = 0;
     for (size_t i = 0; i < findings->count; i++)
         problems += findings->at[i].severity == PROBLEM;

@@ -1,7 +1,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/shell.h"
-#include "diagnose/toolkits.h"
+#include "vendor/nvidia/toolkits.h"
 
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ static const Toolkit *toolkit_of(const void *row)
 
 static void fill_version(const void *row, Cell *cell)
 {
-    text_add_cuda_version(&cell->text, toolkit_of(row)->version);
+    text_add_runtime_version(&cell->text, toolkit_of(row)->version);
 }
 
 static void fill_suits(const void *row, Cell *cell)
@@ -73,7 +73,7 @@ static int list(const Arguments *arguments, const Toolkits *toolkits, const Snap
     table_choose(&table, columns, "version,suits,on_path,path,reason", NULL, &unused);
     char buffer[32];
     Text ceiling = TEXT(buffer);
-    text_add_cuda_version(&ceiling, snapshot->gpu_count ? snapshot->cuda_version : UNKNOWN);
+    text_add_runtime_version(&ceiling, snapshot->gpu_count ? snapshot->runtime_version : UNKNOWN);
     if (argument(arguments, "json"))
         print_json(json_pack("{si,so,so}", "schema", 1, "driver_cuda_version",
                              json_text(ceiling.length ? buffer : NULL), "toolkits",
@@ -145,7 +145,7 @@ static const Toolkit *find_version(const Toolkits *toolkits, const char *wanted,
     for (size_t i = 0; i < toolkits->count; i++) {
         char number[16];
         Text version = TEXT(number);
-        text_add_cuda_version(&version, toolkits->at[i].version);
+        text_add_runtime_version(&version, toolkits->at[i].version);
         if (same(number, wanted) || (starts_with(number, wanted) && number[strlen(wanted)] == '.'))
             return &toolkits->at[i];
         if (version.length && !text_has_word(buffer, number))

@@ -46,8 +46,7 @@ static void fill_cuda_index(const void *row, Cell *cell)
 
 static void fill_model(const void *row, Cell *cell)
 {
-    const char *name = gpu_short_name(gpu_of(row)), *profile = strstr(name, "MIG ");
-    text_add(&cell->text, "%s", profile ? profile : name);
+    text_add(&cell->text, "%s", gpu_model(gpu_of(row)));
 }
 
 static void fill_capability(const void *row, Cell *cell)

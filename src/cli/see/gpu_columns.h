@@ -17,5 +17,5 @@ extern const Column gpu_columns[];
 
 Colour availability_colour(Availability availability);
 
-/* The READ_ flags of driver.h that these columns need. */
+/* The READ_ flags of vendor.h that these columns need. */
 unsigned gpu_columns_need(const Table *table, bool json);

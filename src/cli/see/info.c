@@ -145,13 +145,13 @@ static void put_driver_view(Sheet *sheet, const PlanInput *input, const GpuState
     put(sheet, "memory_used", "  in use", gpu->memory_used, AS_BYTES);
 }
 
-static void put_peers(Sheet *sheet, const Snapshot *snapshot, const CudaDevices *all,
-                      const CudaDevice *device)
+static void put_peers(Sheet *sheet, const Snapshot *snapshot, const RuntimeDevices *all,
+                      const RuntimeDevice *device)
 {
     Cell *cell = next_cell(sheet);
     cell->json = device->uuid[0] ? json_array() : NULL;
     FOR_EACH_GPU (number, device->peers) {
-        int peer = cuda_device_gpu(&all->devices[number], snapshot);
+        int peer = runtime_device_gpu(&all->devices[number], snapshot);
         if (peer == UNKNOWN)
             continue;
         json_array_append_new(cell->json, json_integer(snapshot->gpus[peer].index));
@@ -163,14 +163,16 @@ static void put_peers(Sheet *sheet, const Snapshot *snapshot, const CudaDevices 
     emit(sheet, "peers", "Peer access to GPUs");
 }
 
-static void put_cuda_view(Sheet *sheet, const Gpu *gpu, const CudaDevice *device)
+static void put_cuda_view(Sheet *sheet, const Vendor *vendor, const Gpu *gpu,
+                          const RuntimeDevice *device)
 {
     const int64_t *values = device->values;
     int capability =
         values[PROPERTY_CAPABILITY_MAJOR] == UNKNOWN
             ? gpu->capability
             : (int)(values[PROPERTY_CAPABILITY_MAJOR] * 10 + values[PROPERTY_CAPABILITY_MINOR]);
-    int64_t cores = cores_per_multiprocessor(capability), units = values[PROPERTY_MULTIPROCESSORS];
+    int64_t cores = vendor->cores_per_multiprocessor(capability),
+            units = values[PROPERTY_MULTIPROCESSORS];
     put(sheet, "cuda_memory_total", "Memory, as CUDA counts it", device->memory, AS_BYTES);
     Cell *cell = next_cell(sheet);
     if (capability != UNKNOWN)
@@ -189,11 +191,11 @@ static void put_cuda_view(Sheet *sheet, const Gpu *gpu, const CudaDevice *device
     }
 }
 
-static bool find_device(const CudaDevices *all, const Snapshot *snapshot, int gpu,
-                        CudaDevice *found)
+static bool find_device(const RuntimeDevices *all, const Snapshot *snapshot, int gpu,
+                        RuntimeDevice *found)
 {
     for (int i = 0; i < all->count; i++)
-        if (cuda_device_gpu(&all->devices[i], snapshot) == gpu) {
+        if (runtime_device_gpu(&all->devices[i], snapshot) == gpu) {
             *found = all->devices[i];
             return true;
         }
@@ -201,18 +203,18 @@ static bool find_device(const CudaDevices *all, const Snapshot *snapshot, int gp
 }
 
 /* With no mask CUDA shows few MIG instances, so each of the others needs a question of its own. */
-static CudaDevice describe(Session *session, const CudaDevices *all, int at)
+static RuntimeDevice describe(Session *session, const RuntimeDevices *all, int at)
 {
     const Gpu *gpu = &session->snapshot->gpus[at];
-    CudaDevice device = {.memory = UNKNOWN};
+    RuntimeDevice device = {.memory = UNKNOWN};
     for (size_t i = 0; i < PROPERTY_COUNT; i++)
         device.values[i] = UNKNOWN;
     if (find_device(all, session->snapshot, at, &device) || gpu->instance == UNKNOWN || !all->count)
         return device;
-    CudaDevices *alone = allocate(1, sizeof *alone);
+    RuntimeDevices *alone = allocate(1, sizeof *alone);
     Error error;
-    if (driver_ask_cuda(&session->driver.timeout, &(CudaQuestion){gpu->uuid, NULL, true}, alone,
-                        &error))
+    if (session->vendor->ask_runtime(&session->driver.timeout,
+                                     &(RuntimeQuestion){gpu->uuid, NULL, true}, alone, &error))
         find_device(alone, session->snapshot, at, &device);
     else
         print_message("GPU %s: %s", gpu->label, error.message);
@@ -222,10 +224,9 @@ static CudaDevice describe(Session *session, const CudaDevices *all, int at)
 
 static json_t *begin_output(const Snapshot *snapshot, bool json)
 {
-    char cuda[32] = "";
-    if (snapshot->cuda_version != UNKNOWN)
-        snprintf(cuda, sizeof cuda, "%d.%d", snapshot->cuda_version / 1000,
-                 snapshot->cuda_version % 1000 / 10);
+    char cuda[32];
+    Text version = TEXT(cuda);
+    text_add_runtime_version(&version, snapshot->runtime_version);
     const char *driver = snapshot->driver_version;
     if (json)
         return json_pack("{si,so,so,s[]}", "schema", 1, "driver_version",
@@ -245,11 +246,12 @@ static int run(const Arguments *arguments, Session *session)
     if (!gpu_names_check("-g", devices, &error) || !session_survey(session, READ_SENSORS, &error) ||
         !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
-    CudaDevices *all = allocate(1, sizeof *all);
+    RuntimeDevices *all = allocate(1, sizeof *all);
     MaskReading view = {0};
-    bool whole = driver_ask_cuda(&session->driver.timeout, &(CudaQuestion){.properties = true}, all,
-                                 &error) &&
-                 session_read_mask(session, true, &view, &error);
+    bool whole =
+        session->vendor->ask_runtime(&session->driver.timeout,
+                                     &(RuntimeQuestion){.properties = true}, all, &error) &&
+        session_read_mask(session, true, &view, &error);
 
     PlanInput input = session_input(session);
     GpuState states[MAX_GPUS];
@@ -267,9 +269,9 @@ static int run(const Arguments *arguments, Session *session)
             putchar('\n');
         }
         put_driver_view(&sheet, &input, &states[at], at, list_find(&view.gpus, at));
-        CudaDevice device = describe(session, all, at);
+        RuntimeDevice device = describe(session, all, at);
         if (document || device.uuid[0]) {
-            put_cuda_view(&sheet, gpu, &device);
+            put_cuda_view(&sheet, session->vendor, gpu, &device);
             put_peers(&sheet, input.snapshot, all, &device);
         }
     }

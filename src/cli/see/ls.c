@@ -7,18 +7,18 @@
 #include <stdlib.h>
 
 /* What CUDA would number in the caller's environment. The list is still worth having without it. */
-static GpuList read_cuda_view(Session *session)
+static GpuList read_runtime_view(Session *session)
 {
     MaskReading reading = {0};
     Error error;
     if (session->snapshot->gpu_count > 0 && !session_read_mask(session, true, &reading, &error)) {
         print_message("%s", error.message);
     } else if (reading.fault != MASK_WHOLE && reading.fault != MASK_EMPTY) {
-        char buffer[256];
-        Text fault = TEXT(buffer);
-        text_add_mask_fault(&fault, &reading);
-        print_message("%s%s; mend or unset it",
-                      reading.fault == MASK_BAD_ORDER ? "" : "in CUDA_VISIBLE_DEVICES, ", buffer);
+        if (reading.fault == MASK_BAD_ORDER)
+            print_message("%s; mend or unset it", reading.why);
+        else
+            print_message("in %s, %s; mend or unset it", session->vendor->terms.mask_variable,
+                          reading.why);
     }
     return reading.gpus;
 }
@@ -67,7 +67,7 @@ static int run(const Arguments *arguments, Session *session)
         !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
 
-    GpuList cuda_view = shows_cuda_index(&table) ? read_cuda_view(session) : (GpuList){0};
+    GpuList runtime_view = shows_cuda_index(&table) ? read_runtime_view(session) : (GpuList){0};
     PlanInput input = session_input(session);
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);
@@ -76,14 +76,15 @@ static int run(const Arguments *arguments, Session *session)
     size_t count = (size_t)listed.count;
     for (size_t i = 0; i < count; i++) {
         int gpu = listed.at[i];
-        rows[i] = (GpuRow){&input, &states[gpu], gpu, list_find(&cuda_view, gpu)};
+        rows[i] = (GpuRow){&input, &states[gpu], gpu, list_find(&runtime_view, gpu)};
     }
     if (json)
         print_document(input.snapshot, table_json(&table, rows, sizeof rows[0], count));
     else
         table_print(&table, rows, sizeof rows[0], count);
     if (count == 0)
-        print_message("the NVIDIA driver shows no GPU here; in a container or a job, ask for one");
+        print_message("the %s driver shows no GPU here; in a container or a job, ask for one",
+                      session->vendor->terms.vendor);
     return EXIT_SUCCESS;
 }
 

@@ -98,8 +98,8 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
         const NamedProcess *entry = &processes->at[i];
         if (!gpus_have(gpus, entry->listed->gpu) || !is_wanted(wanted, entry))
             continue;
-        rows[count++] =
-            (ProcessRow){session->snapshot, entry, cuda_number_inside(session, &numberings, entry)};
+        rows[count++] = (ProcessRow){session->snapshot, entry,
+                                     runtime_number_inside(session, &numberings, entry)};
         notable |= named_process_state(entry) != PROCESS_STATE_RUNNING;
     }
     Table table;

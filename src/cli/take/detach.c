@@ -2,7 +2,7 @@
 #include "base/child.h"
 #include "base/files.h"
 #include "cli/output.h"
-#include "job/supervise.h"
+#include "host/supervise.h"
 
 #include <errno.h>
 #include <fcntl.h>

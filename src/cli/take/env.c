@@ -1,7 +1,6 @@
 #include "acquire/attach.h"
 #include "cli/request_options.h"
 #include "cli/shell.h"
-#include "job/variables.h"
 #include "lease/release.h"
 
 #include <limits.h>
@@ -25,10 +24,11 @@ static SavedName saved_name(const char *name)
     return saved;
 }
 
-static void list_variables(Variables *variables, const Grant *grant)
+static Variables list_variables(const Vendor *vendor, const Grant *grant)
 {
-    variables_of_grant(variables, grant);
-    variables_set(variables, MARKER, grant->id);
+    Variables variables = grant_variables(grant, vendor);
+    variables_set(&variables, MARKER, grant->id);
+    return variables;
 }
 
 /* Whether `pid` is the shell that called us, perhaps through subshells, or such as timeout. */
@@ -74,10 +74,9 @@ static void add_move(Text *code, Shell shell, const char *to, const char *from)
         shell_add_unset(code, shell, to);
 }
 
-static void add_restore(Text *code, Shell shell, const char *id)
+static void add_restore(Text *code, Shell shell, const Vendor *vendor, const char *id)
 {
-    Variables variables;
-    list_variables(&variables, &(Grant){.id = "any"});
+    Variables variables = list_variables(vendor, &(Grant){.id = "any"});
     add_call(code, shell, "let-go", id);
     for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
         SavedName saved = saved_name(at->name);
@@ -89,10 +88,10 @@ static void add_restore(Text *code, Shell shell, const char *id)
     }
 }
 
-static void add_exports(Text *code, Shell shell, const Grant *grant, const char *replaced)
+static void add_exports(Text *code, Shell shell, const Vendor *vendor, const Grant *grant,
+                        const char *replaced)
 {
-    Variables variables;
-    list_variables(&variables, grant);
+    Variables variables = list_variables(vendor, grant);
     add_call(code, shell, "attach", grant->id);
     if (replaced)
         text_add(code, " --let-go %s", replaced);
@@ -105,15 +104,16 @@ static void add_exports(Text *code, Shell shell, const Grant *grant, const char 
 }
 
 /* A second `env` chooses from what the shell had before the first. */
-static void step_outside(Session *session)
+static bool step_outside(Session *session, Error *error)
 {
-    Variables variables;
-    Error ignored;
-    list_variables(&variables, &(Grant){.id = "any"});
+    const Vendor *vendor = session->vendor;
+    Variables variables = list_variables(vendor, &(Grant){.id = "any"});
     for (Variable *at = variables.at; at < variables.at + variables.count; at++)
         at->value = getenv(saved_name(at->name).text);
-    variables_apply(&variables, &ignored);
-    environment_read(&session->environment);
+    if (!variables_apply(&variables, error))
+        return false;
+    Environment outer = environment_read(vendor->read_settings());
+    return session_set_environment(session, &outer, error);
 }
 
 static bool let_go(Session *session, const char *id)
@@ -156,7 +156,8 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     if (earlier) {
         COPY(replaced, earlier);
         request.replaces = replaced;
-        step_outside(session);
+        if (!step_outside(session, error))
+            return false;
     }
     request.kind = LEASE_SHELL;
     request.pid = UNKNOWN;
@@ -170,7 +171,7 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
         return true;
     }
     announce_grant(arguments, session->snapshot, &grant, "this shell");
-    add_exports(code, shell, &grant, request.replaces);
+    add_exports(code, shell, session->vendor, &grant, request.replaces);
     return true;
 }
 
@@ -210,7 +211,7 @@ static bool write_code(const Arguments *arguments, Session *session, Error *erro
         (!unset && !take(arguments, session, shell, &code, error)))
         return false;
     if (unset && earlier_lease(session))
-        add_restore(&code, shell, earlier_lease(session));
+        add_restore(&code, shell, session->vendor, earlier_lease(session));
     if (!text_check_whole(&code, "the code for the shell", error))
         return false;
     if (!dry_run)

@@ -1,9 +1,9 @@
 /* What the commands that start a job share. */
 #pragma once
 
+#include "base/variables.h"
 #include "cli/request_options.h"
-#include "job/supervise.h"
-#include "job/variables.h"
+#include "host/supervise.h"
 
 enum { JOB_COMMAND_SIZE = 512 };
 

@@ -101,8 +101,8 @@ static bool use_inherited(Session *session, Rank *self, Error *error)
         return false;
     driver_close(&session->driver);
     self->whole = inherited.grant;
-    self->keeps_mask = was_split(self, &inherited) && session->environment.mask && !self->list &&
-                       inherited.grant.gpus.count == inherited.view.count;
+    self->keeps_mask = was_split(self, &inherited) && session->environment.runtime.mask &&
+                       !self->list && inherited.grant.gpus.count == inherited.view.count;
     return place_list(self, session->snapshot, &inherited.view, error);
 }
 
@@ -122,7 +122,7 @@ static bool take_own(const Arguments *arguments, Session *session, Rank *self, E
 {
     static char devices[GPU_LIST_SIZE];
     if (self->list && !self->request.devices && !self->request.count &&
-        !names_need_cuda(self->list))
+        !gpu_names_use_runtime(self->list))
         request_listed(self, devices, sizeof devices);
     char buffer[GPU_LIST_SIZE];
     Text options = TEXT(buffer);
@@ -155,7 +155,7 @@ static bool check_map(const Session *session, Rank *self, Error *error)
     FOR_EACH_GPU (position, crowded)
         if (session->snapshot->gpus[gpus->at[position]].mode == MODE_EXCLUSIVE_PROCESS)
             refusing |= gpu_bit(gpus->at[position]);
-    return !refusing || ranks_may_crowd(&session->environment) ||
+    return !refusing || ranks_may_crowd(session) ||
            fail_crowded(session->snapshot, refusing, error);
 }
 
@@ -168,13 +168,10 @@ static int launch(const Arguments *arguments, const Session *session, Rank *self
     grant_select(&seen, &self->whole, &visible);
     char device[16];
     snprintf(device, sizeof device, "%d", list_find(&visible, own.at[0]));
-    Variables variables;
-    variables_of_grant(&variables, &seen);
+    Variables variables = grant_variables(&seen, session->vendor);
     variables_set(&variables, "GPUSET_DEVICE", device);
-    if (self->keeps_mask) {
-        variables_set(&variables, "CUDA_VISIBLE_DEVICES", session->environment.mask);
-        variables_set(&variables, "CUDA_DEVICE_ORDER", session->environment.order);
-    }
+    if (self->keeps_mask)
+        session->vendor->set_mask(&variables, &session->environment.runtime);
     if (!seen.id[0])
         variables_set(&variables, "GPUSET_LEASE", NULL);
     if (!argument(arguments, "quiet"))

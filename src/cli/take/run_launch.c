@@ -1,6 +1,5 @@
 #include "cli/take/run_launch.h"
 #include "acquire/grant_from_record.h"
-#include "job/hide.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,7 +16,8 @@ bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request
         !arguments_exclude(arguments, "container", "hide", error) ||
         !arguments_exclude(arguments, "container", "mps", error) ||
         (has(launch, "container") &&
-         !container_line_read(&launch->container.line, arguments->words, error)))
+         !container_line_read(&launch->container.line, vendor_of_machine(), arguments->words,
+                              error)))
         return false;
     if (!has(launch, "mps"))
         return true;
@@ -26,16 +26,15 @@ bool launch_prepare(Launch *launch, const Arguments *arguments, Request *request
                     "--ids index: under --mps a number could mean another GPU; leave it out");
     request->ids = IDS_UUID;
     launch->supervision.cleanup = true; /* leftover clients would keep the daemon from stopping */
-    return mps_check(error);
+    return vendor_of_machine()->server.check(error);
 }
 
 /* The record's mask is the job's, for `rank` to know again. */
 static bool hide(const Session *session, Grant *grant, Error *error)
 {
-    grant_renumber(grant);
-    return (mask_is_by_uuid(grant->mask) ||
-            lease_amend(&grant->file, &(Lease){.mask = grant->mask}, KEY(MASK), error)) &&
-           hide_others(session->snapshot, list_to_set(&grant->gpus), error);
+    session->vendor->renumber_mask(grant->mask, sizeof grant->mask, &grant->gpus);
+    return (lease_amend(&grant->file, &(Lease){.mask = grant->mask}, KEY(MASK), error)) &&
+           session->vendor->hide_others(session->snapshot, list_to_set(&grant->gpus), error);
 }
 
 static bool is_watched(const Launch *launch)
@@ -46,11 +45,13 @@ static bool is_watched(const Launch *launch)
 static bool set_scene(Launch *launch, const Session *session, Grant *grant, Variables *variables,
                       Error *error)
 {
+    launch->mps = (SharingServer){.uuids = grant->uuids, .gpu_count = grant->gpus.count};
     bool bound = job_bind(launch->arguments, session->snapshot, &grant->gpus);
-    if ((has(launch, "mps") && !mps_start(&launch->mps, grant, &session->driver.timeout, error)) ||
+    if ((has(launch, "mps") && !session->vendor->server.start(&launch->mps, grant->file.fd,
+                                                              &session->driver.timeout, error)) ||
         (has(launch, "hide") && !hide(session, grant, error)))
         return false;
-    variables_of_grant(variables, grant);
+    *variables = grant_variables(grant, session->vendor);
     return (!has(launch, "container") ||
             container_prepare(&launch->container, grant, bound, variables, error)) &&
            (!is_watched(launch) || container_watch(&launch->container, grant, error));
@@ -60,7 +61,7 @@ static bool set_scene(Launch *launch, const Session *session, Grant *grant, Vari
 static bool clear_scene(Launch *launch, const JobEnding *ending)
 {
     bool ended = launch->supervision.cleanup || ending->timed_out;
-    mps_stop(&launch->mps);
+    vendor_of_machine()->server.stop(&launch->mps);
     if (!is_watched(launch))
         return !ended;
     bool runs_on =
@@ -84,7 +85,8 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
     bool ran = set_scene(launch, session, grant, &variables, &error);
     if (ran)
         announce_grant(arguments, session->snapshot, grant, where);
-    char *const *words = launch->container.words ? launch->container.words : arguments->words;
+    char *const *words =
+        launch->container.command.at ? launch->container.command.at : arguments->words;
     bool is_guarded = has(launch, "mps") || is_watched(launch);
     if (ran && !is_guarded && !supervision->cleanup && !supervision->time_limit) {
         int status = job_exec(words, &variables, &grant->file);
@@ -95,7 +97,7 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
     ran = ran && job_supervise(&(Job){words, &variables, &grant->file, is_guarded}, supervision,
                                &ending, &error);
     if (!ran)
-        mps_stop(&launch->mps);
+        vendor_of_machine()->server.stop(&launch->mps);
     if (!ran || !clear_scene(launch, &ending))
         lease_end(&grant->file);
     container_close(&launch->container);
@@ -105,18 +107,18 @@ int launch_job(Launch *launch, Session *session, Grant *grant)
 int launch_dry_run(Launch *launch, const Session *session, Grant *grant)
 {
     if (has(launch, "hide"))
-        grant_renumber(grant);
+        session->vendor->renumber_mask(grant->mask, sizeof grant->mask, &grant->gpus);
     Variables variables;
     Error error;
-    variables_of_grant(&variables, grant);
+    variables = grant_variables(grant, session->vendor);
     bool ready = !has(launch, "container") ||
                  container_prepare(&launch->container, grant, false, &variables, &error);
     if (ready) {
         announce_grant(launch->arguments, session->snapshot, grant, "the job");
         job_print_variables(&variables);
     }
-    if (ready && launch->container.words)
-        job_print_command((const char *const *)launch->container.words);
+    if (ready && launch->container.command.at)
+        job_print_command((const char *const *)launch->container.command.at);
     container_close(&launch->container);
     return ready ? EXIT_SUCCESS : command_fail(launch->arguments, &error);
 }

@@ -3,13 +3,12 @@
 
 #include "cli/take/job.h"
 #include "job/container.h"
-#include "job/mps.h"
 
 typedef struct {
     const Arguments *arguments;
     Supervision supervision;
     Container container;
-    Mps mps;
+    SharingServer mps;
 } Launch;
 
 /* Refuses, before anything is waited for, options that cannot work. */

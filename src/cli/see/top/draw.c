@@ -17,18 +17,12 @@ typedef struct {
     bool sensors;
 } Layout;
 
-static const char *short_name(const Gpu *gpu)
-{
-    const char *profile = strstr(gpu->name, "MIG ");
-    return profile ? profile : gpu_short_name(gpu);
-}
-
 static Layout lay_out(const View *view)
 {
     Layout layout = {.label = 3, .name = 4, .amount = 10, .sensors = COLS >= WIDE};
     for (const CardLine *line = view->cards; line < view->cards + view->card_count; line++) {
         layout.label = (int)larger(layout.label, (int64_t)strlen(line->gpu.label));
-        layout.name = (int)larger(layout.name, text_width(short_name(&line->gpu)));
+        layout.name = (int)larger(layout.name, text_width(gpu_model(&line->gpu)));
         layout.amount = line->gpu.memory_total >= 99 * GIB ? 12 : layout.amount;
     }
     layout.name = (int)smaller(layout.name, layout.sensors ? 22 : 14);
@@ -72,7 +66,7 @@ static void draw_card(Pen *pen, const Layout *layout, const CardLine *line)
 {
     const Gpu *gpu = &line->gpu;
     pen_write(pen, -layout->label, COLOUR_NONE, "%s", gpu->label);
-    pen_write(pen, layout->name, COLOUR_NONE, "%s", short_name(gpu));
+    pen_write(pen, layout->name, COLOUR_NONE, "%s", gpu_model(gpu));
     if (line->fault) {
         pen_write(pen, 0, COLOUR_RED, "%s, %s", availability_name(line->state), line->fault);
         return;

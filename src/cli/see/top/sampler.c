@@ -85,7 +85,8 @@ static void bear_silence(Sampler *sampler, View *view)
 {
     int64_t silence = clock_now() - sampler->asked_at;
     Text trouble = TEXT(view->trouble);
-    text_add(&trouble, "The NVIDIA driver has not answered for ");
+    text_add(&trouble, "The %s driver has not answered for ",
+             sampler->session->vendor->terms.vendor);
     text_add_time(&trouble, silence / SECOND * SECOND);
     text_add(&trouble, sampler->answers ? "; these readings are old" : "; still waiting");
     read_the_rest(sampler, view);

@@ -1,0 +1,22 @@
+#include "base/variables.h"
+
+#include <stdlib.h>
+
+void variables_set(Variables *variables, const char *name, const char *value)
+{
+    size_t at = 0;
+    while (at < variables->count && !same(variables->at[at].name, name))
+        at++;
+    if (at == MOST_VARIABLES)
+        abort(); /* the names are all our own, so this is a bug */
+    variables->at[at] = (Variable){name, value};
+    variables->count += at == variables->count;
+}
+
+bool variables_apply(const Variables *variables, Error *error)
+{
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++)
+        if (at->value ? setenv(at->name, at->value, 1) : unsetenv(at->name))
+            return fail_no_memory(error);
+    return true;
+}

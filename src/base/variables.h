@@ -1,0 +1,22 @@
+/* Changes to an environment. */
+#pragma once
+
+#include "base/error.h"
+
+enum { MOST_VARIABLES = 24 };
+
+typedef struct {
+    const char *name;
+    const char *value; /* NULL to unset it */
+} Variable;
+
+/* Names and values are borrowed. */
+typedef struct {
+    Variable at[MOST_VARIABLES];
+    size_t count;
+} Variables;
+
+void variables_set(Variables *variables, const char *name, const char *value);
+
+/* Puts them into this process's environment. */
+bool variables_apply(const Variables *variables, Error *error);

@@ -1,0 +1,62 @@
+#include "diagnose/examine.h"
+
+#include "observe/named_processes.h"
+
+#include <stdlib.h>
+
+static void examine_orphans(Findings *findings, Session *session)
+{
+    Error ignored; /* the state folder has an examination of its own */
+    session_read_leases(session, SCAN_ALL, &ignored);
+    NamedProcesses processes;
+    named_processes_read(session, &processes, &ignored);
+    GpuSet gpus = 0;
+    size_t count = 0;
+    bool others = false;
+    for (size_t i = 0; i < processes.count; i++) {
+        if (!processes.at[i].orphan)
+            continue;
+        gpus |= gpu_bit(processes.at[i].listed->gpu);
+        others |= processes.at[i].process.uid != session->identity.uid;
+        count++;
+    }
+    free(processes.at);
+    if (!count)
+        return;
+    char buffer[MAX_GPUS * 8];
+    Text where = TEXT(buffer);
+    text_add_gpus(&where, session->snapshot, gpus);
+    Text *fix = finding_add(findings, ADVICE, "orphans",
+                            "%s: memory is held by %zu orphan%s of a dead process, which %s "
+                            "does not show; 'gpuset ps' does",
+                            buffer, count, plural((int64_t)count), session->vendor->terms.monitor);
+    text_add(fix, others ? "sudo gpuset kill --orphans --all-users" : "gpuset kill --orphans");
+}
+
+static void examine_with_vendor(Findings *findings, Session *session)
+{
+    const Vendor *vendor = session->vendor;
+    Error failure, ignored;
+    bool answered = session_read_driver(session, EVERY_GPU, READ_SENSORS, &failure);
+    Examination examination = {.snapshot = session->snapshot,
+                               .driver_error = answered ? NULL : &failure,
+                               .environment = &session->environment,
+                               .timeout = &session->driver.timeout};
+    MaskReading reading;
+    GpuList unmasked;
+    if (vendor->examine_driver(findings, &examination) &&
+        session_read_mask(session, true, &reading, &ignored)) {
+        examination.reading = &reading;
+        if (vendor->mask_needs_numbering(&session->environment.runtime) &&
+            session_number(session, &unmasked, &ignored))
+            examination.unmasked = &unmasked;
+    }
+    vendor->examine_setup(findings, &examination);
+}
+
+void examine_everything(Findings *findings, Session *session)
+{
+    examine_with_vendor(findings, session);
+    examine_orphans(findings, session);
+    examine_state_folder(findings, session->config.state_dir);
+}
