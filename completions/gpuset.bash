@@ -20,7 +20,6 @@ _gpuset_offer_value() {
     case $1 in
     LIST) _gpuset_offer_list $(GPUSET_DRIVER_TIMEOUT=3s "$program" ls -o label --no-header 2>/dev/null) ;;
     COLUMNS) _gpuset_offer_list $(sed -nE '/^Columns/,/^$/s/^  ([a-z_0-9]+) .*/\1/p' <<<"$help") ;;
-    STYLE) offers=(auto index uuid) ;;
     DIR | FILE | PATH) compopt -o default ;;
     *) offers=($(tr '|' '\n' <<<"$1" | grep -E '^[a-z]')) ;;
     esac

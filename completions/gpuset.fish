@@ -14,8 +14,6 @@ function __gpuset_values --argument-names program command value current
             __gpuset_list "$current" (env GPUSET_DRIVER_TIMEOUT=3s $program ls -o label --no-header 2>/dev/null)
         case COLUMNS
             __gpuset_list "$current" ($program $command --help | sed -nE '/^Columns/,/^$/s/^  ([a-z_0-9]+) .*/\1/p')
-        case STYLE
-            printf '%s\n' auto index uuid
         case DIR FILE PATH
             __fish_complete_path "$current"
         case '*'

@@ -36,7 +36,6 @@ for line in $help; do
     case $value in
     LIST) action=_gpuset_gpus ;;
     COLUMNS) action="_sequence compadd - $columns" ;;
-    STYLE) action='(auto index uuid)' ;;
     DIR | FILE | PATH) action=_files ;;
     *) action="(${(j: :)${(@M)${(@s:|:)value}:#[a-z]*}})" ;;
     esac

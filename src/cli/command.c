@@ -1,5 +1,4 @@
 #include "cli/command.h"
-#include "cli/request_options.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -7,15 +6,13 @@
 
 enum { FIRST_LONG = 256 };
 
-static const Option help_options[] = {{"help", 'h', NULL, "show this help"}, {0}};
+static const Option help_option = {"help", 'h', NULL, "show this help"};
 
-static void add_options(Arguments *arguments, const Option *options)
+static void add_option(Arguments *arguments, const Option *option)
 {
-    for (; options && options->name; options++) {
-        if (arguments->option_count == MOST_OPTIONS)
-            abort();
-        arguments->options[arguments->option_count++].option = options;
-    }
+    if (arguments->option_count == MOST_OPTIONS)
+        abort();
+    arguments->options[arguments->option_count++].option = option;
 }
 
 static void prepare_getopt(const Arguments *arguments, struct option *longs, Text *letters)
@@ -56,24 +53,16 @@ static bool refuse_option(const Arguments *arguments, int found, const char *wor
                 command);
 }
 
-/* If only the last counted, the job could land on a GPU that an earlier one ruled out. */
-static bool join_excluded(Arguments *arguments, const char **value, Error *error)
-{
-    char *joined = arguments->excluded;
-    size_t used = strlen(joined), room = sizeof arguments->excluded - used;
-    if ((size_t)snprintf(joined + used, room, "%s%s", used ? "," : "", *value) >= room)
-        return fail(error, ERROR_USAGE, "--exclude: the list is too long; write ranges like 0-3");
-    *value = joined;
-    return true;
-}
-
 bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
                      Error *error)
 {
     *arguments = (Arguments){.command = command};
-    add_options(arguments, command->options);
-    add_options(arguments, command->takes_request ? request_options : NULL);
-    add_options(arguments, help_options);
+    for (size_t at = 0; command->takes_request && request_option(at); at++)
+        add_option(arguments, request_option(at));
+    size_t of_request = arguments->option_count;
+    for (const Option *option = command->options; option && option->name; option++)
+        add_option(arguments, option);
+    add_option(arguments, &help_option);
     struct option longs[MOST_OPTIONS + 1] = {{0}};
     char buffer[2 * MOST_OPTIONS + 3];
     Text letters = TEXT(buffer);
@@ -88,8 +77,8 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
              strcspn(word + 2, "=") != strlen(arguments->options[at].option->name)))
             return refuse_option(arguments, found, word, error);
         arguments->options[at].value = optarg ? optarg : "";
-        if (same(arguments->options[at].option->name, "exclude") &&
-            !join_excluded(arguments, &arguments->options[at].value, error))
+        if (at < of_request && !request_text_add(&arguments->request, arguments->options[at].option,
+                                                 arguments->options[at].value, error))
             return false;
     }
     arguments->words = argv + optind;
@@ -121,30 +110,37 @@ bool arguments_require(const Arguments *arguments, const char *given, const char
            fail(error, ERROR_USAGE, "--%s is for --%s; add that, or leave it out", given, needed);
 }
 
-static void print_options(const Option *options)
+static void print_option(const Option *option)
 {
-    for (; options && options->name; options++) {
-        char buffer[64];
-        Text names = TEXT(buffer);
-        if (options->letter)
-            text_add(&names, "-%c, ", options->letter);
-        text_add(&names, "%s--%s %s", options->letter ? "" : "    ", options->name,
-                 options->argument ? options->argument : "");
-        if (options->help)
-            printf("  %-24s %s\n", buffer, options->help);
-    }
+    char buffer[64];
+    Text names = TEXT(buffer);
+    if (option->letter)
+        text_add(&names, "-%c, ", option->letter);
+    text_add(&names, "%s--%s %s", option->letter ? "" : "    ", option->name,
+             option->argument ? option->argument : "");
+    if (option->help)
+        printf("  %-25s %s\n", buffer, option->help);
+}
+
+static int failure_status(const Command *command, const Error *error)
+{
+    if (command->launches)
+        return launch_failure_status(error);
+    return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 void command_print_help(const Command *command)
 {
     printf("Usage: gpuset %s %s\n\n%s\n\nOptions:\n", command->name, command->usage,
            command->description);
-    print_options(command->options);
-    print_options(help_options);
-    if (command->takes_request) {
-        printf("\nREQUEST (by default, one free GPU):\n");
-        print_options(request_options);
-    }
+    for (const Option *option = command->options; option && option->name; option++)
+        print_option(option);
+    print_option(&help_option);
+    if (command->takes_request)
+        printf("\nREQUEST (by default, one free GPU; giving up exits %d):\n",
+               failure_status(command, &(Error){.kind = ERROR_BUSY}));
+    for (size_t at = 0; command->takes_request && request_option(at); at++)
+        print_option(request_option(at));
     if (command->columns)
         table_print_help(command->columns);
     printf("\nExamples:\n");
@@ -158,9 +154,7 @@ void command_print_help(const Command *command)
 int command_fail(const Arguments *arguments, const Error *error)
 {
     print_message("%s", error->message);
-    if (!arguments->command->launches)
-        return error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
-    int status = launch_failure_status(error);
+    int status = failure_status(arguments->command, error);
     if (arguments->command->evaluated && !isatty(STDOUT_FILENO))
         printf("/bin/sh -c 'exit %d'\n", status); /* means the same in every shell */
     return status;

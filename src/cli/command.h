@@ -1,16 +1,10 @@
-/* A subcommand. One declaration of its options drives parsing, --help and completion. */
+/* A subcommand. Its options, with those of a request, drive parsing, --help and completion. */
 #pragma once
 
 #include "base/exec.h"
 #include "cli/table.h"
+#include "model/request_options.h"
 #include "observe/session.h"
-
-typedef struct {
-    const char *name; /* NULL ends the array */
-    char letter;
-    const char *argument; /* its name in the help, or NULL if it takes none */
-    const char *help;     /* NULL keeps it out of the help */
-} Option;
 
 enum { MOST_OPTIONS = 48 };
 
@@ -22,8 +16,8 @@ typedef struct {
         const char *value; /* "" for a flag that was given, NULL for any option that was not */
     } options[MOST_OPTIONS];
     size_t option_count;
-    char excluded[MAX_GPUS * UUID_SIZE]; /* every --exclude, joined */
-    char **words;                        /* what follows the options, ending in NULL */
+    RequestText request;
+    char **words; /* what follows the options, ending in NULL */
     int word_count;
 } Arguments;
 
@@ -56,7 +50,7 @@ typedef struct Command {
 bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
                      Error *error);
 
-/* By long name. The last one given counts, but --exclude adds up. */
+/* By long name. The last one given counts. */
 const char *argument(const Arguments *arguments, const char *name);
 
 /* Refuses two options that were both given. */

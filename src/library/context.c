@@ -1,8 +1,5 @@
 #include "library/context.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #define BETWEEN_ROUNDS SECOND
 
 /* Waits for a card, then tries the others that are free. `refused` gets those that gave no context.
@@ -10,27 +7,23 @@
 static gpuset_gpus *try_each_card(ProcessView *view, Request request, Waiting *waiting,
                                   GpuSet *refused, Error *error)
 {
-    char *excluded = NULL;
     gpuset_gpus *lease;
     while (
         (lease = library_take(view, &request, waiting, error)) &&
         !view->session.vendor->own_runtime.enter(lease->at[0].cuda_index, &lease->context, error)) {
         *refused |= gpu_bit(view->cuda.at[lease->at[0].cuda_index]);
-        char *longer = NULL;
-        if (asprintf(&longer, "%s%s%s", request.exclude ? request.exclude : "",
-                     request.exclude ? "," : "", lease->at[0].gpu.label) < 0) {
-            longer = NULL;
-            (void)fail_no_memory(error);
-        }
-        free(excluded);
-        request.exclude = excluded = longer;
+        Text excluded = {.data = request.exclude,
+                         .size = sizeof request.exclude,
+                         .length = strlen(request.exclude)};
+        text_separate(&excluded, ",");
+        text_add(&excluded, "%s", lease->at[0].gpu.label);
+        text_check_whole(&excluded, "exclude", error);
         request.wait = 0;
         library_give_back(lease);
         lease = NULL;
         if (error->kind != ERROR_BUSY)
             break;
     }
-    free(excluded);
     return lease;
 }
 

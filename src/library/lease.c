@@ -2,15 +2,19 @@
 #include "host/process.h"
 #include "library/context.h"
 #include "library/holdings.h"
-#include "library/request.h"
 #include "library/status.h"
+#include "model/request_options.h"
 
 #include <unistd.h>
 
 static bool read_request(const char *const *words, bool with_context, Request *request,
                          Error *error)
 {
-    if (!request_from_words(words, request, error))
+    RequestText text = {.by_library = true};
+    for (; words && *words; words++)
+        if (!request_text_add_word(&text, *words, error))
+            return false;
+    if (!request_parse(&text, request, error))
         return false;
     return !with_context || request->count == 0 || request->count == 1 ||
            fail(error, ERROR_USAGE,

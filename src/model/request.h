@@ -5,13 +5,13 @@
 #include "model/lease.h"
 #include "model/mask.h"
 
-enum { COUNT_ALL = -1, MAX_NOTE = 256 };
+enum { COUNT_ALL = -1, MAX_NOTE = 256, EXCLUDE_SIZE = MAX_GPUS * UUID_SIZE };
 
 typedef struct {
     int count;           /* 0: all of `devices`, or else one */
-    const char *devices; /* these three may be NULL */
-    const char *exclude;
+    const char *devices; /* may be NULL, as may `model` */
     const char *model;
+    char exclude[EXCLUDE_SIZE]; /* empty for none */
     int min_capability;
     int64_t memory;
     bool share;
@@ -20,6 +20,7 @@ typedef struct {
     IdStyle ids;
     bool ignore_mask;
     bool dry_run;
+    bool quiet;
     const char *note;
     const char *command;
 
@@ -31,8 +32,3 @@ typedef struct {
     bool adopts;          /* `pid` is on the GPUs already, so they need not be idle */
     const char *replaces; /* the ID of a lease that this one takes the place of, or NULL */
 } Request;
-
-static inline Request request_default(void)
-{
-    return (Request){.wait = FOREVER, .note = "", .command = ""};
-}

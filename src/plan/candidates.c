@@ -148,9 +148,9 @@ static bool refuse(const PlanInput *input, const Pool *pool, const Request *requ
         text_add(&text, "--exclude leaves no GPU; change the request");
     else
         text_add(&text, "%s only %d GPU%s; change the request",
-                 rejects->unfit     ? "that leaves"
-                 : request->exclude ? "--exclude leaves"
-                                    : "-g names",
+                 rejects->unfit        ? "that leaves"
+                 : request->exclude[0] ? "--exclude leaves"
+                                       : "-g names",
                  left, plural(left));
     return false;
 }

@@ -98,7 +98,7 @@ bool names_resolve(const char *what, const char *list, const Snapshot *snapshot,
 bool names_resolve_set(const char *what, const char *list, const Snapshot *snapshot,
                        const GpuList *runtime_view, GpuSet *gpus, Error *error)
 {
-    for (*gpus = 0; list;) {
+    for (*gpus = 0; list && *list;) {
         GpuSet found;
         if (!resolve_next(what, &list, snapshot, runtime_view, &found, error))
             return false;

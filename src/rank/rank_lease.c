@@ -92,7 +92,7 @@ static void decide(Session *session, const RankRequest *asked, LeaderResult *res
 bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error *error)
 {
     const char *mask = session->environment.runtime.mask;
-    char buffer[2 * GPU_LIST_SIZE];
+    char buffer[EXCLUDE_SIZE + 3 * GPU_LIST_SIZE];
     Text job = TEXT(buffer);
     launcher_add_job(&job, asked->launcher);
     text_add(&job, "\n%s\n%s\n%s", session->config.state_dir, mask ? mask : "unset",

@@ -1,4 +1,4 @@
-#include "cli/request_options.h"
+#include "cli/request_report.h"
 #include "vendor/nvidia/cuda_trial.h"
 #include "vendor/nvidia/toolkits.h"
 
@@ -132,7 +132,7 @@ static int run(const Arguments *arguments, Session *session)
     Request request;
     Grant grant;
     Error error;
-    if (!request_from_arguments(arguments, &request, &error) ||
+    if (!request_parse(&arguments->request, &request, &error) ||
         (matrix && !parse_shape(matrix, &plan.shape, &error)))
         return command_fail(arguments, &error);
     request.command = "gpuset check";

@@ -55,7 +55,7 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
         return false;
     if (!*logs)
         return fail(error, ERROR_USAGE, "--logs: the name is empty; give a folder");
-    if (!request_from_arguments(arguments, &plan->request, error) ||
+    if (!request_parse(&arguments->request, &plan->request, error) ||
         (slurm && !batch_slurm_check(arguments, &plan->request, error)) ||
         !supervision_from_arguments(arguments, &plan->setup.supervision, error) ||
         !parse_counts(arguments, plan, retries, error) ||

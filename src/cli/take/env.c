@@ -1,5 +1,5 @@
 #include "acquire/attach.h"
-#include "cli/request_options.h"
+#include "cli/request_report.h"
 #include "cli/shell.h"
 #include "lease/release.h"
 
@@ -149,7 +149,7 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
                  Error *error)
 {
     Request request;
-    if (!request_from_arguments(arguments, &request, error))
+    if (!request_parse(&arguments->request, &request, error))
         return false;
     char replaced[LEASE_ID_SIZE];
     const char *earlier = earlier_lease(session);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/variables.h"
-#include "cli/request_options.h"
+#include "cli/request_report.h"
 #include "host/supervise.h"
 
 enum { JOB_COMMAND_SIZE = 512 };

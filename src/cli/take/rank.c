@@ -50,7 +50,7 @@ static bool parse_mapping(const Arguments *arguments, Rank *self, Error *error)
 
 static bool prepare(const Arguments *arguments, Rank *self, Error *error)
 {
-    if (!request_from_arguments(arguments, &self->request, error) ||
+    if (!request_parse(&arguments->request, &self->request, error) ||
         !parse_mapping(arguments, self, error) || !launcher_read(&self->launcher, error))
         return false;
     if (!argument(arguments, "wait"))
@@ -124,11 +124,11 @@ static bool take_own(const Arguments *arguments, Session *session, Rank *self, E
     if (self->list && !self->request.devices && !self->request.count &&
         !gpu_names_use_runtime(self->list))
         request_listed(self, devices, sizeof devices);
-    char buffer[GPU_LIST_SIZE];
+    char buffer[EXCLUDE_SIZE + GPU_LIST_SIZE];
     Text options = TEXT(buffer);
-    for (const Option *option = request_options; option->name; option++)
-        if (argument(arguments, option->name) && !same(option->name, "quiet"))
-            text_add(&options, "%s=%s ", option->name, argument(arguments, option->name));
+    request_print(&options, &arguments->request);
+    if (!text_check_whole(&options, "the request", error))
+        return false;
     RankRequest asked = {&self->launcher, self->request, wait_observer(arguments), buffer,
                          self->map.per_rank};
     bool granted = rank_lease(session, &asked, &self->whole, error);

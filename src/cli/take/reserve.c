@@ -1,4 +1,4 @@
-#include "cli/request_options.h"
+#include "cli/request_report.h"
 
 #include <stdlib.h>
 
@@ -61,7 +61,7 @@ static bool prepare(const Arguments *arguments, Session *session, Request *reque
                     Adoption *adoption, Error *error)
 {
     const char *span = argument(arguments, "for"), *pid = argument(arguments, "pid");
-    if (!request_from_arguments(arguments, request, error) ||
+    if (!request_parse(&arguments->request, request, error) ||
         (span && !parse_time("--for", span, &request->duration, error)))
         return false;
     if (span ? request->duration == 0 : !pid)

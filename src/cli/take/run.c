@@ -66,7 +66,7 @@ static int run(const Arguments *arguments, Session *session)
     Request request;
     Launch launch;
     Error error;
-    if (!request_from_arguments(arguments, &request, &error) ||
+    if (!request_parse(&arguments->request, &request, &error) ||
         !launch_prepare(&launch, arguments, &request, &error) ||
         !arguments_exclude(arguments, "detach", "dry-run", &error) ||
         !arguments_require(arguments, "log", "detach", &error))

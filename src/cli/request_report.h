@@ -1,12 +1,8 @@
-/* REQUEST on the command line, and telling the user how it fares. */
+/* Telling the user how a request fares. */
 #pragma once
 
 #include "acquire/acquire.h"
 #include "cli/command.h"
-
-extern const Option request_options[];
-
-bool request_from_arguments(const Arguments *arguments, Request *request, Error *error);
 
 /* Shows the wait on stderr: one live line on a terminal, and each new reason in a log. */
 Observer wait_observer(const Arguments *arguments);
