@@ -1,7 +1,8 @@
-#include "acquire/acquire.h"
+#include "acquire/acquirer.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "lease/bell.h"
+#include "lease/release.h"
 #include "observe/explain.h"
 
 #include <stdlib.h>
@@ -35,8 +36,8 @@ static bool name_holder(Acquirer *acquirer, Error *error)
     return true;
 }
 
-bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
-                   const Observer *observer, Error *error)
+static bool begin(Acquirer *acquirer, Session *session, const Request *request,
+                  const Observer *observer, Error *error)
 {
     int64_t now = clock_now();
     *acquirer = (Acquirer){.session = session,
@@ -79,6 +80,18 @@ bool acquire_begin(Acquirer *acquirer, Session *session, const Request *request,
     acquirer->deadline = wait == FOREVER ? FOREVER : now + wait;
     acquirer->alert_until = now + MEMORY_ALLOWANCE;
     return true;
+}
+
+Acquirer *acquire_begin(Session *session, const Request *request, const Observer *observer,
+                        Error *error)
+{
+    Acquirer *acquirer = malloc(sizeof *acquirer);
+    if (!acquirer)
+        (void)fail_no_memory(error);
+    else if (begin(acquirer, session, request, observer, error))
+        return acquirer;
+    free(acquirer);
+    return NULL;
 }
 
 static void add_reason(Text *text, Acquirer *acquirer)
@@ -131,6 +144,18 @@ static void report(Acquirer *acquirer)
     }
 }
 
+/* Two shells that each held one GPU and waited for the other's would wait for ever. */
+static void let_go_of_replaced(Acquirer *acquirer)
+{
+    const Store *store = &acquirer->session->store;
+    const Observer *observer = &acquirer->observer;
+    const Lease *replaced = store_own_lease(store, acquirer->request.replaces);
+    Error ignored;
+    if (replaced && replaced->kind == LEASE_SHELL && lease_release(store, replaced->id, &ignored) &&
+        observer->on_let_go)
+        observer->on_let_go(observer->context, replaced->id);
+}
+
 static Progress keep_waiting(Acquirer *acquirer, Error *error)
 {
     int64_t overdue = clock_now() - acquirer->deadline;
@@ -144,6 +169,7 @@ static Progress keep_waiting(Acquirer *acquirer, Error *error)
     if (!ticket_update(acquirer, error))
         return ACQUIRE_FAILED;
     report(acquirer);
+    let_go_of_replaced(acquirer);
     return ACQUIRE_WAITING;
 }
 
@@ -193,9 +219,11 @@ Progress acquire_step(Acquirer *acquirer, Grant *grant, Error *error)
 
 void acquire_end(Acquirer *acquirer)
 {
+    if (!acquirer)
+        return;
     ticket_withdraw(acquirer);
     free(acquirer->others);
-    acquirer->others = NULL;
+    free(acquirer);
 }
 
 bool acquire_finish(Acquirer *acquirer, Grant *grant, Error *error)
@@ -209,9 +237,8 @@ bool acquire_finish(Acquirer *acquirer, Grant *grant, Error *error)
 bool acquire_gpus(Session *session, const Request *request, const Observer *observer, Grant *grant,
                   Error *error)
 {
-    Acquirer acquirer;
-    bool granted = acquire_begin(&acquirer, session, request, observer, error) &&
-                   acquire_finish(&acquirer, grant, error);
-    acquire_end(&acquirer);
+    Acquirer *acquirer = acquire_begin(session, request, observer, error);
+    bool granted = acquirer && acquire_finish(acquirer, grant, error);
+    acquire_end(acquirer);
     return granted;
 }

@@ -1,19 +1,12 @@
-/* The state of one request while it is being met, shared by the files of the loop. */
+/* The state of one request while it is being met, shared by the files of this folder. */
 #pragma once
 
-#include "acquire/grant.h"
+#include "acquire/acquire.h"
 #include "host/process.h"
 #include "plan/candidates.h"
 #include "plan/queue.h"
 
 enum { MOST_STALLED = 8, PARENTS_SIZE = 2048 };
-
-typedef struct {
-    /* Called with a whole sentence when the reason for the wait changes. May be NULL. */
-    void (*on_wait)(void *context, const char *reason);
-    void *context;
-    bool watched; /* a person is looking, so keep the reason current however deep in the queue */
-} Observer;
 
 /* A waiter that the plan keeps starting and that never does: frozen where we cannot see it. */
 typedef struct {
@@ -23,8 +16,7 @@ typedef struct {
     unsigned count;
 } Stalls;
 
-/* It points into itself, so it must stay where it was begun. */
-typedef struct {
+struct Acquirer {
     Session *session;
     Request request;
     Observer observer;
@@ -55,7 +47,7 @@ typedef struct {
     int64_t alert_until; /* something has just happened, so more is likely to */
     int64_t ask_at; /* when to ask the driver even if the records do not admit it; 0 if unset */
     int64_t explain_at;
-} Acquirer;
+};
 
 typedef enum { CLAIM_WON, CLAIM_LOST, CLAIM_FAILED } ClaimOutcome;
 

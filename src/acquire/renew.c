@@ -24,13 +24,12 @@ static bool are_free(Session *session, const Request *request, GpuSet gpus)
 }
 
 bool lease_renew(Session *session, const Request *request, const Grant *grant,
-                 const LeaseFile *own_ticket)
+                 const char *own_ticket)
 {
     GpuSet gpus = list_to_set(&grant->gpus);
     Error ignored; /* a record that is full, for one */
     return !request->share && !(gpus & request->avoid) && lease_file_is_published(&grant->file) &&
-           !store_has_waiters(&session->store, own_ticket->name) &&
-           are_free(session, request, gpus) &&
+           !store_has_waiters(&session->store, own_ticket) && are_free(session, request, gpus) &&
            lease_amend(&grant->file, &(Lease){.since = clock_now(), .command = request->command},
                        KEY(SINCE) | KEY(COMMAND), &ignored);
 }

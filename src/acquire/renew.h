@@ -7,4 +7,4 @@
  * exclusive, nobody waits but `own_ticket`, and the driver shows its GPUs free. Any doubt or error
  * gives false, and the caller then lets go and asks in the usual way. */
 bool lease_renew(Session *session, const Request *request, const Grant *grant,
-                 const LeaseFile *own_ticket);
+                 const char *own_ticket);

@@ -1,6 +1,6 @@
 /* How a waiter sleeps. Those at the front watch everything that could free a card; those further
  * back watch one waiter ahead of them, so that a long queue costs next to nothing. */
-#include "acquire/acquire.h"
+#include "acquire/acquirer.h"
 #include "base/files.h"
 #include "lease/bell.h"
 

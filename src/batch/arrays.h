@@ -1,7 +1,7 @@
 /* Runs a batch on a cluster: submits its lines as Slurm arrays, and follows them in the journal. */
 #pragma once
 
-#include "acquire/acquirer.h"
+#include "acquire/acquire.h"
 #include "batch/batch.h"
 #include "batch/slurm.h"
 

@@ -32,7 +32,7 @@ typedef struct {
     /* The line whose request is in the queue, and the slot that it will get. */
     BatchJob *asking;
     Slot *slot;
-    Acquirer acquirer;
+    Acquirer *acquirer;
     bool takes_any_card;
     int64_t asked_at;
     bool renewing; /* lines are starting on renewed leases, so the request need not hurry */
@@ -46,8 +46,8 @@ static bool is_stopping(const Dispatcher *self)
 
 static void stop_asking(Dispatcher *self)
 {
-    if (self->asking)
-        acquire_end(&self->acquirer);
+    acquire_end(self->acquirer);
+    self->acquirer = NULL;
     self->asking = NULL;
 }
 
@@ -90,10 +90,10 @@ static bool begin_asking(Dispatcher *self, BatchJob *job)
     Request request = self->plan->request;
     request.pid = self->slot->worker.pid;
     request.command = self->description;
-    self->asking = job;
+    self->acquirer = acquire_begin(self->session, &request, &self->plan->observer, self->error);
+    self->asking = self->acquirer ? job : NULL;
     self->takes_any_card = false;
-    return acquire_begin(&self->acquirer, self->session, &request, &self->plan->observer,
-                         self->error);
+    return self->asking != NULL;
 }
 
 /* Starts the loaded line on the slot's grant. */
@@ -132,7 +132,7 @@ static bool renew(Dispatcher *self, Slot *slot)
     request.command = self->description;
     request.avoid = doubted_for(self, job);
     if (!lease_renew(self->session, &request, &slot->grant,
-                     self->asking ? &self->acquirer.ticket : &NO_LEASE_FILE) ||
+                     self->asking ? acquire_standing(self->acquirer).ticket : "") ||
         (self->failed = !start_line(self, slot, job)))
         return false;
     BatchJob *next = self->asking ? batch_next(self->batch) : NULL;
@@ -145,25 +145,22 @@ static bool renew(Dispatcher *self, Slot *slot)
 
 static Progress ask(Dispatcher *self, Grant *grant)
 {
-    Acquirer *acquirer = &self->acquirer;
+    Acquirer *acquirer = self->acquirer;
     GpuSet proven = suspicion_outdone(&self->suspicion);
     GpuSet doubted = doubted_for(self, self->asking);
-    acquirer->request.avoid = self->takes_any_card ? doubted & proven : doubted;
+    GpuSet avoid = self->takes_any_card ? doubted & proven : doubted;
+    acquire_set_avoid(acquirer, avoid);
     /* Waiting for its own lines to end is not what --wait limits. */
-    int64_t wait = self->plan->request.wait;
-    if (self->batch->running > 0 || wait == FOREVER)
-        acquirer->deadline = FOREVER;
-    else if (acquirer->deadline == FOREVER)
-        acquirer->deadline = clock_now() + wait;
+    acquire_count_wait(acquirer, self->batch->running == 0);
     Progress progress = acquire_step(acquirer, grant, self->error);
     /* With no line running elsewhere that could pass, a mere doubt must not hold the batch up. */
     bool refused = progress == ACQUIRE_FAILED
                        ? self->error->kind == ERROR_BUSY
-                       : progress == ACQUIRE_WAITING && acquirer->decided && !acquirer->unsettled;
-    if (!refused || self->busy > 0 || !(acquirer->request.avoid & ~proven))
+                       : progress == ACQUIRE_WAITING && acquire_standing(acquirer).blocked;
+    if (!refused || self->busy > 0 || !(avoid & ~proven))
         return progress;
     self->takes_any_card = true;
-    acquirer->request.avoid &= proven;
+    acquire_set_avoid(acquirer, avoid & proven);
     return acquire_step(acquirer, grant, self->error);
 }
 
@@ -259,7 +256,7 @@ static void run_lines(Dispatcher *self)
         batch->on_progress(batch);
         int64_t until = clock_now() + (batch->unwatched_count > 0 ? UNWATCHED_CHECK : SECOND);
         if (self->asking)
-            acquire_sleep(&self->acquirer, self->events, until);
+            acquire_sleep(self->acquirer, self->events, until);
         bool waited = again || self->asking || (is_stopping(self) && self->busy == 0);
         hear_all(self, waited ? 0 : until);
     }

@@ -1,4 +1,5 @@
 /* The calls that acquire and release. */
+#include "acquire/acquire.h"
 #include "host/process.h"
 #include "library/context.h"
 #include "library/holdings.h"
@@ -43,9 +44,7 @@ static bool fit_request(const ProcessView *view, Request *request, Text *command
     Launcher launcher;
     if (!holdings_read_launcher(&launcher, error))
         return false;
-    /* A rank that waits would hang the others at their first barrier. */
-    if (launcher.name && request->wait == FOREVER)
-        request->wait = 0;
+    acquire_limit_rank_wait(request, &launcher, true);
     return true;
 }
 

@@ -21,12 +21,11 @@ static void ignore_change(void *context, const char *reason)
     (void)context, (void)reason;
 }
 
-static bool may_wait(const Acquirer *acquirer, Error *error)
+static bool may_wait(const Snapshot *snapshot, const Request *request, Standing standing,
+                     Error *error)
 {
-    const Snapshot *snapshot = acquirer->session->snapshot;
-    const Lease *self = &acquirer->record.lease;
-    GpuSet own = self->gpus & holdings_of_thread(snapshot);
-    if (acquirer->request.wait != FOREVER || gpus_count(self->gpus & ~own) >= self->count)
+    GpuSet own = standing.candidates & holdings_of_thread(snapshot);
+    if (request->wait != FOREVER || gpus_count(standing.candidates & ~own) >= standing.count)
         return true;
     char buffer[MESSAGE_SIZE / 2];
     Text gpus = TEXT(buffer);
@@ -40,14 +39,15 @@ static bool may_wait(const Acquirer *acquirer, Error *error)
 static bool wait_for_grant(Session *session, const Request *request, Waiting *waiting, Grant *grant,
                            Error *error)
 {
-    Acquirer acquirer;
     Observer observer = {.on_wait = waiting->callback ? ignore_change : NULL};
     Progress progress = ACQUIRE_FAILED;
-    if (acquire_begin(&acquirer, session, request, &observer, error))
-        while ((progress = acquire_step(&acquirer, grant, error)) == ACQUIRE_WAITING &&
-               may_wait(&acquirer, error) && waiting_goes_on(waiting, acquirer.reason, error))
-            acquire_sleep(&acquirer, -1, waiting->callback ? clock_now() + SECOND : FOREVER);
-    acquire_end(&acquirer);
+    Acquirer *acquirer = acquire_begin(session, request, &observer, error);
+    if (acquirer)
+        while ((progress = acquire_step(acquirer, grant, error)) == ACQUIRE_WAITING &&
+               may_wait(session->snapshot, request, acquire_standing(acquirer), error) &&
+               waiting_goes_on(waiting, acquire_standing(acquirer).reason, error))
+            acquire_sleep(acquirer, -1, waiting->callback ? clock_now() + SECOND : FOREVER);
+    acquire_end(acquirer);
     return progress == ACQUIRE_GRANTED;
 }
 

@@ -1,6 +1,7 @@
 #include "plan/candidates.h"
 #include "model/gpu_groups.h"
 #include "plan/gpu_state.h"
+#include "plan/limits.h"
 #include "plan/names.h"
 
 #include <strings.h>
@@ -205,9 +206,5 @@ bool candidates_find(const PlanInput *input, const Pool *pool, const Request *re
         return refuse(input, pool, request, candidates, &rejects, error);
     if (gpus_count(list_to_set(&candidates->gpus) & ~request->avoid) >= candidates->count)
         leave_out(&candidates->gpus, request->avoid);
-    if (input->max_gpus_per_user && candidates->count > input->max_gpus_per_user && !pool->lease)
-        return fail(error, ERROR_IMPOSSIBLE,
-                    "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",
-                    candidates->count, input->max_gpus_per_user);
-    return true;
+    return limits_check(input, request, pool->lease ? 0 : candidates->count, error);
 }

@@ -16,6 +16,7 @@ typedef struct {
     GpuSet excluded;
     int64_t patience;
     int64_t idle_memory;
+    int64_t max_reserve;
     int max_gpus_per_user; /* 0 for no limit */
 
     bool assume_idle; /* judge by the records alone: the snapshot's readings are old */

@@ -18,23 +18,17 @@ bool fail_crowded(const Snapshot *snapshot, GpuSet gpus, Error *error)
         buffer);
 }
 
-typedef struct {
-    GpuSet candidates;
-    int needed, open;
-} Prospect;
-
 /* What the request could have now, and ever. */
-static bool look_ahead(Session *session, Request request, Prospect *prospect, Error *error)
+static bool look_ahead(Session *session, Request request, Standing *prospect, Error *error)
 {
-    Acquirer acquirer;
     Grant ignored;
     request.dry_run = true;
-    bool possible = (acquire_begin(&acquirer, session, &request, NULL, error) &&
-                     acquire_finish(&acquirer, &ignored, error)) ||
-                    error->kind == ERROR_BUSY;
-    *prospect = (Prospect){list_to_set(&acquirer.candidates.gpus), acquirer.candidates.count,
-                           gpus_count(acquirer.decision.open)};
-    acquire_end(&acquirer);
+    Acquirer *acquirer = acquire_begin(session, &request, NULL, error);
+    bool possible =
+        acquirer && (acquire_finish(acquirer, &ignored, error) || error->kind == ERROR_BUSY);
+    if (possible)
+        *prospect = acquire_standing(acquirer);
+    acquire_end(acquirer);
     return possible;
 }
 
@@ -54,12 +48,12 @@ static bool lead(Session *session, const RankRequest *asked, Grant *grant, Error
     bool sized = request.count || request.devices;
     if (!sized)
         request.count = each;
-    Prospect prospect;
+    Standing prospect;
     if (!look_ahead(session, request, &prospect, error))
         return false;
     /* Nobody should wait for GPUs on which the ranks would then be refused. */
     if (request.wait && size > 1 && admit_one_rank_each(session, prospect.candidates)) {
-        if ((sized ? prospect.needed : gpus_count(prospect.candidates)) < wanted)
+        if ((sized ? prospect.count : gpus_count(prospect.candidates)) < wanted)
             return fail_crowded(session->snapshot, prospect.candidates, error);
         request.count = sized ? request.count : wanted;
         sized = true;
@@ -67,7 +61,7 @@ static bool lead(Session *session, const RankRequest *asked, Grant *grant, Error
     /* Another job may take some of the free ones first. */
     Request eager = request;
     eager.wait = 0;
-    for (eager.count = (int)smaller(wanted, prospect.open) / each * each;
+    for (eager.count = (int)smaller(wanted, gpus_count(prospect.open)) / each * each;
          !sized && eager.count > each; eager.count -= each) {
         if (acquire_gpus(session, &eager, NULL, grant, error))
             return true;

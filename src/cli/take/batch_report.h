@@ -1,7 +1,7 @@
 /* Telling how a batch goes: a bar on a terminal, occasional lines in a log, and a summary. */
 #pragma once
 
-#include "acquire/acquirer.h"
+#include "acquire/acquire.h"
 #include "batch/batch.h"
 
 /* Sets the batch's callbacks, and says what it is resuming. Returns the observer for its waits. */

@@ -116,33 +116,11 @@ static bool step_outside(Session *session, Error *error)
     return session_set_environment(session, &outer, error);
 }
 
-static bool let_go(Session *session, const char *id)
+static void note_let_go(void *context, const char *id)
 {
-    const Lease *lease = store_own_lease(&session->store, id);
-    Error ignored;
-    return lease && lease->kind == LEASE_SHELL && lease_release(&session->store, id, &ignored);
-}
-
-/* The old lease stays unless the shell must wait: two shells that each held one GPU and waited
- * for the other's would wait for ever. */
-static bool acquire_instead(const Arguments *arguments, Session *session, const Request *request,
-                            Grant *grant, Error *error)
-{
-    Observer observer = wait_observer(arguments);
-    Acquirer acquirer;
-    Progress progress = acquire_begin(&acquirer, session, request, &observer, error)
-                            ? acquire_step(&acquirer, grant, error)
-                            : ACQUIRE_FAILED;
-    if (progress == ACQUIRE_WAITING && acquirer.ticket.fd >= 0 &&
-        let_go(session, request->replaces))
-        print_message(
-            "lease %s has ended, since a shell cannot hold GPUs while it waits for others",
-            request->replaces);
-    bool granted = progress == ACQUIRE_WAITING ? acquire_finish(&acquirer, grant, error)
-                                               : progress == ACQUIRE_GRANTED;
-    acquire_end(&acquirer);
-    live_line_clear();
-    return granted;
+    (void)context;
+    print_message("lease %s has ended, since a shell cannot hold GPUs while it waits for others",
+                  id);
 }
 
 static bool take(const Arguments *arguments, Session *session, Shell shell, Text *code,
@@ -164,7 +142,11 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     request.duration = ATTACH_TIME;
     request.command = "(shell)";
     Grant grant;
-    if (!acquire_instead(arguments, session, &request, &grant, error))
+    Observer observer = wait_observer(arguments);
+    observer.on_let_go = note_let_go;
+    bool granted = acquire_gpus(session, &request, &observer, &grant, error);
+    live_line_clear();
+    if (!granted)
         return false;
     if (request.dry_run) {
         print_dry_run(arguments, session->snapshot, &grant);
@@ -183,8 +165,9 @@ static bool answer_shell(const Arguments *arguments, Session *session, Error *er
         !session_read_leases(session, SCAN_FRONT, error))
         return false;
     const Lease *old = store_own_lease(&session->store, old_id);
-    if (old && old->pid == getppid())
-        let_go(session, old_id);
+    Error ignored;
+    if (old && old->kind == LEASE_SHELL && old->pid == getppid())
+        lease_release(&session->store, old_id, &ignored);
     return true;
 }
 

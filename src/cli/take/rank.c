@@ -53,8 +53,7 @@ static bool prepare(const Arguments *arguments, Rank *self, Error *error)
     if (!request_parse(&arguments->request, &self->request, error) ||
         !parse_mapping(arguments, self, error) || !launcher_read(&self->launcher, error))
         return false;
-    if (!argument(arguments, "wait"))
-        self->request.wait = 0;
+    acquire_limit_rank_wait(&self->request, &self->launcher, true);
     self->request.one_each = self->visibility == VISIBLE_OWN && self->map.per_rank == 1;
     self->map.rank_count = self->launcher.size;
     return self->launcher.name ||

@@ -1,61 +1,7 @@
+#include "acquire/adoption.h"
 #include "cli/request_report.h"
 
 #include <stdlib.h>
-
-/* The GPUs that a process or its descendants are on. */
-static GpuSet gpus_of_family(const PlanInput *input, pid_t pid)
-{
-    ProcessList all;
-    GpuSet gpus = 0;
-    process_list(&all);
-    for (int i = 0; i < input->process_count; i++) {
-        const GpuProcess *listed = &input->processes[i];
-        if (listed->life == LIFE_RUNNING &&
-            (listed->pid == pid ||
-             process_list_descends(&all, process_list_find(&all, listed->pid), pid)))
-            gpus |= gpu_bit(listed->gpu);
-    }
-    free(all.at);
-    return gpus;
-}
-
-typedef struct {
-    char uuids[GPU_LIST_SIZE], command[512];
-} Adoption;
-
-static bool prepare_adoption(const char *text, Session *session, Request *request,
-                             Adoption *adoption, Error *error)
-{
-    Process process;
-    GpuList named;
-    if (!parse_count("--pid", text, 1, INT32_MAX, &request->pid, error))
-        return false;
-    if (process_read(request->pid, &process) != PROCESS_FOUND)
-        return fail(error, ERROR_IMPOSSIBLE, "there is no process %s; see 'gpuset ps'", text);
-    if (!session_survey(session, 0, error) ||
-        !session_find_gpus(session, "-g", request->devices, &named, error))
-        return false;
-    Text command = TEXT(adoption->command), uuids = TEXT(adoption->uuids);
-    process_add_command(&command, &process);
-    request->command = adoption->command;
-    PlanInput input = session_input(session);
-    GpuSet used = gpus_of_family(&input, request->pid);
-    if (!request->devices && !request->count) {
-        if (!used)
-            return fail(error, ERROR_IMPOSSIBLE,
-                        "process %s is on no GPU yet; name the GPUs to hold for it with -g", text);
-        named = list_from_set(used);
-        text_add_uuids(&uuids, session->snapshot, &named);
-        request->devices = adoption->uuids;
-    }
-    /* Where it is already, neither the caller's mask nor the queue has a say. */
-    request->adopts = request->devices && !(list_to_set(&named) & ~used);
-    if (request->adopts) {
-        request->ignore_mask = !session->environment.scheduler;
-        request->wait = 0;
-    }
-    return true;
-}
 
 static bool prepare(const Arguments *arguments, Session *session, Request *request,
                     Adoption *adoption, Error *error)
@@ -68,15 +14,11 @@ static bool prepare(const Arguments *arguments, Session *session, Request *reque
         return fail(error, ERROR_USAGE,
                     "say how long, as in --for 2h, or for which process, with --pid PID");
     if (pid)
-        return prepare_adoption(pid, session, request, adoption, error);
-    char buffer[32];
-    Text limit = TEXT(buffer);
-    text_add_time(&limit, session->config.max_reserve);
+        return parse_count("--pid", pid, 1, INT32_MAX, &request->pid, error) &&
+               adoption_prepare(session, request, adoption, error);
     request->kind = LEASE_RESERVATION;
     request->pid = UNKNOWN;
-    return request->duration <= session->config.max_reserve ||
-           fail(error, ERROR_IMPOSSIBLE, "--for: max_reserve is %s on this machine; ask for less",
-                buffer);
+    return true;
 }
 
 static int run(const Arguments *arguments, Session *session)

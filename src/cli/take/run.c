@@ -10,17 +10,16 @@
 static bool acquire_detached(const Arguments *arguments, Acquirer *acquirer, Grant *grant,
                              Error *error)
 {
-    const char *id = acquirer->record.lease.id, *named = argument(arguments, "log");
+    const char *id = acquire_standing(acquirer).id, *named = argument(arguments, "log");
     char name[64], path[PATH_MAX];
     snprintf(name, sizeof name, "gpuset-%s.log", id);
     int log = detach_open_log(named ? named : name, path, error);
     if (log < 0)
         return false;
-    Observer observer = acquirer->observer;
-    acquirer->observer = (Observer){0};
+    acquire_set_observer(acquirer, &(Observer){0});
     Progress progress;
     while ((progress = acquire_step(acquirer, grant, error)) == ACQUIRE_WAITING &&
-           acquirer->ticket.fd < 0)
+           !acquire_standing(acquirer).ticket[0])
         acquire_sleep(acquirer, -1, FOREVER);
     if (progress == ACQUIRE_FAILED) {
         if (!named)
@@ -31,7 +30,8 @@ static bool acquire_detached(const Arguments *arguments, Acquirer *acquirer, Gra
     print_text(path);
     putchar('\n');
     detach_leave(log);
-    acquirer->observer.on_wait = observer.on_wait;
+    Observer observer = wait_observer(arguments);
+    acquire_set_observer(acquirer, &observer);
     return progress == ACQUIRE_GRANTED || acquire_finish(acquirer, grant, error);
 }
 
@@ -42,16 +42,13 @@ static bool acquire_for_job(const Arguments *arguments, Session *session, Reques
     if (!launcher_read(&launcher, error) ||
         (launcher.name && !inherited_prepare(session, &launcher, error)))
         return false;
-    bool is_rank = launcher.name && !launcher.alone;
-    if (is_rank) /* a rank that waited would hang the others at their first barrier */
-        request->wait = 0;
+    bool is_rank = acquire_limit_rank_wait(request, &launcher, false);
     Observer observer = wait_observer(arguments);
-    Acquirer acquirer;
-    bool granted =
-        acquire_begin(&acquirer, session, request, &observer, error) &&
-        (argument(arguments, "detach") ? acquire_detached(arguments, &acquirer, grant, error)
-                                       : acquire_finish(&acquirer, grant, error));
-    acquire_end(&acquirer);
+    Acquirer *acquirer = acquire_begin(session, request, &observer, error);
+    bool granted = acquirer && (argument(arguments, "detach")
+                                    ? acquire_detached(arguments, acquirer, grant, error)
+                                    : acquire_finish(acquirer, grant, error));
+    acquire_end(acquirer);
     live_line_clear();
     if (!granted && is_rank && error->kind == ERROR_BUSY)
         error_set(
