@@ -20,3 +20,9 @@ bool variables_apply(const Variables *variables, Error *error)
             return fail_no_memory(error);
     return true;
 }
+
+void variables_set_all(Variables *variables, const Variables *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        variables_set(variables, more->at[i].name, more->at[i].value);
+}

@@ -18,5 +18,6 @@ typedef struct {
 
 void variables_set(Variables *variables, const char *name, const char *value);
 
+void variables_set_all(Variables *variables, const Variables *more);
 /* Puts them into this process's environment. */
 bool variables_apply(const Variables *variables, Error *error);

@@ -66,11 +66,13 @@ static bool replay(Batch *batch, Error *error)
     return batch_check_unwatched(batch, error);
 }
 
-bool batch_open(Batch *batch, const char *path, const char *logs, bool resume, Error *error)
+bool batch_open(Batch *batch, const char *path, const LineCheck *check, const char *logs,
+                bool resume, Error *error)
 {
     batch->lock = batch->journal.fd = -1;
     batch->began = clock_now();
-    if (!job_file_read(&batch->file, path, error) || (batch->lock = journal_lock(logs, error)) < 0)
+    if (!job_file_read(&batch->file, path, check, error) ||
+        (batch->lock = journal_lock(logs, error)) < 0)
         return false;
     if (!resume && journal_exists(logs))
         return fail(error, ERROR_USAGE,

@@ -31,7 +31,8 @@ typedef struct Batch {
 } Batch;
 
 /* Reads the file, then takes the folder. Close it either way. */
-bool batch_open(Batch *batch, const char *path, const char *logs, bool resume, Error *error);
+bool batch_open(Batch *batch, const char *path, const LineCheck *check, const char *logs,
+                bool resume, Error *error);
 void batch_close(Batch *batch);
 
 /* The next line to run, or NULL. Retries come after all lines that have not run yet. */

@@ -60,7 +60,7 @@ static Slot *idle_slot(Dispatcher *self)
         if (!slot->worker.pid && !vacant)
             vacant = slot;
     }
-    if (!vacant || !worker_start(&vacant->worker, &self->plan->setup, self->error))
+    if (!vacant || !worker_start(&vacant->worker, &self->plan->setup, self->session, self->error))
         return NULL;
     epoll_ctl(self->events, EPOLL_CTL_ADD, vacant->worker.socket,
               &(struct epoll_event){.events = EPOLLIN, .data.ptr = vacant});
@@ -182,6 +182,12 @@ static bool start_next(Dispatcher *self)
     return true;
 }
 
+static void stop_worker(Dispatcher *self, Slot *slot)
+{
+    epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
+    worker_stop(&slot->worker);
+}
+
 static void hear_worker(Dispatcher *self, Slot *slot)
 {
     Report report;
@@ -192,8 +198,7 @@ static void hear_worker(Dispatcher *self, Slot *slot)
         /* Somebody killed it. Its line may well run on. */
         if (self->slot == slot)
             stop_asking(self);
-        epoll_ctl(self->events, EPOLL_CTL_DEL, slot->worker.socket, NULL);
-        worker_stop(&slot->worker);
+        stop_worker(self, slot);
         if (job)
             lease_file_close(&slot->grant.file);
         self->failed |= job && !batch_add_unwatched(self->batch, job, &slot->attempt, self->error);
@@ -207,15 +212,20 @@ static void hear_worker(Dispatcher *self, Slot *slot)
         return;
     bool ours = worker_take_lease(&slot->worker);
     GpuSet gpus = list_to_set(&slot->grant.gpus);
-    int status = ending_status(&report.ending);
-    if (!report.ending.interrupted)
+    int status = ending_status(&report.result.ending);
+    if (!report.result.ending.interrupted)
         suspicion_note(&self->suspicion, gpus, status == 0);
     job->failed_on = gpus_next(gpus, 0);
     batch_ended(self->batch, job, &slot->attempt, status,
-                report.ending.interrupted && self->plan->signal);
-    self->renewing = ours && renew(self, slot);
-    if (!self->renewing)
+                report.result.ending.interrupted && self->plan->signal);
+    bool spent = job_marks_caller(&self->plan->setup.job);
+    self->renewing = ours && !spent && renew(self, slot);
+    if (report.result.runs_on)
+        lease_file_close(&slot->grant.file);
+    else if (!self->renewing)
         lease_end(&slot->grant.file);
+    if (spent)
+        stop_worker(self, slot);
 }
 
 /* The first ends the lines with TERM and a grace period, and a second cuts that short. */

@@ -10,7 +10,7 @@ enum { MOST_AT_ONCE = 500 /* two descriptors each, within the usual 1024 */ };
 typedef struct {
     Request request;
     Observer observer;
-    WorkerSetup setup;
+    LineSetup setup;
     int most_at_once;
     const char *name; /* of the file, for the leases */
 

@@ -76,7 +76,7 @@ static bool add_job(JobFile *file, const char *command, int32_t line, int64_t of
     return fputs(command, file->spool) >= 0 || fail_spool(error);
 }
 
-static bool read_jobs(JobFile *file, TextFile *source, Error *error)
+static bool read_jobs(JobFile *file, TextFile *source, const LineCheck *check, Error *error)
 {
     char command[LINE_ROOM + 1], more[LINE_ROOM];
     int32_t line;
@@ -87,6 +87,12 @@ static bool read_jobs(JobFile *file, TextFile *source, Error *error)
         if (source->number > MOST_JOB_LINES || offset > LARGEST_FILE)
             return fail(error, ERROR_USAGE, "%s is over the limit of %d lines and 1 GiB; split it",
                         source->name, MOST_JOB_LINES);
+        JobSpec job = *check->job;
+        job.line = command;
+        if (!job_check_command(&job, check->vendor, error)) {
+            error_rephrase(error, "%s:%" PRId32 ": %s", source->name, line, error->message);
+            return false;
+        }
         if (!add_job(file, command, line, offset, error))
             return false;
     }
@@ -122,7 +128,7 @@ static bool index_jobs(JobFile *file, Error *error)
     return true;
 }
 
-bool job_file_read(JobFile *file, const char *path, Error *error)
+bool job_file_read(JobFile *file, const char *path, const LineCheck *check, Error *error)
 {
     bool piped = same(path, "-");
     *file = (JobFile){.spool = tmpfile()};
@@ -133,7 +139,7 @@ bool job_file_read(JobFile *file, const char *path, Error *error)
     if (!source.file)
         return fail(error, ERROR_USAGE, "cannot read %s: %s; give a file with one command a line",
                     source.name, strerror(errno));
-    bool read = read_jobs(file, &source, error) && index_jobs(file, error);
+    bool read = read_jobs(file, &source, check, error) && index_jobs(file, error);
     fclose(source.file);
     return read;
 }

@@ -2,8 +2,7 @@
  * an edit during the run changes nothing. */
 #pragma once
 
-#include "base/error.h"
-#include "model/gpu_set.h"
+#include "job/job.h"
 
 #include <stdio.h>
 
@@ -34,8 +33,14 @@ typedef struct {
     FILE *spool;
 } JobFile;
 
+/* The job that each line must be fit to be. */
+typedef struct {
+    const JobSpec *job;
+    const Vendor *vendor;
+} LineCheck;
+
 /* `path` may be "-". Reads and checks all of it. Close it either way. */
-bool job_file_read(JobFile *file, const char *path, Error *error);
+bool job_file_read(JobFile *file, const char *path, const LineCheck *check, Error *error);
 void job_file_close(JobFile *file);
 
 /* Needs room for LONGEST_COMMAND + 1 bytes. */

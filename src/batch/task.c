@@ -1,8 +1,6 @@
 #include "batch/task.h"
 #include "acquire/inherited.h"
-#include "base/exec.h"
 #include "base/files.h"
-#include "base/variables.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -49,22 +47,6 @@ static void name_runner(Attempt *attempt)
              slurm_says("SLURM_ARRAY_JOB_ID"), slurm_says("SLURM_ARRAY_TASK_ID"));
 }
 
-static bool enter_grant(Session *session, const Request *request, Attempt *attempt, Error *error)
-{
-    Inherited inherited;
-    bool found = inherited_from_driver(session, request, &inherited, error);
-    driver_close(&session->driver);
-    if (!found)
-        return false;
-    char line[16];
-    snprintf(line, sizeof line, "%d", attempt->line);
-    COPY(attempt->gpus, inherited.grant.labels);
-    Variables variables = grant_variables(&inherited.grant, session->vendor);
-    variables_set(&variables, "GPUSET_LINE", line);
-    variables_set(&variables, "GPUSET_LEASE", NULL); /* the submitter's, if anybody's */
-    return variables_apply(&variables, error);
-}
-
 /* Slurm signals every process of a job in turn, so the line may have ended of it before we hear. */
 static bool is_being_ended(void)
 {
@@ -75,7 +57,7 @@ static bool is_being_ended(void)
 }
 
 static bool run_entry(const Journal *journal, BatchJob *job, const char *command,
-                      const WorkerSetup *setup, const Request *request, Session *session,
+                      const LineSetup *setup, const Request *request, Session *session,
                       JobEnding *ending, Error *error)
 {
     Attempt attempt;
@@ -83,21 +65,27 @@ static bool run_entry(const Journal *journal, BatchJob *job, const char *command
     if (log < 0)
         return false;
     name_runner(&attempt);
-    bool granted = enter_grant(session, request, &attempt, error);
-    if (!granted)
-        dprintf(log, "gpuset: %s\n", error->message);
-    Supervisor supervisor;
-    supervisor_begin(&supervisor);
+    Inherited inherited;
+    Error refusal;
+    bool granted = job_check_machine(&setup->job, session->vendor, &refusal) &&
+                   inherited_from_driver(session, request, &inherited, &refusal);
+    driver_close(&session->driver);
+    if (granted)
+        COPY(attempt.gpus, inherited.grant.labels);
+    inherited.grant.id[0] = '\0';       /* the submitter's lease, if anybody's */
+    supervisor_begin(&(Supervisor){0}); /* from here on, Slurm's TERM is heard and recorded */
     bool recorded = journal_start(journal, &attempt, command, error);
-    *ending = recorded && granted ? run_line(&supervisor, setup, command, environ, log)
-                                  : (JobEnding){.wait_status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
+    if (recorded)
+        *ending = (granted ? line_run(setup, session, &attempt, command, &inherited.grant, log)
+                           : line_refuse(log, &refusal))
+                      .ending;
     ending->interrupted = ending->interrupted || ending->late_term || is_being_ended();
     recorded = recorded && journal_end(journal, &attempt, ending, error);
     close(log);
     return recorded;
 }
 
-bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Session *session,
+bool task_run(const char *list, const LineSetup *setup, const Request *request, Session *session,
               int *status, Error *error)
 {
     int64_t index;

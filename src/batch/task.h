@@ -2,7 +2,7 @@
  * the batch's journal, whether or not the batch is still there to read it. */
 #pragma once
 
-#include "batch/worker.h"
+#include "batch/line.h"
 #include "model/request.h"
 #include "observe/session.h"
 
@@ -10,5 +10,5 @@
 bool task_list_add(FILE *list, const BatchJob *job, const char *command);
 
 /* Runs the entry of SLURM_ARRAY_TASK_ID. False if it could not be run and recorded. */
-bool task_run(const char *list, const WorkerSetup *setup, const Request *request, Session *session,
+bool task_run(const char *list, const LineSetup *setup, const Request *request, Session *session,
               int *status, Error *error);

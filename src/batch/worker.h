@@ -2,13 +2,7 @@
  * line even if the batch is killed, so that a crash loses no result. */
 #pragma once
 
-#include "acquire/grant.h"
-#include "batch/journal.h"
-
-typedef struct {
-    const char *logs, *shell;
-    Supervision supervision;
-} WorkerSetup;
+#include "batch/line.h"
 
 typedef struct {
     pid_t pid;
@@ -18,11 +12,11 @@ typedef struct {
 } Worker;
 
 typedef struct {
-    JobEnding ending;
+    JobResult result;
     Error error; /* if the end could not be recorded */
 } Report;
 
-bool worker_start(Worker *worker, const WorkerSetup *setup, Error *error);
+bool worker_start(Worker *worker, const LineSetup *setup, const Session *session, Error *error);
 
 /* Hands it a line, with copies of the log's and the lease's descriptors. */
 bool worker_assign(const Worker *worker, const Attempt *attempt, const char *command, int log,
@@ -37,7 +31,3 @@ bool worker_take_lease(const Worker *worker);
 
 /* Waits for an idle or dead worker to exit. */
 void worker_stop(Worker *worker);
-
-/* Runs one line to its end under this process. */
-JobEnding run_line(const Supervisor *supervisor, const WorkerSetup *setup, const char *command,
-                   char *const *environment, int log);

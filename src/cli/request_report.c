@@ -53,13 +53,20 @@ void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const 
         print_message("%s in %s", buffer, where);
 }
 
+void print_variables(const Variables *variables)
+{
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++) {
+        if (!at->value)
+            continue;
+        printf("%s=", at->name);
+        print_text(at->value);
+        putchar('\n');
+    }
+}
+
 void print_dry_run(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant)
 {
     Variables variables = grant_variables(grant, snapshot->vendor);
     announce_grant(arguments, snapshot, grant, "the job");
-    for (size_t i = 0; i < variables.count; i++) {
-        printf("%s=", variables.at[i].name);
-        print_text(variables.at[i].value);
-        putchar('\n');
-    }
+    print_variables(&variables);
 }

@@ -14,5 +14,7 @@ void text_add_grant(Text *text, const Snapshot *snapshot, const Grant *grant);
 void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant,
                     const char *where);
 
+/* Those that are set, on stdout. */
+void print_variables(const Variables *variables);
 /* What --dry-run prints: the choice on stderr, and the variables on stdout. */
 void print_dry_run(const Arguments *arguments, const Snapshot *snapshot, const Grant *grant);

@@ -1,9 +1,12 @@
 #include "job/container.h"
+#include "base/quoting.h"
 #include "base/tool.h"
 #include "job/bind.h"
+#include "job/shell_line.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define ANSWER_TIME MINUTE
 
@@ -11,7 +14,11 @@ enum { ID_SIZE = 72 };
 
 static void add_docker_options(Container *container, const Grant *grant, bool bound)
 {
-    snprintf(container->label, sizeof container->label, "label=gpuset.lease=%s", grant->id);
+    char id[LEASE_ID_SIZE];
+    COPY(id, grant->id);
+    if (!id[0] && container->line.job->line) /* a line on a scheduler's GPUs has no lease */
+        lease_id_make(id, getpid());
+    snprintf(container->label, sizeof container->label, "label=gpuset.lease=%s", id);
     words_add(&container->options, "--%s", container->label);
     /* Docker's containers are its daemon's children, and inherit nothing from us. */
     if (bound && container->line.tool == CONTAINER_DOCKER && !container->line.sets_cpus) {
@@ -22,13 +29,15 @@ static void add_docker_options(Container *container, const Grant *grant, bool bo
     }
 }
 
-static void choose_options(Container *container, const Grant *grant, bool bound,
+static void choose_options(Container *container, const JobSite *site, bool bound,
                            Variables *variables)
 {
     const ContainerLine *line = &container->line;
+    const Grant *grant = site->grant;
     Grant seen = *grant;
     line->vendor->renumber_mask(seen.mask, sizeof seen.mask, &seen.gpus);
     Variables inside = grant_variables(&seen, line->vendor);
+    variables_set_all(&inside, &site->more);
     line->vendor->containers.equip(&(ContainerSetup){line->tool, grant->uuids,
                                                      line->chooses_libraries, &container->options,
                                                      variables, &inside});
@@ -43,21 +52,48 @@ static void choose_options(Container *container, const Grant *grant, bool bound,
     }
 }
 
-bool container_prepare(Container *container, const Grant *grant, bool bound, Variables *variables,
-                       Error *error)
+static void add_to_words(Container *container)
 {
-    choose_options(container, grant, bound, variables);
     for (int i = 0; container->line.words[i]; i++) {
         words_add(&container->command, "%s", container->line.words[i]);
         for (size_t j = 0; i == container->line.verb && j < container->options.count; j++)
             words_add(&container->command, "%s", container->options.at[j]);
     }
+}
+
+/* Into the line's own text, so that the shell still does all that it says. */
+static bool add_to_shell_line(Container *container, Error *error)
+{
+    const JobSpec *job = container->line.job;
+    char buffer[4 * GPU_LIST_SIZE + CPU_LIST_SIZE];
+    Text options = TEXT(buffer);
+    for (size_t i = 0; i < container->options.count; i++) {
+        text_add(&options, " ");
+        shell_add_word(&options, container->options.at[i]);
+    }
+    size_t after_verb = shell_line_offset(job->line, container->line.verb + 1);
+    words_add(&container->command, "%s", job->shell);
+    words_add(&container->command, "-c");
+    words_add(&container->command, "%.*s%s%s", (int)after_verb, job->line, buffer,
+              job->line + after_verb);
+    return text_check_whole(&options, "the container's options", error);
+}
+
+bool container_prepare(Container *container, const JobSite *site, bool bound, Variables *variables,
+                       Error *error)
+{
+    choose_options(container, site, bound, variables);
+    if (!container->line.job->line)
+        add_to_words(container);
+    else if (!add_to_shell_line(container, error))
+        return false;
     return !(container->options.out_of_memory || container->command.out_of_memory) ||
            fail_no_memory(error);
 }
 
 void container_close(Container *container)
 {
+    container_line_close(&container->line);
     words_free(&container->options);
     words_free(&container->command);
 }
@@ -102,7 +138,7 @@ static void outlast(void *context)
 
 bool container_watch(Container *container, const Grant *grant, Error *error)
 {
-    Duty duty = {"gpuset-keeper", NULL, outlast, container};
+    Duty duty = {"gpuset-guardian", NULL, outlast, container};
     return guardian_start(&container->guardian, &duty, grant->file.fd, error);
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Builds the command from `line`, and adds what the runtime reads from its environment to
  * `variables`. `bound` passes this process's CPUs on. Close it either way. */
-bool container_prepare(Container *container, const Grant *grant, bool bound, Variables *variables,
+bool container_prepare(Container *container, const JobSite *site, bool bound, Variables *variables,
                        Error *error);
 void container_close(Container *container);
 

@@ -1,5 +1,6 @@
 #include "job/container_line.h"
 #include "base/text.h"
+#include "job/shell_line.h"
 
 #include <stdio.h>
 
@@ -111,9 +112,26 @@ static bool find_verb(ContainerLine *line, Error *error)
                 syntax->name, strchr(syntax->verbs, ',') ? "one of " : "", syntax->verbs);
 }
 
-bool container_line_read(ContainerLine *line, const Vendor *vendor, char *const *words,
+/* gpuset repeats the words before the verb to ask after the container, and has no shell then. */
+static bool check_unexpanded(const ContainerLine *line, Error *error)
+{
+    const char *text = line->job->line;
+    return !text || strcspn(text, "$`~") >= shell_line_offset(text, line->verb) ||
+           fail(error, ERROR_USAGE,
+                "--container: the shell would change the words before '%s'; write them out",
+                line->words[line->verb]);
+}
+
+bool container_line_read(ContainerLine *line, const Vendor *vendor, const JobSpec *job,
                          Error *error)
 {
+    static char *const no_words[] = {NULL};
+    *line = (ContainerLine){.vendor = vendor, .job = job};
+    if (job->line)
+        shell_line_split(job->line, &line->split);
+    if (line->split.out_of_memory)
+        return fail_no_memory(error);
+    char *const *words = !job->line ? job->words : line->split.count ? line->split.at : no_words;
     const char *program = words[0] ? words[0] : "", *slash = strrchr(program, '/');
     size_t tool = 0;
     while (tool < LENGTH(syntaxes) && !same(syntaxes[tool].name, slash ? slash + 1 : program))
@@ -123,12 +141,18 @@ bool container_line_read(ContainerLine *line, const Vendor *vendor, char *const 
                     "--container: '%.80s' is not a runtime that gpuset knows; begin the command "
                     "with docker, podman, apptainer, singularity or enroot",
                     program);
-    *line = (ContainerLine){.vendor = vendor, .tool = (ContainerTool)tool, .words = words};
-    if (!find_verb(line, error))
+    line->tool = (ContainerTool)tool;
+    line->words = words;
+    if (!find_verb(line, error) || !check_unexpanded(line, error))
         return false;
     /* What follows the image is the contained program's own. */
     for (char *const *at = words + line->verb + 1; *at && **at == '-' && !same(*at, "--"); at++)
         if (!(starts_with(*at, "--") ? read_long : read_letters)(line, &at, error))
             return false;
     return true;
+}
+
+void container_line_close(ContainerLine *line)
+{
+    words_free(&line->split);
 }

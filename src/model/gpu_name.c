@@ -54,9 +54,9 @@ static bool classify(GpuName *name)
         name->kind = NAME_UUID;
         return isxdigit((unsigned char)text[4]) || starts_with(text, "MIG-GPU-");
     }
-    if (strncasecmp(text, "cuda:", 5) == 0) {
+    if (strncasecmp(text, RUNTIME_PREFIX, strlen(RUNTIME_PREFIX)) == 0) {
         name->kind = NAME_RUNTIME;
-        return parse_index(text + 5, &name->first);
+        return parse_index(text + strlen(RUNTIME_PREFIX), &name->first);
     }
     if (parse_index(text, &name->first))
         name->last = name->first;
@@ -113,5 +113,5 @@ int uuid_match(const char *uuid, const char *prefix, const char **end)
 
 bool gpu_names_use_runtime(const char *list)
 {
-    return list && strcasestr(list, "cuda:");
+    return list && strcasestr(list, RUNTIME_PREFIX);
 }

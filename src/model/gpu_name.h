@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "model/snapshot.h"
 
+#define RUNTIME_PREFIX "cuda:" /* before the runtime's own number of a GPU */
+
 typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_RUNTIME, NAME_UUID, NAME_PCI } NameKind;
 
 typedef struct {

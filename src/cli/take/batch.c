@@ -4,7 +4,7 @@
 #include "cli/take/batch_report.h"
 #include "cli/take/batch_slurm.h"
 #include "cli/take/detach.h"
-#include "cli/take/job.h"
+#include "cli/take/job_options.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -32,7 +32,9 @@ static bool parse_counts(const Arguments *arguments, Dispatch *plan, int *retrie
 static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, char *logs,
                     Error *error)
 {
-    const char *shell = argument(arguments, "shell"), *named = argument(arguments, "logs");
+    const char *shell = argument(arguments, "shell") ? argument(arguments, "shell") : "/bin/sh",
+               *named = argument(arguments, "logs");
+    JobSpec *job = &plan->setup.job;
     bool slurm = argument(arguments, "slurm");
     if (arguments->word_count > 1 && arguments->words[1][0] == '-' && arguments->words[1][1] &&
         !slurm)
@@ -46,9 +48,7 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
     *plan = (Dispatch){.name = same(path, "-") ? "stdin"
                                : slash         ? slash + 1
                                                : path,
-                       .setup = {.logs = logs,
-
-                                 .shell = shell ? shell : "/bin/sh"}};
+                       .setup.logs = logs};
     Text folder = text_over(logs, LONGEST_LOGS_NAME);
     text_add(&folder, named ? "%s" : "%s.logs", named ? named : plan->name);
     if (!text_check_whole(&folder, "--logs: the folder's name", error))
@@ -57,12 +57,12 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
         return fail(error, ERROR_USAGE, "--logs: the name is empty; give a folder");
     if (!request_parse(&arguments->request, &plan->request, error) ||
         (slurm && !batch_slurm_check(arguments, &plan->request, error)) ||
-        !supervision_from_arguments(arguments, &plan->setup.supervision, error) ||
+        !job_from_arguments(arguments, job, &plan->request, error) ||
         !parse_counts(arguments, plan, retries, error) ||
-        !arguments_exclude(arguments, "detach", "dry-run", error) ||
-        !exec_check(plan->setup.shell, error))
+        !arguments_exclude(arguments, "detach", "dry-run", error) || !exec_check(shell, error))
         return false;
-    plan->setup.supervision.cleanup = plan->setup.supervision.stops_on_term = true;
+    job->shell = shell;
+    job->supervision.cleanup = job->supervision.stops_on_term = true;
     return true;
 }
 
@@ -90,7 +90,8 @@ static int show_dry_run(const Arguments *arguments, const Session *session, cons
                         const Grant *grant, Error *error)
 {
     JobFile file;
-    bool read = job_file_read(&file, arguments->words[0], error);
+    bool read = job_file_read(&file, arguments->words[0],
+                              &(LineCheck){&plan->setup.job, session->vendor}, error);
     char *command = allocate(LONGEST_COMMAND + 1, 1);
     for (size_t i = 0; read && i < file.count; i++) {
         read = job_file_command(&file, &file.jobs[i], command, error);
@@ -163,14 +164,16 @@ static int run(const Arguments *arguments, Session *session)
                    : command_fail(arguments, &error);
     if (detach && !detach_fork(EXIT_FAILURE, &status))
         return status;
-    if (!slurm && !check_request(session, &plan.request, &grant, &error))
+    if (!slurm && !(job_check_machine(&plan.setup.job, session->vendor, &error) &&
+                    check_request(session, &plan.request, &grant, &error)))
         return command_fail(arguments, &error);
     if (plan.request.dry_run)
         return show_dry_run(arguments, session, &plan, &grant, &error);
     if (!slurm && !array_folder_is_idle(logs, &error))
         return command_fail(arguments, &error);
     bool ready =
-        batch_open(&batch, arguments->words[0], logs, argument(arguments, "resume"), &error) &&
+        batch_open(&batch, arguments->words[0], &(LineCheck){&plan.setup.job, session->vendor},
+                   logs, argument(arguments, "resume"), &error) &&
         (!detach || leave_terminal(logs, &error));
     status = ready ? run_lines(arguments, session, &plan, &batch) : command_fail(arguments, &error);
     batch_close(&batch);
@@ -190,6 +193,7 @@ static const Option options[] = {
     {"time-limit", 0, "TIME", "end a line after it has run this long"},
     {"grace", 0, "TIME", "between TERM and KILL (default 10s)"},
     {"shell", 0, "PROGRAM", "runs each line, with -c (default /bin/sh)"},
+    OPTIONS_OF_ISOLATION,
     {"detach", 0, NULL, "print the batch's PID and its log's path, and return"},
     {"slurm", 0, NULL, "run the lines as a Slurm job array; sbatch's options go after --"},
     {"slurm-task", 0, NULL, NULL},

@@ -86,7 +86,7 @@ static const char **sbatch_options(const Arguments *arguments, const Dispatch *p
 {
     static char buffers[MOST_OWN_OPTIONS][4 * PATH_MAX + 32];
     const Request *request = &plan->request;
-    const Supervision *supervision = &plan->setup.supervision;
+    const Supervision *supervision = &plan->setup.job.supervision;
     Text own[MOST_OWN_OPTIONS], *next = own;
     for (size_t i = 0; i < LENGTH(own); i++)
         own[i] = TEXT(buffers[i]);
@@ -119,8 +119,10 @@ static const char **sbatch_options(const Arguments *arguments, const Dispatch *p
 static const char **task_words(const Arguments *arguments, const char *logs)
 {
     static const char *const kept[] = {"--shell", "--time-limit", "--grace", "--ids"};
+    static const char *const flags[] = {"--bind", "--hide", "--mps", "--container"};
     static char program[PATH_MAX];
-    static const char *words[6 + 2 * LENGTH(kept)] = {program, "batch", "--slurm-task", "--logs"};
+    static const char *words[6 + 2 * LENGTH(kept) + LENGTH(flags)] = {program, "batch",
+                                                                      "--slurm-task", "--logs"};
     if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
         COPY(program, "gpuset");
     size_t count = 4;
@@ -130,6 +132,9 @@ static const char **task_words(const Arguments *arguments, const char *logs)
             words[count++] = kept[i];
             words[count++] = argument(arguments, kept[i] + 2);
         }
+    for (size_t i = 0; i < LENGTH(flags); i++)
+        if (argument(arguments, flags[i] + 2))
+            words[count++] = flags[i];
     return words;
 }
 

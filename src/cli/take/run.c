@@ -1,9 +1,10 @@
 #include "acquire/inherited.h"
 #include "cli/take/detach.h"
-#include "cli/take/run_launch.h"
+#include "cli/take/job_options.h"
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Stays in the foreground until the request is granted or queued, so that a refusal is seen. */
@@ -58,26 +59,63 @@ static bool acquire_for_job(const Arguments *arguments, Session *session, Reques
     return granted;
 }
 
+typedef struct {
+    const Arguments *arguments;
+    const JobSite *site;
+} Announcement;
+
+static void announce(void *context)
+{
+    const Announcement *what = context;
+    char where[32] = "the job";
+    if (!argument(what->arguments, "dry-run"))
+        snprintf(where, sizeof where, "job %d", (int)getpid());
+    announce_grant(what->arguments, what->site->snapshot, what->site->grant, where);
+}
+
+/* Returns the job's status, or dies of the job's signal, if it does not become the job. */
+static int start(const Arguments *arguments, Session *session, const JobSpec *job, Grant *grant)
+{
+    JobSite site = job_site_here(arguments, session, grant);
+    site.on_start = announce;
+    site.context = &(Announcement){arguments, &site};
+    Error error;
+    if (argument(arguments, "dry-run"))
+        return job_print_preview(job, &site, &error) ? EXIT_SUCCESS
+                                                     : command_fail(arguments, &error);
+    driver_close(&session->driver);
+    JobResult result;
+    bool ran = job_run(job, &site, &result, &error);
+    if (!result.runs_on)
+        lease_end(&grant->file);
+    if (!ran)
+        return command_fail(arguments, &error);
+    if (result.ending.timed_out)
+        return EXIT_TIME_LIMIT;
+    if (WIFSIGNALED(result.ending.wait_status))
+        die_of(WTERMSIG(result.ending.wait_status));
+    return WEXITSTATUS(result.ending.wait_status);
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
     Request request;
-    Launch launch;
+    JobSpec job;
+    char description[JOB_COMMAND_SIZE];
     Error error;
     if (!request_parse(&arguments->request, &request, &error) ||
-        !launch_prepare(&launch, arguments, &request, &error) ||
+        !job_from_arguments(arguments, &job, &request, &error) ||
         !arguments_exclude(arguments, "detach", "dry-run", &error) ||
-        !arguments_require(arguments, "log", "detach", &error))
+        !arguments_require(arguments, "log", "detach", &error) ||
+        !job_take_command(arguments, session, &job, &request, description, &error))
         return command_fail(arguments, &error);
-    char description[JOB_COMMAND_SIZE];
-    int status = job_check(arguments, description);
-    if (status || (argument(arguments, "detach") && !detach_fork(EXIT_LAUNCHER_FAILED, &status)))
+    int status;
+    if (argument(arguments, "detach") && !detach_fork(EXIT_LAUNCHER_FAILED, &status))
         return status;
-    request.command = description;
     Grant grant;
     if (!acquire_for_job(arguments, session, &request, &grant, &error))
         return command_fail(arguments, &error);
-    return request.dry_run ? launch_dry_run(&launch, session, &grant)
-                           : launch_job(&launch, session, &grant);
+    return start(arguments, session, &job, &grant);
 }
 
 static const Option options[] = {
@@ -86,10 +124,7 @@ static const Option options[] = {
     {"grace", 0, "TIME", "between TERM and KILL for those two (default 10s)"},
     {"detach", 0, NULL, "print the lease's ID and the log's path, and return"},
     {"log", 0, "FILE", "the log of --detach (default gpuset-ID.log)"},
-    OPTION_BIND,
-    {"hide", 0, NULL, "make the other cards vanish for the job, from nvidia-smi too"},
-    {"mps", 0, NULL, "run the job's processes through an MPS daemon of its own"},
-    {"container", 0, NULL, "COMMAND is docker, podman, apptainer or enroot: pass the GPUs in"},
+    OPTIONS_OF_ISOLATION,
     {0},
 };
 

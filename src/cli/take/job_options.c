@@ -1,0 +1,89 @@
+#include "cli/take/job_options.h"
+
+#include "base/quoting.h"
+
+#include <stdlib.h>
+
+bool job_from_arguments(const Arguments *arguments, JobSpec *job, Request *request, Error *error)
+{
+    const char *limit = argument(arguments, "time-limit"), *grace = argument(arguments, "grace");
+    *job = (JobSpec){
+        .bind = argument(arguments, "bind"),
+        .hide = argument(arguments, "hide"),
+        .mps = argument(arguments, "mps"),
+        .container = argument(arguments, "container"),
+        .supervision = {.grace = DEFAULT_GRACE, .cleanup = argument(arguments, "cleanup")}};
+    if ((limit && !parse_time("--time-limit", limit, &job->supervision.time_limit, error)) ||
+        (grace && !parse_time("--grace", grace, &job->supervision.grace, error)))
+        return false;
+    if (limit && job->supervision.time_limit == 0)
+        return fail(error, ERROR_USAGE,
+                    "--time-limit: a job needs some time; write it like 90s or 2h");
+    return job_check_options(job, request, error);
+}
+
+bool job_take_command(const Arguments *arguments, const Session *session, JobSpec *job,
+                      Request *request, char *description, Error *error)
+{
+    Text text = text_over(description, JOB_COMMAND_SIZE);
+    text_add_words(&text, arguments->words);
+    request->command = description;
+    job->words = arguments->words;
+    if (!job_check_command(job, session->vendor, error) ||
+        !job_check_machine(job, session->vendor, error))
+        return false;
+    if (request->dry_run)
+        return true;
+    if (arguments->word_count == 0)
+        return fail(error, ERROR_USAGE,
+                    "there is no command to run; write 'gpuset %s [REQUEST] -- COMMAND'",
+                    arguments->command->name);
+    return exec_check(arguments->words[0], error);
+}
+
+static void print_note(void *context, const char *note, bool is_trouble)
+{
+    (void)context, (void)is_trouble;
+    print_message("%s", note);
+}
+
+static void print_trouble(void *context, const char *note, bool is_trouble)
+{
+    if (is_trouble)
+        print_note(context, note, is_trouble);
+}
+
+JobSite job_site_here(const Arguments *arguments, const Session *session, Grant *grant)
+{
+    return (JobSite){.snapshot = session->snapshot,
+                     .grant = grant,
+                     .timeout = &session->driver.timeout,
+                     .on_note = argument(arguments, "quiet") ? print_trouble : print_note};
+}
+
+static void print_command(char *const *words)
+{
+    for (; *words; words++) {
+        size_t size = 4 * strlen(*words) + 3;
+        Text quoted = text_over(allocate(size, 1), size);
+        shell_add_word(&quoted, *words);
+        print_text(quoted.data);
+        putchar(words[1] ? ' ' : '\n');
+        free(quoted.data);
+    }
+}
+
+bool job_print_preview(const JobSpec *job, const JobSite *site, Error *error)
+{
+    Variables variables;
+    WordList command;
+    bool ready = job_preview(job, site, &variables, &command, error);
+    if (ready) {
+        site->on_start(site->context);
+        print_variables(&variables);
+    }
+    if (ready && command.count)
+        print_command(command.at);
+    words_free(&command);
+    return ready;
+}

@@ -1,0 +1,30 @@
+/* A job on the command line, and telling the user how it fares. */
+#pragma once
+
+#include "cli/request_report.h"
+#include "job/job.h"
+
+enum { JOB_COMMAND_SIZE = 512 };
+
+// clang-format off
+#define OPTION_BIND {"bind", 0, NULL, "keep CPUs and memory near the GPUs"}
+#define OPTIONS_OF_ISOLATION \
+    OPTION_BIND, \
+    {"hide", 0, NULL, "make the other cards vanish for the job, from nvidia-smi too"}, \
+    {"mps", 0, NULL, "run the job's processes through an MPS daemon of its own"}, \
+    {"container", 0, NULL, "the command is docker, podman, apptainer or enroot: pass the GPUs in"}
+// clang-format on
+
+/* Those of the options above, and of --time-limit, --grace and --cleanup, that the command has. */
+bool job_from_arguments(const Arguments *arguments, JobSpec *job, Request *request, Error *error);
+
+/* Makes the words after the options the job's command, and checks that it can run. `description`
+ * gets it in JOB_COMMAND_SIZE bytes, and the request points there. */
+bool job_take_command(const Arguments *arguments, const Session *session, JobSpec *job,
+                      Request *request, char *description, Error *error);
+
+/* A site whose notes go to stderr. */
+JobSite job_site_here(const Arguments *arguments, const Session *session, Grant *grant);
+
+/* Calls the site's `on_start`, then prints the variables and any command that gpuset adds to. */
+bool job_print_preview(const JobSpec *job, const JobSite *site, Error *error);

@@ -1,0 +1,29 @@
+/* Refusing a job that cannot work. */
+#include "job/container_line.h"
+#include "job/job.h"
+
+bool job_check_options(const JobSpec *job, Request *request, Error *error)
+{
+    if (job->container && (job->hide || job->mps))
+        return fail(error, ERROR_USAGE, "--container and --%s do not go together; give one of them",
+                    job->hide ? "hide" : "mps");
+    if (job->mps && request->ids == IDS_INDEX)
+        return fail(error, ERROR_USAGE,
+                    "--ids index: under --mps a number could mean another GPU; leave it out");
+    if (job->mps)
+        request->ids = IDS_UUID;
+    return true;
+}
+
+bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error)
+{
+    return !job->mps || vendor->server.check(error);
+}
+
+bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error)
+{
+    ContainerLine line = {0};
+    bool sound = !job->container || container_line_read(&line, vendor, job, error);
+    container_line_close(&line);
+    return sound;
+}

@@ -1,0 +1,224 @@
+#include "job/job.h"
+
+#include "base/exec.h"
+#include "job/bind.h"
+#include "job/container.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* A job between its grant and its end. */
+typedef struct {
+    const JobSpec *job;
+    const JobSite *site;
+    const Vendor *vendor;
+    Supervision supervision;
+    Variables variables;
+    SharingServer server;
+    Container container;
+} Start;
+
+static void note(const Start *start, bool is_trouble, const char *format, ...) PRINTF_LIKE(3);
+
+static void note(const Start *start, bool is_trouble, const char *format, ...)
+{
+    char buffer[2 * MESSAGE_SIZE];
+    Text text = TEXT(buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    start->site->on_note(start->site->context, buffer, is_trouble);
+}
+
+static Start start_of(const JobSpec *job, const JobSite *site)
+{
+    Start start = {.job = job,
+                   .site = site,
+                   .vendor = site->snapshot->vendor,
+                   .supervision = job->supervision,
+                   .server = {.uuids = site->grant->uuids, .gpu_count = site->grant->gpus.count}};
+    start.supervision.cleanup |=
+        job->mps; /* leftover clients would keep the server from stopping */
+    return start;
+}
+
+/* Works out the variables and the command, and changes nothing but the grant's mask. */
+static bool compose(Start *start, bool bound, Error *error)
+{
+    Grant *grant = start->site->grant;
+    if (start->job->hide)
+        start->vendor->renumber_mask(grant->mask, sizeof grant->mask, &grant->gpus);
+    start->variables = grant_variables(grant, start->vendor);
+    if (!grant->id[0]) /* an inherited one would be of a lease that these GPUs are not in */
+        variables_set(&start->variables, "GPUSET_LEASE", NULL);
+    variables_set_all(&start->variables, &start->site->more);
+    return !start->job->container ||
+           (container_line_read(&start->container.line, start->vendor, start->job, error) &&
+            container_prepare(&start->container, start->site, bound, &start->variables, error));
+}
+
+bool job_preview(const JobSpec *job, const JobSite *site, Variables *variables, WordList *command,
+                 Error *error)
+{
+    Start start = start_of(job, site);
+    bool composed = compose(&start, false, error);
+    *variables = start.variables;
+    *command = start.container.command;
+    start.container.command = (WordList){0};
+    container_close(&start.container);
+    return composed;
+}
+
+static bool bind_to_gpus(const Start *start)
+{
+    const JobSite *site = start->site;
+    Error error;
+    bool bound =
+        bind_near(site->snapshot, site->bind_to ? site->bind_to : &site->grant->gpus, &error);
+    if (!bound)
+        note(start, false, "--bind changes nothing: %s", error.message);
+    return bound;
+}
+
+/* The record gets the job's new mask, by which `rank` knows the GPUs again. */
+static bool hide_other_gpus(const Start *start, Error *error)
+{
+    const Grant *grant = start->site->grant;
+    return (grant->file.fd < 0 ||
+            lease_amend(&grant->file, &(Lease){.mask = grant->mask}, KEY(MASK), error)) &&
+           start->vendor->hide_others(start->site->snapshot, list_to_set(&grant->gpus), error);
+}
+
+static bool has_watched_container(const Start *start)
+{
+    return start->job->container && container_needs_watching(&start->container);
+}
+
+/* Whether a guardian tidies up after it, which must not happen while the job still runs. */
+static bool is_guarded(const Start *start)
+{
+    return start->job->mps || has_watched_container(start);
+}
+
+static bool prepare_job(Start *start, Error *error)
+{
+    const JobSpec *job = start->job;
+    const Grant *grant = start->site->grant;
+    bool bound = job->bind && bind_to_gpus(start);
+    if (!compose(start, bound, error))
+        return false;
+    if (job->mps &&
+        !start->vendor->server.start(&start->server, grant->file.fd, start->site->timeout, error))
+        return false;
+    if (job->hide && !hide_other_gpus(start, error))
+        return false;
+    return !has_watched_container(start) || container_watch(&start->container, grant, error);
+}
+
+bool job_marks_caller(const JobSpec *job)
+{
+    return job->bind || job->hide || job->mps || job->container;
+}
+
+/* Returns only on failure. */
+static void become_job(const Start *start, Error *error)
+{
+    const JobSpec *job = start->job;
+    char *const shell_words[] = {(char *)job->shell, "-c", (char *)job->line, NULL};
+    keep_across_exec(&start->site->grant->file.fd);
+    if (variables_apply(&start->variables, error))
+        exec_command(job->container ? start->container.command.at
+                     : job->line    ? shell_words
+                                    : job->words,
+                     error);
+}
+
+static void enter_background(int log)
+{
+    setpgid(0, 0); /* so that `kill 0` in a line reaches nothing else */
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+    /* A third copy keeps the log's lock with a job that redirects its output. */
+    int copy = fcntl(log, F_DUPFD_CLOEXEC, 0);
+    keep_across_exec(&copy);
+}
+
+static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
+{
+    Supervisor supervisor;
+    supervisor_begin(&supervisor);
+    pid_t child = fork();
+    if (child < 0)
+        return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
+                    strerror(errno));
+    if (child > 0) {
+        *ending = supervisor_wait(&supervisor, child, &start->supervision);
+        return true;
+    }
+    if (is_guarded(start))
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (start->job->line) {
+        enter_background(start->site->log);
+        sigemptyset(&supervisor.inherited_mask); /* the batch blocks signals for its own sake */
+    }
+    supervisor_leave(&supervisor);
+    become_job(start, error);
+    note(start, true, "%s", error->message);
+    _exit(launch_failure_status(error));
+}
+
+/* Returns whether anything of the job may still be running. */
+static bool finish_job(Start *start, const JobEnding *ending)
+{
+    bool ended = start->supervision.cleanup || ending->timed_out;
+    if (!has_watched_container(start))
+        return !ended;
+    bool runs_on = container_finish(&start->container, ended ? start->supervision.grace : UNKNOWN);
+    if (runs_on)
+        note(start, true, "the container runs on and keeps its GPUs; '%s ps --filter %s' shows it",
+             start->container.line.words[0], start->container.label);
+    return runs_on;
+}
+
+static void note_ending(const Start *start, const JobEnding *ending)
+{
+    char buffer[32];
+    Text limit = TEXT(buffer);
+    text_add_time(&limit, start->supervision.time_limit);
+    if (ending->survivors)
+        note(
+            start, true,
+            "%d of the job's processes survived SIGKILL, most likely stuck in the driver; tell the "
+            "administrator",
+            ending->survivors);
+    if (ending->timed_out)
+        note(start, true, "the job was ended at its time limit of %s", buffer);
+    else if (ending->leftovers && !ending->interrupted)
+        note(start, false, "ended %d process%s that the job left behind", ending->leftovers,
+             ending->leftovers == 1 ? "" : "es");
+}
+
+bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *error)
+{
+    Start start = start_of(job, site);
+    *result = (JobResult){0};
+    bool prepared = prepare_job(&start, error), ran = false;
+    if (prepared && site->on_start)
+        site->on_start(site->context);
+    if (prepared && (job->line || is_guarded(&start) || start.supervision.cleanup ||
+                     start.supervision.time_limit))
+        ran = run_as_child(&start, &result->ending, error);
+    else if (prepared)
+        become_job(&start, error);
+    start.vendor->server.stop(&start.server);
+    if (ran) {
+        result->runs_on = finish_job(&start, &result->ending);
+        note_ending(&start, &result->ending);
+    }
+    container_close(&start.container);
+    return ran;
+}

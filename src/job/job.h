@@ -1,0 +1,53 @@
+/* What a job is, and the one way in which `run`, `batch` and `rank` start it. */
+#pragma once
+
+#include "acquire/grant.h"
+#include "host/supervise.h"
+
+typedef struct {
+    /* Either a command, which keeps the caller's streams, process group and signals... */
+    char *const *words;
+    /* ...or a line for a shell, which has a log and a process group of its own. */
+    const char *shell, *line;
+
+    bool bind, hide, mps, container;
+    Supervision supervision;
+} JobSpec;
+
+/* These refuse what cannot work, before anything is waited for. */
+/* Its options. It also fits the request to them. */
+bool job_check_options(const JobSpec *job, Request *request, Error *error);
+/* That this machine has what the options need. */
+bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error);
+/* Its command or line, as far as the options depend on that. */
+bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error);
+
+/* Where a job is to run, and who hears of it. */
+typedef struct {
+    const Snapshot *snapshot;
+    Grant *grant;
+    const Timeout *timeout; /* for the driver */
+    const GpuList *bind_to; /* NULL for all of the grant's GPUs */
+    Variables more;         /* set after the grant's */
+    int log;                /* for a line */
+
+    void (*on_start)(void *context); /* once all is prepared; may be NULL */
+    /* A sentence for the job's owner. It may come from the job's process, if exec fails. */
+    void (*on_note)(void *context, const char *note, bool is_trouble);
+    void *context;
+} JobSite;
+
+typedef struct {
+    JobEnding ending;
+    bool runs_on; /* something of the job may be left, so its lease must not be ended */
+} JobResult;
+
+/* Becomes the job, unless its options need a parent; then it returns when the job has ended. False
+ * if the job could not be started. It never ends the lease. */
+bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *error);
+/* Whether job_run leaves its caller unfit for another job, as when it has hidden cards from it. */
+bool job_marks_caller(const JobSpec *job);
+
+/* What job_run would start, for --dry-run. `command` gets words only if gpuset adds to them. */
+bool job_preview(const JobSpec *job, const JobSite *site, Variables *variables, WordList *command,
+                 Error *error);
