@@ -9,6 +9,11 @@ Text text_over(char *buffer, size_t size)
     return (Text){.data = buffer, .size = size};
 }
 
+Text text_after(char *buffer, size_t size)
+{
+    return (Text){.data = buffer, .size = size, .length = strlen(buffer)};
+}
+
 static void mark_overflow(Text *text)
 {
     static const char mark[] = "...";

@@ -15,6 +15,8 @@ typedef struct {
 } Text;
 
 Text text_over(char *buffer, size_t size);
+/* Goes on after the string that the buffer holds. */
+Text text_after(char *buffer, size_t size);
 #define TEXT(buffer) text_over(buffer, sizeof(buffer))
 
 void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);

@@ -54,9 +54,36 @@ static void examine_with_vendor(Findings *findings, Session *session)
     vendor->examine_setup(findings, &examination);
 }
 
+static void examine_config(Findings *findings, const Config *config)
+{
+    if (config->mistake.kind != ERROR_NONE)
+        text_add(finding_add(findings, PROBLEM, "bad_config",
+                             "%s. Until then, every other command refuses to run",
+                             config->mistake.message),
+                 "man gpuset.conf");
+    if (config->unknown[0])
+        text_add(finding_add(findings, ADVICE, "unknown_config",
+                             "this release does not know, and passes over, in %s. If that is not "
+                             "meant for a later release, mend its spelling",
+                             config->unknown),
+                 "man gpuset.conf");
+}
+
+static void examine_records(Findings *findings, const Store *store)
+{
+    if (store->unknown_count)
+        text_add(finding_add(findings, ADVICE, "unknown_records",
+                             "%s has %zu record%s of a later release's, which this one passes over",
+                             store->path, store->unknown_count,
+                             plural((int64_t)store->unknown_count)),
+                 "gpuset --version  # then install a later one");
+}
+
 void examine_everything(Findings *findings, Session *session)
 {
+    examine_config(findings, &session->config);
     examine_with_vendor(findings, session);
     examine_orphans(findings, session);
+    examine_records(findings, &session->store);
     examine_state_folder(findings, session->config.state_dir);
 }

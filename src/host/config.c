@@ -15,8 +15,9 @@ enum { MOST_LINES = 10000 };
 typedef struct {
     TextFile file;
     Config *config;
-    Error *error;
-    long failed_line;
+    long failed_line; /* of the mistake, or 0 */
+    char last_section[64];
+    Text unknown;
 } Reading;
 
 static bool set_state_dir(Config *config, const char *what, const char *value, Error *error)
@@ -35,7 +36,7 @@ static bool set_state_dir(Config *config, const char *what, const char *value, E
 /* A list's key may be repeated. */
 static bool extend(char *list, const char *what, const char *value, Error *error)
 {
-    Text text = {.data = list, .size = CONFIG_LINE_SIZE, .length = strlen(list)};
+    Text text = text_after(list, CONFIG_LINE_SIZE);
     if (*value)
         text_separate(&text, ",");
     text_add(&text, "%s", value);
@@ -53,58 +54,109 @@ static bool set_exclude(Config *config, const char *what, const char *value, Err
            extend(config->exclude, what, value, error);
 }
 
-static bool set_key(Config *config, const char *what, const char *key, const char *value,
-                    Error *error)
+static bool set_desktop(Config *config, const char *what, const char *value, Error *error)
 {
-    if (same(key, "state_dir"))
-        return set_state_dir(config, what, value, error);
-    if (same(key, "exclude"))
-        return set_exclude(config, what, value, error);
-    if (same(key, "desktop"))
-        return extend(config->desktop, what, value, error);
-    if (same(key, "patience"))
-        return parse_time(what, value, &config->patience, error);
-    if (same(key, "max_reserve"))
-        return parse_time(what, value, &config->max_reserve, error);
-    if (same(key, "idle_memory"))
-        return parse_size(what, value, &config->idle_memory, error);
-    if (same(key, "max_gpus_per_user"))
-        return parse_count(what, value, 1, 100000, &config->max_gpus_per_user, error);
-    return fail(error, ERROR_USAGE,
-                "%s: unknown key; the keys are state_dir, exclude, patience, idle_memory, desktop, "
-                "max_gpus_per_user and max_reserve",
-                what);
+    return extend(config->desktop, what, value, error);
 }
 
-static int take_setting(void *context, const char *section, const char *key, const char *value)
+static bool set_patience(Config *config, const char *what, const char *value, Error *error)
 {
-    (void)section;
+    return parse_time(what, value, &config->patience, error);
+}
+
+static bool set_idle_memory(Config *config, const char *what, const char *value, Error *error)
+{
+    return parse_size(what, value, &config->idle_memory, error);
+}
+
+static bool set_max_reserve(Config *config, const char *what, const char *value, Error *error)
+{
+    return parse_time(what, value, &config->max_reserve, error);
+}
+
+static bool set_max_gpus(Config *config, const char *what, const char *value, Error *error)
+{
+    return parse_count(what, value, 1, 100000, &config->max_gpus_per_user, error);
+}
+
+typedef struct {
+    const char *name;
+    bool (*set)(Config *config, const char *what, const char *value, Error *error);
+    /* In an unknown section, such a limit may be meant for some people only. The other keys count
+     * there too, as in release 0.1: two releases that differed on state_dir would double-book. */
+    bool limits_people;
+} Key;
+
+static const Key keys[] = {
+    {"state_dir", set_state_dir, false},       {"exclude", set_exclude, false},
+    {"desktop", set_desktop, false},           {"patience", set_patience, false},
+    {"idle_memory", set_idle_memory, false},   {"max_reserve", set_max_reserve, true},
+    {"max_gpus_per_user", set_max_gpus, true},
+};
+
+static const Key *find_key(const char *name)
+{
+    for (const Key *key = keys; key < keys + LENGTH(keys); key++)
+        if (same(key->name, name))
+            return key;
+    return NULL;
+}
+
+static void note_unknown(Reading *reading, const char *form, const char *name)
+{
+    if (reading->unknown.length)
+        text_add(&reading->unknown, ", ");
+    else
+        text_add(&reading->unknown, "%.400s: ", reading->file.name);
+    text_add(&reading->unknown, form, name, reading->file.number);
+}
+
+static void note_mistake(Reading *reading, long line, const Error *error)
+{
+    if (reading->failed_line && reading->failed_line < line)
+        return;
+    reading->failed_line = line;
+    reading->config->mistake = *error;
+}
+
+static int take_setting(void *context, const char *section, const char *name, const char *value)
+{
     Reading *reading = context;
+    const Key *key = find_key(name);
+    bool known_section = !*section || strcasecmp(section, "gpuset") == 0;
+    if (!known_section && !same(section, reading->last_section))
+        note_unknown(reading, "section [%.60s] (above line %ld)", section);
+    COPY(reading->last_section, section);
+    if (known_section && !key)
+        note_unknown(reading, "key '%.60s' (line %ld)", name);
+    if (!key || (key->limits_people && !known_section))
+        return true;
     char what[512], bare[CONFIG_LINE_SIZE];
-    snprintf(what, sizeof what, "%.400s:%ld: %.60s", reading->file.name, reading->file.number, key);
+    snprintf(what, sizeof what, "%.400s:%ld: %.60s", reading->file.name, reading->file.number,
+             name);
     size_t length = strlen(value);
     if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
         text_copy(bare, length - 1, value + 1);
         value = bare;
     }
-    if (!set_key(reading->config, what, key, value, reading->error))
-        reading->failed_line = reading->file.number;
-    return !reading->failed_line;
+    Error error;
+    if (!key->set(reading->config, what, value, &error) && known_section)
+        note_mistake(reading, reading->file.number, &error);
+    return true;
 }
 
 static char *next_line(char *line, int size, void *context)
 {
     Reading *reading = context;
-    if (reading->failed_line)
-        return NULL;
-    LineStatus status = text_file_next(&reading->file, line, (size_t)size, reading->error);
+    Error error;
+    LineStatus status = text_file_next(&reading->file, line, (size_t)size, &error);
     if (status == LINE_READ && reading->file.number > MOST_LINES) {
-        error_set(reading->error, ERROR_USAGE, "%s has over %d lines; is it the right file?",
+        error_set(&error, ERROR_USAGE, "%s has over %d lines; is it the right file?",
                   reading->file.name, MOST_LINES);
         status = LINE_BAD;
     }
     if (status == LINE_BAD)
-        reading->failed_line = reading->file.number + 1;
+        note_mistake(reading, reading->file.number + 1, &error);
     return status == LINE_READ ? line : NULL;
 }
 
@@ -116,41 +168,58 @@ static void set_dialect(void)
     ini_max_line = CONFIG_LINE_SIZE;
 }
 
-static bool read_file(Config *config, Error *error)
+static void read_file(Config *config)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *named = getenv("GPUSET_CONFIG");
     bool is_default = !named || !*named;
-    Reading reading = {
-        .file.name = is_default ? DEFAULT_FILE : named, .config = config, .error = error};
+    Reading reading = {.file.name = is_default ? DEFAULT_FILE : named,
+                       .config = config,
+                       .unknown = TEXT(config->unknown)};
     reading.file.file = fopen(reading.file.name, "re");
+    if (!reading.file.file && !(is_default && errno == ENOENT))
+        error_set(&config->mistake, ERROR_USAGE, "cannot read the configuration %s: %s; %s",
+                  reading.file.name, strerror(errno),
+                  is_default ? "make it readable by all" : "mend or unset GPUSET_CONFIG");
     if (!reading.file.file)
-        return (is_default && errno == ENOENT) ||
-               fail(error, ERROR_USAGE, "cannot read the configuration %s: %s; %s",
-                    reading.file.name, strerror(errno),
-                    is_default ? "make it readable by all" : "mend or unset GPUSET_CONFIG");
+        return;
     pthread_once(&once, set_dialect);
     int bad_line = ini_parse_stream(next_line, &reading, take_setting, &reading);
     fclose(reading.file.file);
-    if (bad_line && bad_line != reading.failed_line)
-        return fail(error, ERROR_USAGE, "%s:%d: this is not a setting; write 'key = value'",
-                    reading.file.name, bad_line);
-    return !reading.failed_line;
+    Error error;
+    error_set(&error, ERROR_USAGE, "%s:%d: this is not a setting; write 'key = value'",
+              reading.file.name, bad_line);
+    if (bad_line)
+        note_mistake(&reading, bad_line, &error);
 }
 
-bool config_read(Config *config, Error *error)
+static bool set_driver_timeout(Config *config, const char *what, const char *value, Error *error)
 {
+    int64_t timeout;
+    if (!parse_time(what, value, &timeout, error))
+        return false;
+    if (timeout == 0)
+        return fail(error, ERROR_USAGE, "%s: the driver needs some time; try 60s", what);
+    config->driver_timeout = timeout;
+    return true;
+}
+
+bool config_read(Config *config)
+{
+    static const Key variables[] = {{"GPUSET_STATE_DIR", set_state_dir, false},
+                                    {"GPUSET_DRIVER_TIMEOUT", set_driver_timeout, false}};
     *config = (Config){.state_dir = "/var/tmp/gpuset",
                        .patience = HOUR,
                        .idle_memory = 256 * MIB,
                        .max_reserve = FOREVER,
                        .driver_timeout = MINUTE};
-    const char *folder = getenv("GPUSET_STATE_DIR"), *timeout = getenv("GPUSET_DRIVER_TIMEOUT");
-    if (!read_file(config, error) ||
-        (folder && *folder && !set_state_dir(config, "GPUSET_STATE_DIR", folder, error)) ||
-        (timeout && *timeout &&
-         !parse_time("GPUSET_DRIVER_TIMEOUT", timeout, &config->driver_timeout, error)))
-        return false;
-    return config->driver_timeout > 0 ||
-           fail(error, ERROR_USAGE, "GPUSET_DRIVER_TIMEOUT: the driver needs some time; try 60s");
+    read_file(config);
+    for (const Key *variable = variables; variable < variables + LENGTH(variables); variable++) {
+        const char *value = getenv(variable->name);
+        Error error;
+        if (value && *value && !variable->set(config, variable->name, value, &error) &&
+            config->mistake.kind == ERROR_NONE)
+            config->mistake = error;
+    }
+    return config->mistake.kind == ERROR_NONE;
 }

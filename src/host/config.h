@@ -14,6 +14,11 @@ typedef struct {
     int max_gpus_per_user; /* 0 for no limit */
     int64_t max_reserve;
     int64_t driver_timeout;
+
+    /* "FILE:3: colour", and so on: what this release does not know, and passed over. */
+    char unknown[1024];
+    Error mistake; /* the first; the other settings are read all the same */
 } Config;
 
-bool config_read(Config *config, Error *error);
+/* False if there is a mistake. */
+bool config_read(Config *config);

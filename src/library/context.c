@@ -12,9 +12,7 @@ static gpuset_gpus *try_each_card(ProcessView *view, Request request, Waiting *w
         (lease = library_take(view, &request, waiting, error)) &&
         !view->session.vendor->own_runtime.enter(lease->at[0].cuda_index, &lease->context, error)) {
         *refused |= gpu_bit(view->cuda.at[lease->at[0].cuda_index]);
-        Text excluded = {.data = request.exclude,
-                         .size = sizeof request.exclude,
-                         .length = strlen(request.exclude)};
+        Text excluded = text_after(request.exclude, sizeof request.exclude);
         text_separate(&excluded, ",");
         text_add(&excluded, "%s", lease->at[0].gpu.label);
         text_check_whole(&excluded, "exclude", error);

@@ -155,8 +155,7 @@ bool request_text_add(RequestText *text, const Option *option, const char *value
     if (rows[at].parse != parse_exclude)
         return true;
     /* If only the last counted, the job could land on a GPU that an earlier one ruled out. */
-    Text joined = {
-        .data = text->exclude, .size = sizeof text->exclude, .length = strlen(text->exclude)};
+    Text joined = text_after(text->exclude, sizeof text->exclude);
     text_add(&joined, "%s%s", again ? "," : "", value);
     return !joined.overflowed ||
            fail(error, ERROR_USAGE, "%sexclude: the list is too long; write ranges like 0-3",

@@ -19,13 +19,14 @@ bool session_open(Session *session, void (*on_slow_driver)(void), Error *error)
         return fail_no_memory(error);
     session->readings->vendor = vendor;
     session->readings->terms = &vendor->terms;
-    if (!config_read(&session->config, error))
-        return false;
+    bool sound = config_read(&session->config);
     identity_read(&session->identity);
     session->environment = environment_read(vendor->read_settings());
     session->driver.timeout = (Timeout){session->config.driver_timeout, on_slow_driver};
     session->store = (Store){.path = session->config.state_dir, .self = &session->identity};
-    return true;
+    if (!sound)
+        *error = session->config.mistake;
+    return sound;
 }
 
 void session_close(Session *session)

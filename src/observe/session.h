@@ -27,7 +27,8 @@ typedef struct {
     GpuList runtime_order;
 } Session;
 
-/* Reads the configuration and the environment, and nothing that can hang. Close it either way. */
+/* Reads the configuration and the environment, and nothing that can hang. Close it either way.
+ * After a mistake in the configuration (ERROR_USAGE) it is open all the same, for `doctor`. */
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error);
 void session_close(Session *session);
 

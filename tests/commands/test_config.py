@@ -2,6 +2,10 @@
 import pytest
 
 
+def findings(machine, **options):
+    return {found["id"]: found["cause"] for found in machine.json("doctor", **options)["findings"]}
+
+
 def test_exclude(lab):
     lab.configure(f"exclude = 0, 9\nexclude = {lab.gpu(2)['uuid']}")
     assert lab.states() == ["unavailable", "free", "unavailable", "free"]
@@ -33,7 +37,7 @@ def test_files_as_people_save_them(lab, saved):
 
 
 @pytest.mark.parametrize("saved, message", [
-    (b"\n\npateince = 1h", ":3: pateince: unknown key"), (b"patience = soon", ":1: patience: "),
+    (b"\n\npatience = soon\nidle_memory = 3", ":3: patience: "),
     (b"#\nidle_memory = 300", ":2: idle_memory: '300' has no unit"),
     (b"max_gpus_per_user = -1", ":1: max_gpus_per_user: "), (b"max_reserve =", ":1: max_reserve: "),
     (b"exclude = first", ":1: exclude: "), (b"exclude = cuda:0", "UUID"),
@@ -46,6 +50,34 @@ def test_a_mistake_names_the_file_line_and_key(lab, saved, message):
     lab.configure(saved)
     said = lab.refusal("run", "true")
     assert "gpuset.conf" in said and message in said
+    assert message in findings(lab, status=1)["bad_config"]
+
+
+def test_doctor_heeds_the_rest_of_a_broken_file(lab):
+    lab.configure("patience = soon\nstate_dir = /no/such/folder")
+    found = findings(lab, status=1, env={"GPUSET_STATE_DIR": None})
+    assert "/no/such/folder" in found["state_unwritable"]
+    lab.configure("")
+    for variable in ("GPUSET_CONFIG", "GPUSET_DRIVER_TIMEOUT", "GPUSET_STATE_DIR"):
+        assert variable in findings(lab, status=1, env={variable: "none"})["bad_config"]
+
+
+@pytest.mark.parametrize("unknown, named", [
+    ("reclaim_idle = 2h", "key 'reclaim_idle' (line 2)"),
+    ("[students]\nmax_gpus_per_user = 1\npatience = later", "section [students]")])
+def test_what_is_unknown_is_passed_over_and_named(lab, unknown, named):
+    lab.configure(f"exclude = 1\n{unknown}\n")
+    done = lab.gpuset("run", "-q", "-n", "3", "printenv", "GPUSET_GPUS")
+    assert (done.stdout, done.stderr) == ("0,2,3\n", "")
+    for command in ("ls", "queue"):
+        assert named in lab.gpuset(command).stderr
+    assert named in findings(lab)["unknown_config"]
+
+
+def test_the_machines_settings_count_under_any_heading_as_in_the_first_release(lab):
+    lab.configure(f"[main]\nstate_dir = {lab.folder}/shared\nexclude = 1")
+    assert lab.hold(env={"GPUSET_STATE_DIR": None}).gpus == "2"
+    assert len(list((lab.folder / "shared").glob("*.lease"))) == 1
 
 
 def test_bad_variables(lab):

@@ -139,3 +139,43 @@ def test_a_daemon_that_does_not_serve_is_refused(mps):
     assert "not on PATH" in refusal(PATH=str(mps.programs))
     assert "--ids" in refusal("--ids", "index")
     assert not (mps.folder / "ran").exists() and mps.states() == ["free"] * 4
+
+
+def batch(machine, lines, *options, **more):
+    """The logs of these lines."""
+    machine.gpuset("batch", *options, "-", input="\n".join(lines), **more)
+    return [(machine.folder / f"stdin.logs/{line + 1}.log").read_text().split()
+            for line in range(len(lines))]
+
+
+def test_each_line_of_a_batch_sees_only_its_own_card(lab):
+    uuids = {gpu["label"]: gpu["uuid"] for gpu in lab.gpus()}
+    line = "echo $GPUSET_GPUS; env -u CUDA_VISIBLE_DEVICES gpuset-sim-job --list | cut -d' ' -f1"
+    logs = batch(lab, [line] * 9, "--hide")
+    assert all(seen == [uuids[label]] for label, *seen in logs)
+    assert len({label for label, _ in logs}) > 1 and lab.states() == ["free"] * 4
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < max(os.cpu_count(), 2),
+                    reason="needs all of several CPUs")
+def test_each_line_of_a_batch_is_bound_to_its_own_card(simulate):
+    machine = simulate("h100")
+    line = f"echo $GPUSET_GPUS; {PYTHON} -c 'import os; print(*os.sched_getaffinity(0))'"
+    cpus = range(os.cpu_count())
+    near = {"0": set(cpus[:len(cpus) // 2]), "7": set(cpus[len(cpus) // 2:])}
+    logs = batch(machine, [line] * 8, "--bind", "-g", "0,7", "-n", "1")
+    assert {label for label, *_ in logs} == {"0", "7"}
+    assert all(set(map(int, allowed)) == near[label] for label, *allowed in logs)
+
+
+def test_each_line_of_a_batch_has_an_mps_daemon_of_its_own(mps):
+    logs = batch(mps, ["echo $CUDA_MPS_PIPE_DIRECTORY $CUDA_VISIBLE_DEVICES"] * 2, "--mps", "-g1")
+    assert logs[0][0] != logs[1][0] and logs[0][1] == logs[1][1] == mps.gpu(1)["uuid"]
+    assert not daemon_is_there(mps) and not os.path.exists(logs[0][0])
+
+
+def test_a_line_that_cannot_be_isolated_fails_and_does_not_run(mps):
+    [log] = batch(mps, ["touch ran"], "--mps", env={"FAULT": "start"}, status=1)
+    assert "cannot start" in " ".join(log) and not (mps.folder / "ran").exists()
+    assert "not on PATH" in mps.refusal("batch", "--mps", "-", env={"PATH": str(mps.programs)},
+                                        status=1)

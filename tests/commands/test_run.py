@@ -232,3 +232,28 @@ def test_under_an_mpi_launcher_it_never_waits(single):
 def test_a_command_that_is_not_found_gets_the_right_advice(single, command, way_out):
     (single.folder / "train.py").touch()
     assert way_out in single.refusal("run", command, status=127)
+
+
+@pytest.mark.parametrize("command, words", [
+    ("run", ["true"]), ("env", []), ("reserve", ["--for", "1h"]), ("rank", ["true"]),
+    ("check", []), ("batch", ["-"])])
+def test_the_help_gives_the_status_with_which_each_command_gives_up(single, command, words):
+    promised = single.gpuset(command, "--help").stdout.partition("giving up exits ")[2]
+    single.hold()
+    single.gpuset(command, "--no-wait", *words, input="true", status=int(promised.split(")")[0]),
+                  env={"MPI_LOCALRANKID": "0", "MPI_LOCALNRANKS": "1"})
+
+
+def test_a_refusal_on_many_cards_groups_them_and_keeps_its_way_out(simulate):
+    machine = simulate(text="[gpu 0-63]\nmemory = 80G\n[gpu 5]\nfault = lost")
+    said = machine.refusal("run", "--model", "A100", "true")
+    assert said.count("does not match") == 1 and ",62,63 too, GPU 5 is lost" in said
+    assert said.endswith("change the request (see 'gpuset ls')\n")
+    machine.change("".join(f"[gpu {i}]\nname = {'long ' * 15}{i}\n" for i in range(64)))
+    assert "more; change the request" in machine.refusal("run", "--model", "A100", "true") \
+        .replace("...;", "more;")
+
+
+def test_a_command_that_is_too_long_to_show_is_marked_as_cut(single):
+    single.hold(command=("sh", "-c", "echo; exec cat", "é" * 1000))
+    assert single.json("queue")["leases"][0]["command"].endswith("éé...")

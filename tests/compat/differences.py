@@ -25,6 +25,8 @@ class Corrected(Difference):
 DIFFERENCES = [
     Corrected("A record of an unknown kind was taken for a job. It is now passed over.",
               "test_hostile_text.py", ', b"kind")', ")"),
+    Corrected("An unknown key of the configuration stopped every command. It is now passed over.",
+              "test_config.py", r'(b"\n\npateince = 1h", ":3: pateince: unknown key"), ', ""),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.

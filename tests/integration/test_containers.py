@@ -144,3 +144,35 @@ def test_a_dry_run_prints_a_command_that_a_shell_reads_back(lab):
     ("--hide docker run img", "do not go together")])
 def test_what_would_break_the_lease_or_choose_again_is_refused(lab, line, cause):
     assert cause in lab.refusal("run", "--dry-run", "--container", *line.split())
+
+
+def test_a_line_of_a_batch_gets_its_card_and_the_shell_still_reads_it(lab, engine):
+    line = f"""{shlex.join(engine.docker)} run -e "WHO=$(id -u) ok" -w $(echo '/a') image \\
+        app '$x' $GPUSET_LINE >out; echo after"""
+    (lab.folder / "jobs").write_text(f"# a sweep\n{line}")
+    batch = lab.spawn("gpuset", "batch", "--container", "-g", "3", "jobs")
+    lab.until(engine.started.is_set)
+    (request,) = engine.created["HostConfig"]["DeviceRequests"]
+    assert request["DeviceIDs"] == [lab.gpu(3)["uuid"]] and lab.states()[3] == "leased"
+    assert {f"WHO={os.getuid()} ok", "GPUSET_LINE=2"} <= set(engine.created["Env"])
+    assert (engine.created["WorkingDir"], engine.created["Cmd"]) == ("/a", ["app", "$x", "2"])
+    engine.ended.set()
+    assert batch.wait() == 0 and (lab.folder / "jobs.logs/2.log").read_text() == "after\n"
+    assert (lab.folder / "out").exists() and lab.states() == ["free"] * 4
+
+
+def test_a_lines_time_limit_stops_its_container(lab, engine):
+    engine.started.set()
+    done = lab.gpuset("batch", "--container", "--time-limit", "0.3s", "--grace", "0.1s", "-",
+                      input=f"{shlex.join(engine.docker)} run image", status=1)
+    assert "status 124" in done.stderr and "stop" in engine.actions
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("docker run -u $(id -u):$(id -g) -v `pwd -P`:/w '-d' img", "outlive"),
+    ('docker run -e "A=b c" --gpus all img', "second time"), ("cd x && docker run img", "'cd' is"),
+    ("docker -H $HOST run img", "write them out"), ("(docker run img)", "not a runtime")])
+def test_a_batch_with_an_unfit_line_is_refused_before_any_line_runs(lab, line, cause):
+    said = lab.refusal("batch", "--container", "-", input=f"enroot start box\n{line}", status=2)
+    assert "standard input:2: " in said and cause in said
+    assert not (lab.folder / "stdin.logs").exists()

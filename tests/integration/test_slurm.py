@@ -134,6 +134,14 @@ def test_more_lines_than_an_array_may_have_with_failures_and_retries(start):
 
 
 @real_slurm
+def test_a_task_isolates_its_line_as_a_local_batch_does(start):
+    cluster = start()
+    write(cluster, ["env -u CUDA_VISIBLE_DEVICES gpuset-sim-job --list >seen; echo $GPUSET_UUIDS"])
+    cluster.call("gpuset", "batch", "--slurm", "--hide", "jobs")
+    assert [line.split()[0] for line in read(cluster, "seen")] == read(cluster, "jobs.logs/1.log")
+
+
+@real_slurm
 def test_the_array_outlives_a_killed_batch_and_no_line_runs_twice(start):
     cluster = start()
     write(cluster, [GATED.format(i) for i in range(1, 4)])

@@ -3,10 +3,11 @@
  *
  *     acquire N WORD...   context N WORD...   impatient N WORD...   list N [DEVICES]   current N
  *     release N   getenv NAME   setenv NAME VALUE   cuda [DEVICE]   fork   exit
- *     threads COUNT ROUNDS WORD...   misuse
+ *     threads COUNT ROUNDS WORD...   misuse   disturb walk|load
  */
 #include <dlfcn.h>
 #include <gpuset.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -102,6 +103,26 @@ static void run_threads(int count, int rounds, const char *const *request)
     printf("%d granted, %d clashes", contest.granted, contest.clashes);
 }
 
+static int dawdle(struct dl_phdr_info *library, size_t size, void *data)
+{
+    (void)library, (void)size, (void)data;
+    return usleep(50);
+}
+
+/* As unwinders, profilers and plug-in hosts do, again and again. */
+static void *disturb(void *what)
+{
+    for (;;) {
+        if (!strcmp(what, "walk")) {
+            dl_iterate_phdr(dawdle, NULL);
+            usleep(50);
+        } else {
+            dlclose(dlopen("libresolv.so.2", RTLD_NOW));
+        }
+    }
+    return NULL;
+}
+
 static void misuse(void)
 {
     gpuset_gpus *gpus;
@@ -148,6 +169,8 @@ static void obey(const char *const *words)
         use_cuda(words[1]);
     else if (!strcmp(verb, "threads"))
         run_threads(number(words[1]), number(words[2]), words + 3);
+    else if (!strcmp(verb, "disturb") && words[1])
+        pthread_create(&(pthread_t){0}, NULL, disturb, strcmp(words[1], "walk") ? "load" : "walk");
     else if (!strcmp(verb, "misuse"))
         misuse();
     else if (!strcmp(verb, "fork"))

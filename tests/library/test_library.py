@@ -284,3 +284,13 @@ def test_exactly_the_headers_functions_are_exported():
     assert "[libgpuset.so.1]" in subprocess.getoutput(f"readelf -d '{BUILD}/libgpuset.so'")
     for text in ("man/gpuset.3.scd", "fortran/gpuset.f90"):
         assert declared <= set(re.findall(r"\w+", (ROOT / text).read_text().replace("\\", "")))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("work", ["walk", "load"])
+def test_a_thread_in_the_dynamic_loader_does_not_hang_a_call(lab, work):
+    call = Caller(lab, GPUSET_DRIVER_TIMEOUT="10s")
+    call(f"disturb {work}")
+    for _ in range(30):
+        assert call("list 0 cuda:1") == "ok 1=cuda:1"
+        call("release 0")

@@ -115,3 +115,12 @@ def test_a_reservation_admits_its_owners_jobs_and_lapses(lab):
     lab.until(lambda: lab.states() == ["leased", "free", "free", "free"])
     lab.gpuset("release")
     assert lab.states() == ["free"] * 4
+
+
+def test_max_reserve_binds_every_way_of_naming_a_time(lab):
+    lab.configure("max_reserve = 5s")
+    idle, working = lab.spawn("cat"), lab.intrude(2)
+    for words in (["--pid", idle.pid, "-g", "0"], ["--pid", working.pid], ["--dry-run"]):
+        assert "max_reserve is 5s" in lab.refusal("reserve", *words, "--for", "100d")
+    reserve(lab, "--pid", working.pid, "--for", "5s")
+    lab.sh('eval "$(gpuset env)"')

@@ -100,5 +100,6 @@ const Command command_doctor = {
     .examples = "gpuset doctor\n"
                 "srun --gres=gpu:1 gpuset doctor --json",
     .options = options,
+    .examines_config = true,
     .run = run,
 };

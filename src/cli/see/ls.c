@@ -110,5 +110,6 @@ const Command command_ls = {
                 "gpuset ls -g cuda:0 -o index,uuid --no-header",
     .options = options,
     .columns = gpu_columns,
+    .warns_of_config = true,
     .run = run,
 };

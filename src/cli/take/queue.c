@@ -267,5 +267,6 @@ const Command command_queue = {
     .examples = "gpuset queue\n"
                 "gpuset queue --json",
     .options = options,
+    .warns_of_config = true,
     .run = run,
 };

@@ -1,7 +1,8 @@
 #include "cli/command.h"
-#include "cli/see/top/sampler.h"
+#include "cli/see/top/view.h"
 #include "diagnose/termination.h"
 #include "model/gpu_name.h"
+#include "observe/sampler.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -137,12 +138,24 @@ static void take_keys(Top *top)
     }
 }
 
+static bool sample(Top *top, bool answered, Error *error)
+{
+    Sampler *sampler = &top->sampler;
+    Sample taken = sampler_step(sampler, answered, error);
+    if (taken == SAMPLE_ALL)
+        view_record(&top->view, sampler->session->snapshot, sampler->gpus);
+    if (taken == SAMPLE_ALL || taken == SAMPLE_LEASES)
+        view_update(&top->view, sampler->session, sampler->gpus);
+    COPY(top->view.trouble, sampler->trouble);
+    return taken != SAMPLE_FAILED;
+}
+
 /* Until the user quits, `signal` comes, or there turns out to be no driver. */
 static bool watch(Top *top, int *signal, Error *error)
 {
     for (bool answered = false; !top->quitting && !*signal;) {
         bool idle = !top->sampler.asked_at;
-        if (!sampler_step(&top->sampler, answered, &top->view, error))
+        if (!sample(top, answered, error))
             return false;
         follow_termination(top);
         /* Not for a question that was just put: its answer is a moment away. */

@@ -1,7 +1,7 @@
-/* Reading the machine for `top` again and again, without ever waiting for the driver. */
+/* Reading the machine again and again, without ever waiting for the driver. */
 #pragma once
 
-#include "cli/see/top/view.h"
+#include "observe/session.h"
 
 typedef struct {
     Session *session;
@@ -15,10 +15,18 @@ typedef struct {
     int64_t spent;     /* processor time up to the last reading */
     int64_t cost;      /* of a reading, smoothed */
     unsigned answers;
+    char trouble[MESSAGE_SIZE]; /* of the driver or the state folder; empty for none */
 } Sampler;
 
 /* What to poll for the driver's answer, or -1. */
 int sampler_socket(const Sampler *sampler);
 
-/* Does what is due. Fails only before the first answer: later trouble is shown in the view. */
-bool sampler_step(Sampler *sampler, bool answered, View *view, Error *error);
+typedef enum {
+    SAMPLE_NONE,
+    SAMPLE_LEASES, /* only they were read anew, since the driver is silent */
+    SAMPLE_ALL,
+    SAMPLE_FAILED, /* only before the first answer: after it, there is `trouble` */
+} Sample;
+
+/* Does what is due. `answered` if the socket is readable. */
+Sample sampler_step(Sampler *sampler, bool answered, Error *error);

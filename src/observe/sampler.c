@@ -1,4 +1,4 @@
-#include "cli/see/top/sampler.h"
+#include "observe/sampler.h"
 #include "base/units.h"
 #include "plan/names.h"
 
@@ -38,15 +38,14 @@ static int64_t next_pause(Sampler *sampler)
                : smaller(larger(sampler->cost * PAUSE_PER_COST, SECOND), LONGEST_PAUSE);
 }
 
-static void read_the_rest(Sampler *sampler, View *view)
+static void read_leases(Sampler *sampler)
 {
     Error error;
     if (!session_read_leases(sampler->session, SCAN_ALL, &error))
-        COPY(view->trouble, error.message);
-    view_update(view, sampler->session, sampler->gpus);
+        COPY(sampler->trouble, error.message);
 }
 
-static bool take_answer(Sampler *sampler, View *view, Error *error)
+static bool take_answer(Sampler *sampler, Error *error)
 {
     Session *session = sampler->session;
     uint64_t inventory = session->inventory;
@@ -62,9 +61,8 @@ static bool take_answer(Sampler *sampler, View *view, Error *error)
     }
     sampler->answers++;
     sampler->allowance = 0;
-    view->trouble[0] = '\0';
-    view_record(view, session->snapshot, sampler->gpus);
-    read_the_rest(sampler, view);
+    sampler->trouble[0] = '\0';
+    read_leases(sampler);
     sampler->due = clock_now() + next_pause(sampler);
     return true;
 }
@@ -81,15 +79,15 @@ static bool ask(Sampler *sampler, Error *error)
     return true;
 }
 
-static void bear_silence(Sampler *sampler, View *view)
+static void bear_silence(Sampler *sampler)
 {
     int64_t silence = clock_now() - sampler->asked_at;
-    Text trouble = TEXT(view->trouble);
+    Text trouble = TEXT(sampler->trouble);
     text_add(&trouble, "The %s driver has not answered for ",
              sampler->session->vendor->terms.vendor);
     text_add_time(&trouble, silence / SECOND * SECOND);
     text_add(&trouble, sampler->answers ? "; these readings are old" : "; still waiting");
-    read_the_rest(sampler, view);
+    read_leases(sampler);
     sampler->due = clock_now() + SECOND;
     if (silence > sampler->allowance) {
         driver_close(&sampler->session->driver);
@@ -97,17 +95,17 @@ static void bear_silence(Sampler *sampler, View *view)
     }
 }
 
-bool sampler_step(Sampler *sampler, bool answered, View *view, Error *error)
+Sample sampler_step(Sampler *sampler, bool answered, Error *error)
 {
     if (!answered && clock_now() < sampler->due)
-        return true;
+        return SAMPLE_NONE;
     if (!answered && sampler->asked_at) {
-        bear_silence(sampler, view);
-        return true;
+        bear_silence(sampler);
+        return SAMPLE_LEASES;
     }
-    if (answered ? take_answer(sampler, view, error) : ask(sampler, error))
-        return true;
-    COPY(view->trouble, error->message);
+    if (answered ? take_answer(sampler, error) : ask(sampler, error))
+        return answered ? SAMPLE_ALL : SAMPLE_NONE;
+    COPY(sampler->trouble, error->message);
     sampler->allowance = 0;
-    return sampler->answers > 0;
+    return sampler->answers > 0 ? SAMPLE_NONE : SAMPLE_FAILED;
 }
