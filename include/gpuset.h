@@ -5,8 +5,9 @@
  *
  * Processes. gpuset_list, gpuset_current and both acquiring calls fork a child that asks the
  * driver, so that a hung driver cannot hang the caller, and reap it before they return. Your
- * pthread_atfork handlers run, and you get a SIGCHLD. The calling thread's signals are blocked for
- * the instant of the fork.
+ * pthread_atfork handlers run, and you get a SIGCHLD. They fork again if another thread was in the
+ * dynamic loader at that instant, so that can happen several times.
+ * The calling thread's signals are blocked for the instant of a fork.
  *
  * Threads. Any thread may call any function at any time, given 256 KiB of stack, with three limits:
  *  - Nobody may use a handle during or after its gpuset_release.

@@ -42,6 +42,13 @@ short. If the batch itself is killed, they run on and their results are kept.
 	Between TERM and KILL. The default is 10s.
 *--shell* _PROGRAM_
 	Runs each line, with -c. The default is /bin/sh.
+*--bind*, *--hide*, *--mps*
+	For each line, as in *gpuset-run*(1). A line for which *--hide* or *--mps*
+	fails is not run, and has status 125.
+*--container*
+	Each line begins with a container runtime's command, as in *gpuset-run*(1).
+	The GPUs go to that command, and the shell reads the rest of the line as
+	usual. A file with an unfit line is refused before any line runs.
 *--detach*
 	Print the batch's PID and its log's path, and return.
 *--slurm*

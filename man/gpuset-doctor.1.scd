@@ -34,7 +34,10 @@ Cards
 The toolkit
 	no_nvcc, toolkit_unsuitable.
 The state folder
-	state_private, state_remote, state_unwritable, state_not_sticky.
+	state_private, state_remote, state_unwritable, state_not_sticky,
+	unknown_records (of a later release).
+The configuration
+	bad_config, unknown_config (a key or section that was passed over).
 
 # OPTIONS
 

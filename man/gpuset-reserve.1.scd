@@ -22,11 +22,11 @@ holds no reserved GPU while it waits. A reservation ends at its deadline, at
 # OPTIONS
 
 *--for* _TIME_
-	How long, counted from the grant.
+	How long, counted from the grant. At most the site's *max_reserve*.
 *--pid* _PID_
 	Lease the GPUs that this process and its descendants are on, until it ends.
 	For one that is on none yet, give a _REQUEST_. The process must be yours,
-	unless you are root.
+	unless you are root. Without *--for* it is a job like any other, with no limit.
 
 # SEE ALSO
 

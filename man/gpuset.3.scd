@@ -60,7 +60,9 @@ instance. Sizes are bytes. Strings last as long as the handle.
 *gpuset_acquire*() leases GPUs in the queue of *gpuset*(1). _request_ is NULL for
 one free GPU, or an array that ends in NULL of the long options of *gpuset run*
 without their dashes: *count=*, *devices=*, *exclude=*, *model=*, *min-cc=*,
-*mem=*, *wait=*, *ids=*, *note=*, *share*, *no-wait* and *ignore-mask*.
+*mem=*, *wait=*, *ids=*, *note=*, *share*, *no-wait* and *ignore-mask*. They
+combine as the options do: several *exclude=* add up, and *wait=* does not go
+with *no-wait*.
 
 Before CUDA has started, it sets the variables that *gpuset run* sets. A further
 lease appends its GPUs to the mask, and releasing the last restores the
@@ -73,7 +75,7 @@ context current in the calling thread. If the card has no place for a context,
 as when a job without gpuset has just taken an exclusive one, it goes on to the
 next. Releasing the handle also releases the context.
 
-A request waits for its turn by default, except under an MPI launcher. Without
+A request waits for its turn by default, except in a rank of a parallel job. Without
 *wait=*, one that needs the calling thread's own lease to end is refused.
 _on_wait_, unless NULL, is called with the reason and _data_ about once a second,
 and when a signal interrupts the wait. The reason is empty until it is known. A

@@ -9,7 +9,15 @@ gpuset.conf - a machine's settings for gpuset
 _/etc/gpuset.conf_, or the file that *GPUSET_CONFIG* names, holds lines of
 _key_ = _value_. All are optional. A comment begins with # or ;. The file is
 UTF-8 text with Unix or Windows line endings, of up to 10,000 lines of up to
-4,096 bytes. A mistake stops gpuset, and is reported with its line and key.
+4,096 bytes. A malformed line or value stops every command but *gpuset doctor*,
+and is reported with its line.
+
+An unknown key is passed over, since it may be a later release's. *ls* and *queue*
+warn of it, and *doctor* names it. Release 0.1 stops at one.
+
+Keys stand under no heading, or under [gpuset]. Any other section is warned of in
+the same way, and the limits on people in it, *max_gpus_per_user* and
+*max_reserve*, are passed over. The machine's own settings count wherever they stand.
 
 # KEYS
 
@@ -34,7 +42,8 @@ UTF-8 text with Unix or Windows line endings, of up to 10,000 lines of up to
 	Further requests wait, and a single larger one is refused. There is no
 	default limit.
 *max_reserve* = _TIME_
-	The longest reservation. There is no default limit.
+	The longest time that *gpuset reserve --for* may name. There is no default
+	limit.
 
 # SEE ALSO
 

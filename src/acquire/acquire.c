@@ -10,7 +10,8 @@
 
 enum { MOST_DOUBLINGS = 7, LOSSES_TO_SETTLE = 12, MOST_LOSSES = 1000 };
 
-/* How long past its deadline a request looks on, for a dead job's memory or a rival's claim. */
+/* Past its deadline, a request still waits this long for a dead job's memory to be freed, or for a
+ * rival's claim to be confirmed or withdrawn. Otherwise --no-wait would fail by chance. */
 #define MEMORY_ALLOWANCE (600 * MILLISECOND)
 #define CLAIM_ALLOWANCE (5 * SECOND)
 
@@ -122,6 +123,8 @@ static Progress give_up(Acquirer *acquirer, Error *error)
     return ACQUIRE_FAILED;
 }
 
+/* Tells the observer why the request waits, if that has changed. A reason that will be over in a
+ * moment is held back. */
 static void report(Acquirer *acquirer)
 {
     int64_t now = clock_now();
@@ -165,7 +168,7 @@ static Progress keep_waiting(Acquirer *acquirer, Error *error)
     if (acquirer->decided && overdue >= allowance)
         return give_up(acquirer, error);
     if (overdue >= 0)
-        return ACQUIRE_WAITING; /* only looking on, which needs no place in the queue */
+        return ACQUIRE_WAITING; /* within an allowance, for which it needs no ticket */
     if (!ticket_update(acquirer, error))
         return ACQUIRE_FAILED;
     report(acquirer);
@@ -179,6 +182,7 @@ static void listen_for_bell(Acquirer *acquirer)
     acquirer->bell = bell_listen(acquirer->session->config.state_dir);
 }
 
+/* Decides, and claims if the decision is to start. A lost claim is tried again at once. */
 static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
 {
     for (int lost = 0; lost < MOST_LOSSES; lost++) {
@@ -190,7 +194,9 @@ static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
         if (acquirer->request.dry_run)
             return acquirer_describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED
                                                                     : ACQUIRE_FAILED;
-        acquirer->decision.alone &= lost < LOSSES_TO_SETTLE; /* for a card that is not the best */
+        /* A sharer that is `alone` withdraws unless its card is the least loaded. After many
+         * losses it keeps any card that has room. */
+        acquirer->decision.alone &= lost < LOSSES_TO_SETTLE;
         ClaimOutcome outcome = acquirer_claim(acquirer, grant, error);
         if (outcome != CLAIM_LOST)
             return outcome == CLAIM_WON ? ACQUIRE_GRANTED : ACQUIRE_FAILED;

@@ -8,7 +8,7 @@
 
 enum { MOST_STALLED = 8, PARENTS_SIZE = 2048 };
 
-/* A waiter that the plan keeps starting and that never does: frozen where we cannot see it. */
+/* Waiters whose turn came and that did not start: see watch_for_stall. */
 typedef struct {
     char suspect[LEASE_ID_SIZE];
     int64_t since;

@@ -94,6 +94,8 @@ static bool decide(Acquirer *acquirer, bool assume_idle, Error *error)
            fail_no_memory(error);
 }
 
+/* Passes over a waiter whose turn it has been for STALL_LIMIT. It may be frozen where /proc does
+ * not show that, as in another PID namespace. */
 static void watch_for_stall(Acquirer *acquirer)
 {
     Stalls *stalls = &acquirer->stalls;
@@ -109,6 +111,8 @@ static void watch_for_stall(Acquirer *acquirer)
     }
 }
 
+/* Notes whether anything in the way is about to go: a claim, an ending job, or a dead one's memory.
+ */
 static void find_unsettled(Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
@@ -133,8 +137,9 @@ static void find_unsettled(Acquirer *acquirer)
     acquirer->unsettled |= acquirer->contested;
 }
 
-/* Whether the driver's word is worth having now. When a card that comes free is for somebody
- * ahead, it is theirs to ask; the others do so only if it stays unleased. */
+/* Whether to read the driver now, given a decision from the records alone. A request that would
+ * start does so at once. The others leave a freed card to the waiter ahead, and read the driver
+ * only if it is still unleased after HANDOVER_ALLOWANCE. */
 static bool should_ask(Acquirer *acquirer)
 {
     int64_t now = clock_now();
@@ -171,6 +176,9 @@ static bool decide_on_readings(Acquirer *acquirer, Error *error)
     return true;
 }
 
+/* Decides whether the request can start. It reads the records every time, and the driver, which
+ * costs more, only when a card that it could use has no lease. If it leaves `decided` false, the
+ * decision is a guess from the records, and never one to start. */
 bool acquirer_assess(Acquirer *acquirer, Error *error)
 {
     Session *session = acquirer->session;

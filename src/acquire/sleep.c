@@ -52,7 +52,8 @@ static void watch_close(Watch *watch)
         close_fd(&watch->fds[i].fd);
 }
 
-/* The waiter whose going brings this one to the front: the last but one that precedes it. */
+/* The waiter that is FRONT_DEPTH places ahead of this one among those that precede it, or NULL.
+ * This one cannot be at the front until that one has gone. */
 static const Lease *find_leader(Acquirer *acquirer, int *ahead)
 {
     Store *store = &acquirer->session->store;
@@ -72,6 +73,8 @@ static const Lease *find_leader(Acquirer *acquirer, int *ahead)
     return leader;
 }
 
+/* Sleeps until the leader leaves the queue, with no driver and no bell. False if the request is too
+ * near the front for that. */
 static bool doze(Acquirer *acquirer, Watch *watch, int64_t until)
 {
     int ahead;
@@ -117,6 +120,9 @@ static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
     }
 }
 
+/* When to look again if no event comes. Soon while a job is ending or events may be missed, four
+ * times a second while only the driver can tell that a card is free, and else once a second; but
+ * never after a lease's deadline or the end of `patience`. */
 static int64_t next_look(const Acquirer *acquirer, const Watch *watch, bool at_front, bool asking)
 {
     int64_t now = clock_now();
@@ -148,7 +154,7 @@ static void stay_awake(Acquirer *acquirer, Watch *watch, int64_t until)
     watch->borrowed++;
     watch_obstacles(acquirer, watch);
     /* Starting the driver takes longer than a hand-over may, so the front keeps it ready. A failure
-     * here shows again when its word is needed. */
+     * here is reported when a reading is next needed. */
     Error ignored;
     if (at_front && !driver_is_warm(&session->driver) && !acquirer->warming_failed)
         acquirer->warming_failed = !session_read_driver(session, EVERY_GPU, 0, &ignored);

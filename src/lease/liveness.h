@@ -4,7 +4,7 @@
 #include "host/identity.h"
 #include "lease/record.h"
 
-/* `locked` and `now` must be from before the record was read. Sets its keeper and flags. */
+/* `locked` and `now` must be from before the record was read. Sets `kept_by` and the flags. */
 bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *self);
 
 /* Whether a dead record is dead for everybody, and so may be removed. */

@@ -83,7 +83,8 @@ static void add_lease(const PlanInput *input, const Lease *lease, const Lease *v
     bool sibling = viewer && are_siblings(lease, viewer);
     bool shared = lease->share || (lease->inside_shared && !sibling);
     if (viewer && shared && !sibling) {
-        /* Its neighbours were agreed to when the lease around the viewer was granted. */
+        /* A nested request is not kept off a card by the sharers that its parent already sits
+         * beside. Nor does a shared reservation book memory against its own user's jobs. */
         bool agreed = viewer->parents[0] &&
                       (viewer->inside_shared || (lease->named && lease->uid == viewer->uid));
         if (agreed || (lease->kind == LEASE_RESERVATION && lease->uid == viewer->uid &&

@@ -133,6 +133,9 @@ static GpuSet worth_keeping(const GpuState *states, const Lease *request)
     return too_small && gpus_count(rest) < request->count ? 0 : rest;
 }
 
+/* Decides for one waiter, after all that are ahead of it. It starts if enough GPUs are left that
+ * are not earmarked, or whose earmark it has waited `patience` for. The first waiter that cannot
+ * start earmarks what it could use. */
 static Decision take_turn(Round *round, const Entry *entry)
 {
     const Lease *request = entry->waiter;
@@ -182,7 +185,7 @@ static int by_user(const void *first, const void *second)
     return compare(((const Entry *)first)->waiter->uid, ((const Entry *)second)->waiter->uid);
 }
 
-/* `parents` is the waiter's own word, so inside a lease only its owner and root are believed. */
+/* The waiter wrote `parents` itself, so inside a lease only its owner and root are believed. */
 static bool competes(const Lease *waiter, const Lease *request)
 {
     if (!request || !request->parents[0])
