@@ -44,11 +44,14 @@ short. If the batch itself is killed, they run on and their results are kept.
 	Runs each line, with -c. The default is /bin/sh.
 *--bind*, *--hide*, *--mps*
 	For each line, as in *gpuset-run*(1). A line for which *--hide* or *--mps*
-	fails is not run, and has status 125.
+	fails is not run, and has status 125. Each line has an MPS daemon of its own,
+	also where lines share a card.
 *--container*
 	Each line begins with a container runtime's command, as in *gpuset-run*(1).
-	The GPUs go to that command, and the shell reads the rest of the line as
-	usual. A file with an unfit line is refused before any line runs.
+	That command alone gets the GPUs, and the shell reads the line as usual.
+	Its options are checked before any line runs, up to the first redirection
+	or variable that stands where an option could. A line that ends before its
+	container does has failed, and the container is stopped.
 *--detach*
 	Print the batch's PID and its log's path, and return.
 *--slurm*

@@ -17,7 +17,7 @@ bool inherited_prepare(Session *session, const Launcher *launcher, Error *error)
 /* The live lease around the caller, among those last read; or NULL. */
 const Lease *inherited_lease(Session *session);
 
-/* From the lease's record alone, which replaces the machine's snapshot. False if it takes the
+/* From the lease's record alone, which replaces the session's snapshot. False if it takes the
  * driver to tell. */
 bool inherited_from_record(Session *session, const Request *request, Inherited *inherited);
 

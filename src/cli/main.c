@@ -68,7 +68,7 @@ static int run_command(const Command *command, int argc, char **argv)
         session_open(&session, argument(&arguments, "quiet") ? NULL : note_slow_driver, &error) ||
         (command->examines_config && error.kind == ERROR_USAGE);
     if (opened && command->warns_of_config && session.config.unknown[0])
-        print_message("passed over as unknown in %s; see 'gpuset doctor'", session.config.unknown);
+        print_message("%s", session.config.unknown);
     int status = opened ? command->run(&arguments, &session) : command_fail(&arguments, &error);
     fflush(stdout); /* the reader need not wait while the driver closes */
     session_close(&session);

@@ -63,8 +63,7 @@ static void examine_config(Findings *findings, const Config *config)
                  "man gpuset.conf");
     if (config->unknown[0])
         text_add(finding_add(findings, ADVICE, "unknown_config",
-                             "this release does not know, and passes over, in %s. If that is not "
-                             "meant for a later release, mend its spelling",
+                             "%s. Mend the spelling, unless that is meant for a later release",
                              config->unknown),
                  "man gpuset.conf");
 }

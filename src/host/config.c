@@ -16,7 +16,6 @@ typedef struct {
     TextFile file;
     Config *config;
     long failed_line; /* of the mistake, or 0 */
-    char last_section[64];
     Text unknown;
 } Reading;
 
@@ -102,13 +101,21 @@ static const Key *find_key(const char *name)
     return NULL;
 }
 
-static void note_unknown(Reading *reading, const char *form, const char *name)
+/* `section` is NULL if it is known, and `key` if that counts all the same. */
+static void note_unknown(Reading *reading, const char *section, const char *key)
 {
-    if (reading->unknown.length)
-        text_add(&reading->unknown, ", ");
+    Text *text = &reading->unknown;
+    if (text->length)
+        text_add(text, "; ");
     else
-        text_add(&reading->unknown, "%.400s: ", reading->file.name);
-    text_add(&reading->unknown, form, name, reading->file.number);
+        text_add(text, "%.400s, ", reading->file.name);
+    text_add(text, "line %ld: ", reading->file.number);
+    if (!section)
+        text_add(text, "unknown key '%.60s' is passed over", key);
+    else if (key)
+        text_add(text, "'%.60s' is passed over in the unknown section [%.60s]", key, section);
+    else
+        text_add(text, "section [%.60s] is unknown, so this counts for everybody", section);
 }
 
 static void note_mistake(Reading *reading, long line, const Error *error)
@@ -124,12 +131,10 @@ static int take_setting(void *context, const char *section, const char *name, co
     Reading *reading = context;
     const Key *key = find_key(name);
     bool known_section = !*section || strcasecmp(section, "gpuset") == 0;
-    if (!known_section && !same(section, reading->last_section))
-        note_unknown(reading, "section [%.60s] (above line %ld)", section);
-    COPY(reading->last_section, section);
-    if (known_section && !key)
-        note_unknown(reading, "key '%.60s' (line %ld)", name);
-    if (!key || (key->limits_people && !known_section))
+    bool passed_over = !key || (key->limits_people && !known_section);
+    if (passed_over || !known_section)
+        note_unknown(reading, known_section ? NULL : section, passed_over ? name : NULL);
+    if (passed_over)
         return true;
     char what[512], bare[CONFIG_LINE_SIZE];
     snprintf(what, sizeof what, "%.400s:%ld: %.60s", reading->file.name, reading->file.number,
@@ -140,7 +145,7 @@ static int take_setting(void *context, const char *section, const char *name, co
         value = bare;
     }
     Error error;
-    if (!key->set(reading->config, what, value, &error) && known_section)
+    if (!key->set(reading->config, what, value, &error))
         note_mistake(reading, reading->file.number, &error);
     return true;
 }

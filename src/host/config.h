@@ -15,7 +15,7 @@ typedef struct {
     int64_t max_reserve;
     int64_t driver_timeout;
 
-    /* "FILE:3: colour", and so on: what this release does not know, and passed over. */
+    /* A sentence on the keys and sections that this release does not know, or empty. */
     char unknown[1024];
     Error mistake; /* the first; the other settings are read all the same */
 } Config;

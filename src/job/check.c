@@ -20,6 +20,11 @@ bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error)
     return !job->mps || vendor->server.check(error);
 }
 
+bool job_check_grant(const JobSpec *job, const Snapshot *snapshot, const Grant *grant, Error *error)
+{
+    return !job->hide || snapshot->vendor->check_hiding(snapshot, list_to_set(&grant->gpus), error);
+}
+
 bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error)
 {
     ContainerLine line = {0};

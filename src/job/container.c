@@ -142,10 +142,10 @@ bool container_watch(Container *container, const Grant *grant, Error *error)
     return guardian_start(&container->guardian, &duty, grant->file.fd, error);
 }
 
-bool container_finish(Container *container, int64_t grace)
+ContainerFate container_finish(Container *container, int64_t grace)
 {
     char id[ID_SIZE], seconds[24];
-    bool running = find_running(container, id);
+    bool outlived = find_running(container, id), running = outlived;
     if (running && grace != UNKNOWN) {
         snprintf(seconds, sizeof seconds, "%lld", (long long)(grace / SECOND));
         free(ask_runtime(container, (const char *[]){"stop", "-t", seconds, id},
@@ -154,5 +154,5 @@ bool container_finish(Container *container, int64_t grace)
     }
     if (!running)
         guardian_finish(&container->guardian, true);
-    return running;
+    return running ? CONTAINER_RUNS_ON : outlived ? CONTAINER_STOPPED : CONTAINER_ENDED;
 }

@@ -25,6 +25,8 @@ bool container_needs_watching(const Container *container);
 /* From now on the lease is held while the container runs, whatever becomes of this process. */
 bool container_watch(Container *container, const Grant *grant, Error *error);
 
-/* After the command has ended. Stops the container within `grace`, unless that is UNKNOWN.
- * Returns whether it runs on. */
-bool container_finish(Container *container, int64_t grace);
+typedef enum { CONTAINER_ENDED, CONTAINER_STOPPED, CONTAINER_RUNS_ON } ContainerFate;
+
+/* After the command has ended. If the container has not, stops it within `grace`, unless that is
+ * UNKNOWN. */
+ContainerFate container_finish(Container *container, int64_t grace);

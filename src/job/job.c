@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* A job between its grant and its end. */
@@ -172,16 +173,22 @@ static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
 }
 
 /* Returns whether anything of the job may still be running. */
-static bool finish_job(Start *start, const JobEnding *ending)
+static bool finish_job(Start *start, JobEnding *ending)
 {
     bool ended = start->supervision.cleanup || ending->timed_out;
     if (!has_watched_container(start))
         return !ended;
-    bool runs_on = container_finish(&start->container, ended ? start->supervision.grace : UNKNOWN);
-    if (runs_on)
+    ContainerFate fate =
+        container_finish(&start->container, ended ? start->supervision.grace : UNKNOWN);
+    if (fate == CONTAINER_RUNS_ON)
         note(start, true, "the container runs on and keeps its GPUs; '%s ps --filter %s' shows it",
              start->container.line.words[0], start->container.label);
-    return runs_on;
+    if (fate != CONTAINER_ENDED && start->job->line && ending->wait_status == 0) {
+        note(start, true,
+             "the line ended before its container did, so it has not passed; do not detach it");
+        ending->wait_status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
+    }
+    return fate == CONTAINER_RUNS_ON;
 }
 
 static void note_ending(const Start *start, const JobEnding *ending)

@@ -19,6 +19,9 @@ typedef struct {
 bool job_check_options(const JobSpec *job, Request *request, Error *error);
 /* That this machine has what the options need. */
 bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error);
+/* That they can work on the GPUs of a dry run. */
+bool job_check_grant(const JobSpec *job, const Snapshot *snapshot, const Grant *grant,
+                     Error *error);
 /* Its command or line, as far as the options depend on that. */
 bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error);
 

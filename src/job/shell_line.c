@@ -17,13 +17,13 @@ static bool next_word(const char **rest, Text *word)
             quote = (char)(quote ? '\0' : *at);
             continue;
         }
-        if (!literal && starts_with(at, "$(") && !depth) {
+        if (!literal && (starts_with(at, "$(") || starts_with(at, "${")) && !depth) {
             text_add(word, "%c", *at++);
             depth = 1;
         } else if (!literal && *at == '\\' && at[1]) {
             at++;
         } else if (!literal && depth) {
-            depth += (*at == '(') - (*at == ')');
+            depth += (*at == '(' || *at == '{') - (*at == ')' || *at == '}');
         }
         text_add(word, "%c", *at);
     }

@@ -41,7 +41,7 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     lease->stopped = lease->ending = false;
     if (lease->until && now >= lease->until)
         return false;
-    /* A lock outranks the boot ID, which containers may be given their own of. */
+    /* A lock outranks the boot ID, since a container may have a boot ID of its own. */
     if (!locked && (lease->state != LEASE_HELD || !is_of_this_boot(record, self)))
         return false;
     if (!lease->pid) {

@@ -11,7 +11,7 @@ typedef struct {
     GpuList cuda; /* what a started CUDA calls 0, 1, ... */
 } ProcessView;
 
-/* Learns whether CUDA has started and, if so, narrows the machine's pool to what it sees. The
+/* Learns whether CUDA has started and, if so, narrows the session's pool to what it sees. The
  * driver must have been read. */
 bool view_follow_cuda(ProcessView *view, Error *error);
 

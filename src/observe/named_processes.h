@@ -12,7 +12,7 @@ typedef struct {
     const Lease *lease; /* may be NULL */
 } NamedProcess;
 
-/* Points into the machine, until its driver or its leases are read again. */
+/* Points into the session, until its driver or its leases are read again. */
 typedef struct {
     NamedProcess *at; /* by GPU, then by PID */
     size_t count;

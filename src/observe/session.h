@@ -7,7 +7,7 @@
 #include "plan/input.h"
 #include "vendor/driver.h"
 
-/* Other folders read the first half, and change it only through the functions below. It points into
+/* Other folders change it only through the functions below. It points into
  * itself, so it must stay where it was opened. */
 typedef struct {
     const Vendor *vendor;
@@ -19,6 +19,7 @@ typedef struct {
     const Snapshot *snapshot; /* empty until the driver is read */
     uint64_t inventory;       /* changes when the snapshot's GPUs do; 0 before the first reading */
 
+    /* Private to this folder. */
     Snapshot *readings; /* the same as `snapshot` */
     GpuProcess *processes;
     enum { IDENTIFIED_NOT, IDENTIFIED_QUICKLY, IDENTIFIED_CLOSELY } identified;
@@ -38,7 +39,7 @@ bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *
 /* The second half of that, for a caller that used driver_ask. */
 bool session_collect_driver(Session *session, Error *error);
 
-/* Ends the life of every Lease pointer taken from the machine before. */
+/* Ends the life of every Lease pointer taken from the session before. */
 bool session_read_leases(Session *session, ScanDepth depth, Error *error);
 
 /* Everything, for a command that shows the machine once: GPU processes are identified closely. */

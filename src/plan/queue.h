@@ -25,7 +25,7 @@ typedef struct {
     int64_t passes_at; /* when patience lets it pass an earmark, or FOREVER */
 } Decision;
 
-/* The decision for one request, which need not be among the world's waiters yet.
+/* The decision for one request, which need not be among the input's waiters yet.
  * False only if memory ran out. */
 bool queue_decide(const PlanInput *input, const Lease *request, Decision *decision);
 

@@ -63,8 +63,8 @@ def test_doctor_heeds_the_rest_of_a_broken_file(lab):
 
 
 @pytest.mark.parametrize("unknown, named", [
-    ("reclaim_idle = 2h", "key 'reclaim_idle' (line 2)"),
-    ("[students]\nmax_gpus_per_user = 1\npatience = later", "section [students]")])
+    ("reclaim_idle = 2h", "line 2: unknown key 'reclaim_idle'"),
+    ("[students]\nmax_gpus_per_user = 1", "passed over in the unknown section [students]")])
 def test_what_is_unknown_is_passed_over_and_named(lab, unknown, named):
     lab.configure(f"exclude = 1\n{unknown}\n")
     done = lab.gpuset("run", "-q", "-n", "3", "printenv", "GPUSET_GPUS")
@@ -78,6 +78,9 @@ def test_the_machines_settings_count_under_any_heading_as_in_the_first_release(l
     lab.configure(f"[main]\nstate_dir = {lab.folder}/shared\nexclude = 1")
     assert lab.hold(env={"GPUSET_STATE_DIR": None}).gpus == "2"
     assert len(list((lab.folder / "shared").glob("*.lease"))) == 1
+    assert "[main] is unknown, so this counts for everybody" in lab.gpuset("ls").stderr
+    lab.configure("[gpus]\nexclude = 0,first")
+    assert ":2: exclude: " in lab.refusal("run", "true")
 
 
 def test_bad_variables(lab):

@@ -49,7 +49,9 @@ def test_where_neither_way_works_nothing_runs(lab):
 
 
 def test_hiding_is_refused_where_cards_have_no_nodes(simulate):
-    assert "WSL2" in simulate("wsl2").refusal("run", "--hide", "true")
+    machine = simulate("wsl2")
+    assert "WSL2" in machine.refusal("run", "--hide", "true")
+    assert "WSL2" in machine.refusal("batch", "--hide", "-", input="true", status=1)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < max(os.cpu_count(), 2),

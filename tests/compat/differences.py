@@ -2,6 +2,13 @@
 
 There are two reasons for a difference, and no others. Each one replaces a piece of an old test, so
 that the rest of that test still runs.
+
+These wrong results of 0.1 are corrected too, though none of its tests saw them:
+
+- The library heeded only the last `exclude=`, took `wait=` with `no-wait`, and did not wait in a
+  Slurm step of one task.
+- `reserve --pid` with `--for` got past max_reserve.
+- A limit in an unknown section of the configuration, such as [students], bound everybody.
 """
 from dataclasses import dataclass
 

@@ -161,6 +161,13 @@ def test_a_line_of_a_batch_gets_its_card_and_the_shell_still_reads_it(lab, engin
     assert (lab.folder / "out").exists() and lab.states() == ["free"] * 4
 
 
+def test_a_line_that_detaches_its_container_unseen_has_not_passed(lab, engine):
+    lab.gpuset("batch", "--container", "-", input=f"{shlex.join(engine.docker)} run $MORE image",
+               env={"MORE": "-d"}, status=1)
+    assert "not passed" in (lab.folder / "stdin.logs/1.log").read_text()
+    assert "stop" in engine.actions and lab.states() == ["free"] * 4
+
+
 def test_a_lines_time_limit_stops_its_container(lab, engine):
     engine.started.set()
     done = lab.gpuset("batch", "--container", "--time-limit", "0.3s", "--grace", "0.1s", "-",
@@ -171,6 +178,7 @@ def test_a_lines_time_limit_stops_its_container(lab, engine):
 @pytest.mark.parametrize("line, cause", [
     ("docker run -u $(id -u):$(id -g) -v `pwd -P`:/w '-d' img", "outlive"),
     ('docker run -e "A=b c" --gpus all img', "second time"), ("cd x && docker run img", "'cd' is"),
+    ("docker run -e A=${X:-a b} -d img", "outlive"),
     ("docker -H $HOST run img", "write them out"), ("(docker run img)", "not a runtime")])
 def test_a_batch_with_an_unfit_line_is_refused_before_any_line_runs(lab, line, cause):
     said = lab.refusal("batch", "--container", "-", input=f"enroot start box\n{line}", status=2)

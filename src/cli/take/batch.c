@@ -66,12 +66,16 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
     return true;
 }
 
-/* Refuses a request that can never be met before a folder is made, or the terminal is left. */
-static bool check_request(Session *session, const Request *request, Grant *grant, Error *error)
+/* Refuses what can never work before a folder is made, or the terminal is left. */
+static bool check_plan(Session *session, const Dispatch *plan, Grant *grant, Error *error)
 {
-    Request trial = *request;
+    Request trial = plan->request;
     trial.dry_run = true;
-    return acquire_gpus(session, &trial, NULL, grant, error) || error->kind == ERROR_BUSY;
+    if (!job_check_machine(&plan->setup.job, session->vendor, error))
+        return false;
+    if (!acquire_gpus(session, &trial, NULL, grant, error))
+        return error->kind == ERROR_BUSY;
+    return job_check_grant(&plan->setup.job, session->snapshot, grant, error);
 }
 
 static void announce_submission(const Arguments *arguments, const Dispatch *plan)
@@ -164,8 +168,7 @@ static int run(const Arguments *arguments, Session *session)
                    : command_fail(arguments, &error);
     if (detach && !detach_fork(EXIT_FAILURE, &status))
         return status;
-    if (!slurm && !(job_check_machine(&plan.setup.job, session->vendor, &error) &&
-                    check_request(session, &plan.request, &grant, &error)))
+    if (!slurm && !check_plan(session, &plan, &grant, &error))
         return command_fail(arguments, &error);
     if (plan.request.dry_run)
         return show_dry_run(arguments, session, &plan, &grant, &error);
