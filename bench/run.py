@@ -14,8 +14,10 @@ from typing import Callable, Dict, List
 import bed
 from bed import Env, Results
 from timing import medians, time_once
+from workloads import compare_queues
 
 RUN = ["gpuset", "run", "--", "true"]
+FIRST_USER, USERS = 53010, 50  # of the long queue; without root, all its waiters are one user's
 
 
 def ratio(results: Results, work: str, times: Dict[str, float], over: str, under: str,
@@ -145,15 +147,18 @@ def private_mib(pid: int) -> float:
 
 def queue_of(results: Results, count: int) -> float:
     """The median hand-over in ms, from one job's last act to the next one's first."""
-    job = ["gpuset", "run", "-q", "sh", "-c", "date +%s%N; read line; date +%s%N"]
-    with bed.simulated(1) as env, bed.start(env, *job) as holder:
+    job = ["sh", "-c", "date +%s%N; read line; date +%s%N"]
+    with bed.simulated(1) as env, bed.start(env, "gpuset", "run", "-q", *job) as holder:
         bed.read_line(holder)
         assert holder.stdin
         turns, gate = os.pipe()
         waiters = []
         try:
-            for _ in range(count):
-                waiters.append(subprocess.Popen(job, env=env, stdin=turns, stdout=subprocess.PIPE))
+            for n in range(count):
+                waiters.append(subprocess.Popen(
+                    ["gpuset", "run", "-q", "--mem", f"{20000 - 10 * n}M", *job], env=env, cwd="/",
+                    stdin=turns, stdout=subprocess.PIPE,
+                    user=FIRST_USER + n % USERS if os.getuid() == 0 else None))
                 time.sleep(0.01)
             bed.until(lambda: len(bed.ask(env, "queue")["waiting"]) == count)
             order = {entry["pid"]: entry["position"] for entry in bed.ask(env, "queue")["waiting"]}
@@ -164,7 +169,8 @@ def queue_of(results: Results, count: int) -> float:
                 before = cpu_seconds(pids)
                 time.sleep(30)
                 results.add(f"CPU of {count} waiters, simulated",
-                            (cpu_seconds(pids) - before) / 30 * 100, "%", "of a core", most=2)
+                            (cpu_seconds(pids) - before) / 30 * 100, "%", "of a core", most=3)
+                results.add("  their driver helpers", len(pids) - count, "", most=8)
                 results.add("private memory of the largest waiter",
                             max(sum(map(private_mib, family(waiter.pid))) for waiter in waiters),
                             "MiB", most=2)
@@ -186,8 +192,9 @@ def queue_of(results: Results, count: int) -> float:
 
 
 def long_queue(results: Results) -> None:
-    times = {"10": queue_of(results, 10), "1,000": queue_of(results, 1000)}
-    ratio(results, "hand-over with 1,000 waiters over 10, simulated", times, "1,000", "10", most=5)
+    for count, most in ((10, 10), (1000, 50)):
+        results.add(f"hand-over with {count} waiters, simulated", queue_of(results, count), "ms",
+                    most=most)
 
 
 def dead_records(results: Results) -> None:
@@ -209,7 +216,8 @@ def dead_records(results: Results) -> None:
 
 BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
-    "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks}
+    "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks,
+    "replay": compare_queues}
 
 
 def main() -> int:

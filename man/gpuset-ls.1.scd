@@ -15,7 +15,9 @@ what a program started from this shell would call it. "-" is unknown or, under
 CUDA, hidden by your mask. The states are those of *gpuset*(1).
 
 WHO names the holder of the lease, after anybody who is on the card without
-one. "(+2)" counts further processes that have no lease.
+one. "(+2)" counts further processes that have no lease. A time limit shows as
+"9h left", and a GPU that the queue keeps for a waiter as "kept for bob". How
+many requests wait is said on stderr, unless *-o* or *--no-header* is given.
 
 Long text is cut to fit the terminal. Colours appear only on a terminal.
 
@@ -28,9 +30,10 @@ Long text is cut to fit the terminal. Colours appear only on a terminal.
 *--no-header*
 	Leave out the headings.
 *--json*
-	Print {"schema": 1, "host", "driver_version", "gpus": [...]}. A GPU's keys
-	are the columns. Sizes are bytes, and what is unknown is null: so is
-	"processes" where the driver lists none. Keys are added, never changed.
+	Print {"schema": 1, "host", "driver_version", "gpus": [...], "waiting"}.
+	A GPU's keys are the columns, and "waiting" counts the requests in the queue.
+	Sizes are bytes, and what is unknown is null: so is "processes" where the
+	driver lists none. Keys are added, never changed.
 *--hosts* _LIST_
 	The GPUs of these machines; see below.
 *--timeout* _TIME_

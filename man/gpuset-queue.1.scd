@@ -6,7 +6,7 @@ gpuset-queue - show the leases, and who waits for what
 
 # SYNOPSIS
 
-*gpuset queue* [*--json*]
+*gpuset queue* [_OPTIONS_]
 
 # DESCRIPTION
 
@@ -22,22 +22,42 @@ A lease's STATE may say:
 *nested*
 	It is a part of another lease.
 
-Users who hold fewer GPUs go first; then those who came first. The first waiter
-that cannot start earmarks the GPUs that it could use. A request that only an
-earmark holds back goes ahead after *patience*, unless its user's own GPUs and
-the free ones would satisfy that waiter. A stopped waiter is passed over.
+A waiter's STARTS is an estimate from known ends: time limits, deadlines, and the
+usual length of a batch's lines. It is "-" if it depends on any other job.
 
-A GPU whose desktop leaves less than *--mem* is not earmarked, and a waiter that
-cannot do without it earmarks nothing.
+# WHOSE TURN IT IS
+
+. Users who hold fewer GPUs go first; among them, whoever has waited longest for
+  each GPU asked for.
+. A request that cannot start keeps the free GPUs that it could use, and then
+  goes before the rest; but only while enough of the jobs in its way should end
+  soon.
+. A job should end soon if its known end is nearer than *patience*, or than the
+  request has waited. One with no known end should if it is younger than
+  *patience*, or than 1/24 of that wait.
+. A kept GPU still goes to a job whose *--time-limit* and grace end before its
+  keeper could start.
+. After 240 times *patience* a request goes before all that came later, and 1/24
+  becomes 1/4.
+
+A stopped waiter is passed over. A GPU whose desktop leaves less than *--mem* is
+not kept, and a waiter that cannot do without it keeps nothing. Requests inside
+a lease have a queue of their own, and are listed last.
 
 # OPTIONS
 
+*-o*, *--output* _COLUMNS_
+	These columns; +_COLUMNS_ adds to the usual ones. Each of the two tables
+	shows those that apply to it. *--help* lists them.
+*--no-header*
+	Leave out the headings.
 *--json*
 	Print {"schema": 1, "leases": [...], "waiting": [...]}. Every entry has id,
 	user, pid, kind (job, shell or reservation), gpus and uuids (for a waiter,
 	all that it could use), count, share, memory (bytes), age (seconds), parent,
 	stopped, command and note. A lease also has time_left, idle and leftovers,
-	and a waiter position and reason. What is unknown or unset is null.
+	and a waiter position, starts_in (seconds) and reason. What is unknown or
+	unset is null.
 
 # SEE ALSO
 

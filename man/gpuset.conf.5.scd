@@ -29,8 +29,8 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 	change inside containers and schedulers' jobs. Entries that name nothing
 	on this machine are passed over. May be repeated.
 *patience* = _TIME_
-	How long a request yields idle GPUs to a larger one that is ahead of it.
-	The default is 1h.
+	GPUs are kept idle for a new request only behind jobs that are younger than
+	this, or known to end within it; see *gpuset-queue*(1). The default is 1h.
 *idle_memory* = _SIZE_
 	How much memory that no process explains still leaves a card free. The
 	default is 256M.

@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "lease/bell.h"
 #include "lease/release.h"
-#include "observe/explain.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -46,7 +45,8 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                            .observer = observer ? *observer : (Observer){0},
                            .ticket = NO_LEASE_FILE,
                            .waiter_socket = -1,
-                           .bell = -1};
+                           .bell = -1,
+                           .nudges = -1};
     acquirer->record = (Record){.boot = session->identity.boot,
                                 .pid_namespace = session->identity.pid_namespace,
                                 .lease = {.kind = request->kind,
@@ -61,6 +61,12 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                                           .named = request->devices != NULL,
                                           .adopts = request->adopts,
                                           .parents = acquirer->parents,
+                                          .limit = request->limit,
+                                          .grace = request->grace,
+                                          .usual = request->usual,
+                                          .container = request->container,
+                                          .policy = QUEUE_POLICY,
+                                          .own_pids = acquirer->own_pids,
                                           .command = request->command,
                                           .note = request->note}};
     if (!name_holder(acquirer, error))
@@ -70,7 +76,7 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
             return false;
         /* While the driver starts: dead records are then known, and cost the next read nothing. */
         Error told_later;
-        session_read_leases(session, SCAN_FRONT, &told_later);
+        session_read_leases(session, SCAN_HOLDERS, &told_later);
         if (!session_collect_driver(session, error))
             return false;
         acquirer->readings_current = true;
@@ -95,58 +101,6 @@ Acquirer *acquire_begin(Session *session, const Request *request, const Observer
     return NULL;
 }
 
-static void add_reason(Text *text, Acquirer *acquirer)
-{
-    session_look_closely(acquirer->session);
-    PlanInput input = acquirer_input(acquirer);
-    explain_wait(text, &input, &acquirer->decision, acquirer->record.lease.uid);
-    text_add_hidden(text, &input, &acquirer->pool);
-}
-
-static Progress give_up(Acquirer *acquirer, Error *error)
-{
-    const Request *request = &acquirer->request;
-    int count = acquirer->record.lease.count;
-    Text text = error_begin(error, ERROR_BUSY);
-    text_add(&text, "cannot have %d GPU%s ", count, plural(count));
-    if (request->wait > 0 && !request->dry_run) {
-        text_add(&text, "within ");
-        text_add_time(&text, request->wait);
-    } else {
-        text_add(&text, "now");
-    }
-    char buffer[MESSAGE_SIZE * 3 / 4]; /* so that the way out, which follows, is never cut */
-    Text reason = TEXT(buffer);
-    add_reason(&reason, acquirer);
-    text_add(&text, ": %s; %s (see 'gpuset queue')", buffer,
-             request->dry_run ? "a real run would wait" : "wait longer, or try again later");
-    return ACQUIRE_FAILED;
-}
-
-/* Tells the observer why the request waits, if that has changed. A reason that will be over in a
- * moment is held back. */
-static void report(Acquirer *acquirer)
-{
-    int64_t now = clock_now();
-    bool fleeting = acquirer->unsettled || acquirer->decision.verdict == VERDICT_BEHIND;
-    if (!acquirer->observer.on_wait || !acquirer->decided || now < acquirer->explain_at ||
-        (fleeting && now < acquirer->alert_until))
-        return;
-    char buffer[MESSAGE_SIZE];
-    Text text = TEXT(buffer);
-    int count = acquirer->record.lease.count;
-    text_add(&text, "waiting for %d GPU%s, ", count, plural(count));
-    text_add_ordinal(&text, acquirer->decision.place);
-    text_add(&text, " in line: ");
-    add_reason(&text, acquirer);
-    /* Finding orphans reads all of /proc, so keep that to a hundredth of the time. */
-    acquirer->explain_at = now + smaller(100 * (clock_now() - now), 10 * SECOND);
-    if (!same(buffer, acquirer->reason)) {
-        COPY(acquirer->reason, buffer);
-        acquirer->observer.on_wait(acquirer->observer.context, buffer);
-    }
-}
-
 /* Two shells that each held one GPU and waited for the other's would wait for ever. */
 static void let_go_of_replaced(Acquirer *acquirer)
 {
@@ -165,13 +119,15 @@ static Progress keep_waiting(Acquirer *acquirer, Error *error)
     int64_t allowance = acquirer->contested   ? CLAIM_ALLOWANCE
                         : acquirer->unsettled ? MEMORY_ALLOWANCE
                                               : 0;
-    if (acquirer->decided && overdue >= allowance)
-        return give_up(acquirer, error);
+    if (acquirer->decided && overdue >= allowance) {
+        acquirer_report_giving_up(acquirer, error);
+        return ACQUIRE_FAILED;
+    }
     if (overdue >= 0)
         return ACQUIRE_WAITING; /* within an allowance, for which it needs no ticket */
     if (!ticket_update(acquirer, error))
         return ACQUIRE_FAILED;
-    report(acquirer);
+    acquirer_report_wait(acquirer);
     let_go_of_replaced(acquirer);
     return ACQUIRE_WAITING;
 }
@@ -180,6 +136,7 @@ static void listen_for_bell(Acquirer *acquirer)
 {
     close_fd(&acquirer->bell);
     acquirer->bell = bell_listen(acquirer->session->config.state_dir);
+    nudge_take(acquirer->nudges);
 }
 
 /* Decides, and claims if the decision is to start. A lost claim is tried again at once. */
@@ -194,10 +151,10 @@ static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
         if (acquirer->request.dry_run)
             return acquirer_describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED
                                                                     : ACQUIRE_FAILED;
-        /* A sharer that is `alone` withdraws unless its card is the least loaded. After many
+        /* A sharer that is first in line withdraws unless its card is the least loaded. After many
          * losses it keeps any card that has room. */
-        acquirer->decision.alone &= lost < LOSSES_TO_SETTLE;
-        ClaimOutcome outcome = acquirer_claim(acquirer, grant, error);
+        bool spreads = acquirer->decision.place == 1 && lost < LOSSES_TO_SETTLE;
+        ClaimOutcome outcome = acquirer_claim(acquirer, spreads, grant, error);
         if (outcome != CLAIM_LOST)
             return outcome == CLAIM_WON ? ACQUIRE_GRANTED : ACQUIRE_FAILED;
         /* Rivals that saw each other both withdraw, and chance lets one go first. */
@@ -228,7 +185,8 @@ void acquire_end(Acquirer *acquirer)
     if (!acquirer)
         return;
     ticket_withdraw(acquirer);
-    free(acquirer->others);
+    plan_free(&acquirer->plan);
+    free(acquirer->leases);
     free(acquirer);
 }
 

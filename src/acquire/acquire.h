@@ -11,6 +11,7 @@ typedef struct {
     void (*on_let_go)(void *context, const char *id);
     void *context;
     bool watched; /* a person is looking, so keep the reason current however deep in the queue */
+    int width;    /* the columns that the sentence should fit in; 0 for a log */
 } Observer;
 
 /* One request on its way to a grant. */
@@ -50,6 +51,7 @@ Standing acquire_standing(const Acquirer *acquirer);
 /* These take effect at the next step. */
 void acquire_set_observer(Acquirer *acquirer, const Observer *observer);
 void acquire_set_avoid(Acquirer *acquirer, GpuSet avoid);
+void acquire_set_usual(Acquirer *acquirer, int64_t usual);
 /* While it is not counting, the request never gives up. Its wait then counts anew. */
 void acquire_count_wait(Acquirer *acquirer, bool counting);
 

@@ -4,9 +4,9 @@
 #include "acquire/acquire.h"
 #include "host/process.h"
 #include "plan/candidates.h"
-#include "plan/queue.h"
+#include "plan/front.h"
 
-enum { MOST_STALLED = 8, PARENTS_SIZE = 2048 };
+enum { MOST_STALLED = 8, PARENTS_SIZE = 2048, OWN_PIDS_SIZE = 256 };
 
 /* Waiters whose turn came and that did not start: see watch_for_stall. */
 typedef struct {
@@ -23,13 +23,16 @@ struct Acquirer {
     int64_t deadline;
 
     /* The request against the machine as last seen. */
-    const Lease **others; /* the live records, less the lease that it replaces */
-    size_t other_count;
+    /* The live records, less its own and the lease that it replaces; and last `record`. */
+    const Lease **leases;
+    size_t lease_count;
     Pool pool;
     Candidates candidates;
     Record record;
-    char uuids[GPU_LIST_SIZE], labels[MAX_GPUS * 8], parents[PARENTS_SIZE];
-    Decision decision;
+    char uuids[GPU_LIST_SIZE], labels[MAX_GPUS * 8], parents[PARENTS_SIZE], own_pids[OWN_PIDS_SIZE];
+    Plan plan;
+    Decision decision; /* its own */
+    Front front;
     bool decided;   /* `decision` rests on current readings, and is not a guess from the records */
     bool unsettled; /* something in the way is just coming or going */
     bool contested; /* that is somebody's claim */
@@ -38,14 +41,19 @@ struct Acquirer {
     Process waiter; /* the calling process */
     LeaseFile ticket;
     uint64_t ticket_shape;
-    int waiter_socket, bell;
+    int waiter_socket, bell, nudges;
     Stalls stalls;
     char reason[MESSAGE_SIZE];
+    uint64_t reason_hash; /* of that without its countdown */
+    /* What it has told others as a lookout, by whether that rested on readings. */
+    uint64_t nudged[2];
+    int64_t nudged_at;
 
     bool readings_current;
     bool warming_failed;
     int64_t alert_until; /* something has just happened, so more is likely to */
-    int64_t ask_at; /* when to ask the driver even if the records do not admit it; 0 if unset */
+    int64_t ask_at;     /* when to ask the driver even if the records do not admit it; 0 if unset */
+    GpuSet asked_about; /* the GPUs that `ask_at` was set for */
     int64_t explain_at;
 };
 
@@ -53,12 +61,20 @@ typedef enum { CLAIM_WON, CLAIM_LOST, CLAIM_FAILED } ClaimOutcome;
 
 /* assess.c: observe and plan. */
 bool acquirer_assess(Acquirer *acquirer, Error *error);
-GpuSet acquirer_unleased_gpus(const Acquirer *acquirer);
-bool acquirer_read_leases(Acquirer *acquirer, Error *error);
+/* The GPUs whose readings bear on its queue: those that no lease has to itself. */
+GpuSet acquirer_gpus_to_read(const Acquirer *acquirer);
+bool acquirer_read_leases(Acquirer *acquirer, ScanDepth depth, Error *error);
 PlanInput acquirer_input(const Acquirer *acquirer);
 
+/* report.c: say why it waits. */
+void acquirer_report_wait(Acquirer *acquirer);
+void acquirer_report_giving_up(Acquirer *acquirer, Error *error);
+
+/* nudge.c: as a lookout, wake the waiters that have something to do. Returns whether any has. */
+bool acquirer_nudge_others(Acquirer *acquirer);
+
 /* claim.c: claim and confirm the GPUs of the decision. */
-ClaimOutcome acquirer_claim(Acquirer *acquirer, Grant *grant, Error *error);
+ClaimOutcome acquirer_claim(Acquirer *acquirer, bool spreads, Grant *grant, Error *error);
 bool acquirer_describe_choice(Acquirer *acquirer, Grant *grant, Error *error);
 
 /* ticket.c: the waiter's record. */

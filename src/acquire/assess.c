@@ -2,36 +2,59 @@
 #include "acquire/acquirer.h"
 #include "plan/names.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define STALL_LIMIT (5 * SECOND)
-#define HANDOVER_ALLOWANCE (250 * MILLISECOND)
+/* For a hand-over to another waiter: the longer where finding out means starting the driver. */
+#define WARM_ALLOWANCE (20 * MILLISECOND)
+#define COLD_ALLOWANCE (250 * MILLISECOND)
 
 PlanInput acquirer_input(const Acquirer *acquirer)
 {
     PlanInput input = session_input(acquirer->session);
-    input.leases = acquirer->others;
-    input.lease_count = acquirer->other_count;
+    input.leases = acquirer->leases;
+    input.lease_count = acquirer->lease_count;
     input.stalled = acquirer->stalls.passed_over;
     input.stalled_count = (size_t)smaller(acquirer->stalls.count, MOST_STALLED);
     return input;
 }
 
-bool acquirer_read_leases(Acquirer *acquirer, Error *error)
+bool acquirer_read_leases(Acquirer *acquirer, ScanDepth depth, Error *error)
 {
     const Store *store = &acquirer->session->store;
-    acquirer->other_count = 0;
-    if (!session_read_leases(acquirer->session, SCAN_FRONT, error))
+    const Lease *self = &acquirer->record.lease;
+    acquirer->lease_count = 0;
+    if (!session_read_leases(acquirer->session, depth, error))
         return false;
-    const Lease **others = realloc(acquirer->others, (store->live_count + 1) * sizeof(Lease *));
-    if (!others)
+    const Lease **leases = realloc(acquirer->leases, (store->live_count + 1) * sizeof(Lease *));
+    if (!leases)
         return fail_no_memory(error);
-    acquirer->others = others;
+    acquirer->leases = leases;
     const Lease *replaced = store_own_lease(store, acquirer->request.replaces);
-    for (size_t i = 0; i < store->live_count; i++)
-        if (store->live[i] != replaced)
-            others[acquirer->other_count++] = store->live[i];
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *lease = store->live[i];
+        /* A job that is on its GPUs already does not queue for them. */
+        if (lease != replaced && !lease_is(lease, self) &&
+            !(self->adopts && lease->state == LEASE_WAITING))
+            leases[acquirer->lease_count++] = lease;
+    }
+    leases[acquirer->lease_count++] = self;
     return true;
+}
+
+/* The plan has no viewer, so the record says which processes on GPUs are the request's own. */
+static void note_own_processes(Acquirer *acquirer, const PlanInput *input)
+{
+    Text pids = TEXT(acquirer->own_pids);
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++) {
+        char word[16];
+        snprintf(word, sizeof word, "%s%d", at->is_caller ? "" : "^", (int)at->pid);
+        bool is_own = at->is_caller || (at->is_callers_ancestor && acquirer->parents[0]);
+        if (is_own && !text_has_word(pids.data, word) && pids.length + sizeof word < OWN_PIDS_SIZE)
+            text_add(&pids, "%s%s", pids.length ? "," : "", word);
+    }
 }
 
 /* Matches the request against the machine. Its pool and its candidates can change while it waits.
@@ -64,34 +87,71 @@ static bool resolve(Acquirer *acquirer, Error *error)
     self->inside_shared = parent && (parent->share || parent->inside_shared);
     if (parents.overflowed)
         return fail(error, ERROR_IMPOSSIBLE, "leases are nested too deeply; nest fewer");
+    note_own_processes(acquirer, &input);
     return grant_check_style(session, self->gpus, request->ids, error);
 }
 
-GpuSet acquirer_unleased_gpus(const Acquirer *acquirer)
+/* Its owner's sharers may name a GPU that has a holder. */
+static bool may_be_asked_for(const GpuState *state, const Lease *waiter)
+{
+    if (state->reservation && state->reservation->uid != waiter->uid)
+        return false;
+    return !state->holder || (waiter->share && waiter->named && state->holder->uid == waiter->uid);
+}
+
+GpuSet acquirer_gpus_to_read(const Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
     PlanInput input = acquirer_input(acquirer);
     input.assume_idle = true;
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, self, states);
-    GpuSet unleased = 0;
-    for (int gpu = 0; gpu < input.snapshot->gpu_count; gpu++) {
-        const GpuState *state = &states[gpu];
-        if (state->reservation && state->reservation->uid != self->uid)
+    GpuSet gpus = 0;
+    for (size_t i = 0; i < input.lease_count; i++) {
+        const Lease *waiter = input.leases[i];
+        if (waiter->state != LEASE_WAITING || !same(waiter->parents, self->parents))
             continue;
-        if (self->share ? !state->holder || state->holder->uid == self->uid
-                        : !state->holder && !state->sharers)
-            unleased |= gpu_bit(gpu);
+        FOR_EACH_GPU (gpu, waiter->gpus & ~gpus)
+            gpus |= may_be_asked_for(&states[gpu], waiter) ? gpu_bit(gpu) : 0;
     }
-    return unleased;
+    return gpus;
+}
+
+static bool make_plan(Acquirer *acquirer, bool assume_idle, Error *error)
+{
+    const Lease *self = &acquirer->record.lease;
+    PlanInput input = acquirer_input(acquirer);
+    input.assume_idle = assume_idle;
+    plan_free(&acquirer->plan);
+    if (!plan_make(&input, &acquirer->plan))
+        return fail_no_memory(error);
+    acquirer->decision = *plan_decision_for(&acquirer->plan, self);
+    acquirer->front = front_of(&acquirer->plan, self);
+    return true;
+}
+
+/* Whether the plan counts on a waiter that has died or was stopped since its record was read. */
+static bool rests_on_absent_waiter(Acquirer *acquirer)
+{
+    const Plan *plan = &acquirer->plan;
+    for (const Decision *at = plan->decisions; at < plan->decisions + plan->count; at++) {
+        bool matters = at->verdict == VERDICT_START || at->kept ||
+                       at->waiter == acquirer->decision.blocker ||
+                       front_has(&acquirer->front, at->waiter);
+        if (matters && at->waiter != &acquirer->record.lease &&
+            !store_still_waits(&acquirer->session->store, at->waiter))
+            return true;
+    }
+    return false;
 }
 
 static bool decide(Acquirer *acquirer, bool assume_idle, Error *error)
 {
-    PlanInput input = acquirer_input(acquirer);
-    input.assume_idle = assume_idle;
-    return queue_decide(&input, &acquirer->record.lease, &acquirer->decision) ||
-           fail_no_memory(error);
+    if (!make_plan(acquirer, assume_idle, error))
+        return false;
+    return acquirer->decision.verdict == VERDICT_START || !rests_on_absent_waiter(acquirer) ||
+           (acquirer_read_leases(acquirer, SCAN_ALL, error) && resolve(acquirer, error) &&
+            make_plan(acquirer, assume_idle, error));
 }
 
 /* Passes over a waiter whose turn it has been for STALL_LIMIT. It may be frozen where /proc does
@@ -139,14 +199,17 @@ static void find_unsettled(Acquirer *acquirer)
 
 /* Whether to read the driver now, given a decision from the records alone. A request that would
  * start does so at once. The others leave a freed card to the waiter ahead, and read the driver
- * only if it is still unleased after HANDOVER_ALLOWANCE. */
-static bool should_ask(Acquirer *acquirer)
+ * only if it is still unleased a moment later. */
+static bool should_ask(Acquirer *acquirer, GpuSet gpus)
 {
     int64_t now = clock_now();
     if (acquirer->decision.verdict == VERDICT_START || now >= acquirer->deadline)
         return true;
-    if (!acquirer->ask_at)
-        acquirer->ask_at = now + HANDOVER_ALLOWANCE;
+    int64_t soon =
+        now + (driver_is_warm(&acquirer->session->driver) ? WARM_ALLOWANCE : COLD_ALLOWANCE);
+    if (!acquirer->ask_at || gpus & ~acquirer->asked_about)
+        acquirer->ask_at = acquirer->ask_at ? smaller(acquirer->ask_at, soon) : soon;
+    acquirer->asked_about = gpus;
     return now >= acquirer->ask_at;
 }
 
@@ -185,21 +248,22 @@ bool acquirer_assess(Acquirer *acquirer, Error *error)
     bool current = acquirer->readings_current;
     acquirer->readings_current = acquirer->decided = false;
     acquirer->unsettled = acquirer->contested = false;
-    if (!acquirer_read_leases(acquirer, error))
+    if (!acquirer_read_leases(acquirer, SCAN_CHANGES, error))
         return false;
     if (!resolve(acquirer, error))
         return false;
-    GpuSet unleased = acquirer_unleased_gpus(acquirer);
+    GpuSet unleased = acquirer_gpus_to_read(acquirer);
     if (!(unleased & acquirer->record.lease.gpus)) {
         acquirer->ask_at = 0;
     } else if (!current) {
         if (!decide(acquirer, true, error))
             return false;
-        if (!should_ask(acquirer))
+        if (!should_ask(acquirer, unleased))
             return true;
         if (!session_read_driver(session, unleased, 0, error) || !resolve(acquirer, error))
             return false;
         acquirer->ask_at = clock_now() + SECOND;
+        acquirer->asked_about = unleased;
     }
     return decide_on_readings(acquirer, error);
 }

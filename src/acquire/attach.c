@@ -12,7 +12,7 @@ static bool fail_lapsed(const char *id, Error *error)
 
 bool lease_attach(Session *session, const char *id, pid_t pid, Error *error)
 {
-    if (!session_read_leases(session, SCAN_FRONT, error))
+    if (!session_read_leases(session, SCAN_HOLDERS, error))
         return false;
     const Lease *lease = store_own_lease(&session->store, id);
     Process process;

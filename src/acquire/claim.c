@@ -29,7 +29,9 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
         lease->mask = grant->mask;
     }
     lease->since = clock_now();
-    lease->idle_since = lease->sharable_since = 0;
+    lease->keeping_since = lease->idle_since = lease->sharable_since = 0;
+    lease->own_pids = NULL;
+    lease->policy = 0;
     COPY(grant->id, lease->id);
     return lease_begin(acquirer->session->config.state_dir, &record, &grant->file, error);
 }
@@ -59,12 +61,12 @@ static bool confirm(const Acquirer *acquirer, const Grant *grant, Error *error)
     return lease_amend(&grant->file, &held, KEY(CONFIRMED) | (duration ? KEY(UNTIL) : 0), error);
 }
 
-static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
+static ClaimOutcome verify(Acquirer *acquirer, bool spreads, const Grant *grant, Error *error)
 {
     Session *session = acquirer->session;
     GpuSet claimed = list_to_set(&grant->gpus);
     uint64_t inventory = session->inventory;
-    if (!acquirer_read_leases(acquirer, error))
+    if (!acquirer_read_leases(acquirer, SCAN_HOLDERS, error))
         return CLAIM_FAILED;
     const Lease *published = find_claim(&session->store, grant);
     if (published && published->uid != acquirer->record.lease.uid) {
@@ -80,17 +82,18 @@ static ClaimOutcome verify(Acquirer *acquirer, const Grant *grant, Error *error)
     if (!session_read_driver(session, claimed, 0, error))
         return CLAIM_FAILED;
     PlanInput input = acquirer_input(acquirer);
-    if (session->inventory != inventory || !queue_confirms(&input, &acquirer->decision) ||
+    if (session->inventory != inventory ||
+        !queue_confirms(&input, &acquirer->record.lease, claimed, spreads) ||
         !lease_file_is_published(&grant->file))
         return CLAIM_LOST;
     return confirm(acquirer, grant, error) ? CLAIM_WON : CLAIM_FAILED;
 }
 
-ClaimOutcome acquirer_claim(Acquirer *acquirer, Grant *grant, Error *error)
+ClaimOutcome acquirer_claim(Acquirer *acquirer, bool spreads, Grant *grant, Error *error)
 {
     if (!acquirer_describe_choice(acquirer, grant, error) || !publish_claim(acquirer, grant, error))
         return CLAIM_FAILED;
-    ClaimOutcome outcome = verify(acquirer, grant, error);
+    ClaimOutcome outcome = verify(acquirer, spreads, grant, error);
     if (outcome != CLAIM_WON)
         lease_end(&grant->file);
     return outcome;

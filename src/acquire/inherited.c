@@ -24,7 +24,7 @@ static bool is_within(const char *mask, const char *outer)
 bool inherited_prepare(Session *session, const Launcher *launcher, Error *error)
 {
     Environment environment = session->environment;
-    if (environment.lease && !session_read_leases(session, SCAN_FRONT, error))
+    if (environment.lease && !session_read_leases(session, SCAN_HOLDERS, error))
         return false;
     char mask[GPU_LIST_SIZE];
     if (!environment.scheduler || inherited_lease(session) ||

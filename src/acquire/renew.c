@@ -16,11 +16,7 @@ static bool are_free(Session *session, const Request *request, GpuSet gpus)
             return false;
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);
-    FOR_EACH_GPU (gpu, gpus)
-        if (!gpu_state_admits(&states[gpu], &input.snapshot->gpus[gpu],
-                              &(Lease){.memory = request->memory}))
-            return false;
-    return true;
+    return gpus_open_to(&input, states, &(Lease){.gpus = gpus, .memory = request->memory}) == gpus;
 }
 
 bool lease_renew(Session *session, const Request *request, const Grant *grant,
@@ -30,6 +26,8 @@ bool lease_renew(Session *session, const Request *request, const Grant *grant,
     Error ignored; /* a record that is full, for one */
     return !request->share && !(gpus & request->avoid) && lease_file_is_published(&grant->file) &&
            !store_has_waiters(&session->store, own_ticket) && are_free(session, request, gpus) &&
-           lease_amend(&grant->file, &(Lease){.since = clock_now(), .command = request->command},
-                       KEY(SINCE) | KEY(COMMAND), &ignored);
+           lease_amend(
+               &grant->file,
+               &(Lease){.since = clock_now(), .usual = request->usual, .command = request->command},
+               KEY(SINCE) | KEY(USUAL) | KEY(COMMAND), &ignored);
 }

@@ -1,5 +1,5 @@
-/* How a waiter sleeps. Those at the front watch everything that could free a card; those further
- * back watch one waiter ahead of them, so that a long queue costs next to nothing. */
+/* How a waiter sleeps. Lookouts, and the waiters at the front, watch everything that could free a
+ * card. The others doze until a lookout nudges them, so that a long queue costs next to nothing. */
 #include "acquire/acquirer.h"
 #include "base/files.h"
 #include "lease/bell.h"
@@ -14,6 +14,7 @@ enum { MOST_WATCHED = 64 };
 #define WITHOUT_EVENTS (20 * MILLISECOND)
 #define WHILE_BUSY (250 * MILLISECOND)
 #define AT_REST SECOND
+#define BEHIND_LOOKOUTS (8 * SECOND)
 #define LONGEST_DOZE (30 * SECOND)
 
 typedef struct {
@@ -52,50 +53,57 @@ static void watch_close(Watch *watch)
         close_fd(&watch->fds[i].fd);
 }
 
-/* The waiter that is FRONT_DEPTH places ahead of this one among those that precede it, or NULL.
- * This one cannot be at the front until that one has gone. */
-static const Lease *find_leader(Acquirer *acquirer, int *ahead)
+/* The waiter that came FRONT_DEPTH places before this one among those that cover it. This one is no
+ * lookout until that one has gone. */
+typedef struct {
+    const Lease *waiter;
+    int socket; /* -1 if this one is a lookout */
+    int ahead;  /* how many cover this one */
+} Leader;
+
+static Leader find_leader(Acquirer *acquirer)
 {
     Store *store = &acquirer->session->store;
     PlanInput input = acquirer_input(acquirer);
-    const Lease *leader = NULL;
-    *ahead = 0;
-    for (size_t i = store->live_count; i-- > 0;) {
+    Leader leader = {.socket = -1};
+    for (size_t i = acquirer->nudges < 0 ? 0 : store->live_count; i-- > 0;) {
         const Lease *waiter = store->live[i];
         if (waiter->state != LEASE_WAITING || waiter_is_passed_over(&input, waiter) ||
-            !lease_precedes(waiter, &acquirer->record.lease))
+            !waiter_covers(waiter, &acquirer->record.lease))
             continue;
-        if (!leader && *ahead + 1 >= FRONT_DEPTH && !store_still_waits(store, waiter))
+        if (!leader.waiter && leader.ahead + 1 >= FRONT_DEPTH && !store_still_waits(store, waiter))
             continue;
-        if (++*ahead >= FRONT_DEPTH && !leader)
-            leader = waiter;
+        if (++leader.ahead >= FRONT_DEPTH && !leader.waiter)
+            leader.waiter = waiter;
     }
+    /* Where that socket cannot be reached, as from another network namespace, neither can nudges.
+     */
+    if (leader.waiter)
+        leader.socket = waiter_socket_watch(leader.waiter->id);
     return leader;
 }
 
-/* Sleeps until the leader leaves the queue, with no driver and no bell. False if the request is too
- * near the front for that. */
-static bool doze(Acquirer *acquirer, Watch *watch, int64_t until)
+static bool may_doze(const Acquirer *acquirer)
 {
-    int ahead;
-    bool restful = acquirer->decided && acquirer->decision.verdict != VERDICT_BEHIND &&
-                   (acquirer->reason[0] || !acquirer->observer.on_wait);
-    if (acquirer->observer.watched || !restful || acquirer->ticket.fd < 0)
-        return false;
-    const Lease *leader = find_leader(acquirer, &ahead);
-    int leader_socket = leader ? waiter_socket_watch(leader->id) : -1;
-    if (leader_socket < 0)
-        return false;
-    watch_fd(watch, leader_socket, 0);
+    return !acquirer->observer.watched && acquirer->decided &&
+           acquirer->decision.verdict != VERDICT_BEHIND &&
+           (acquirer->reason[0] || !acquirer->observer.on_wait) &&
+           !front_has(&acquirer->front, &acquirer->record.lease);
+}
+
+/* Sleeps with no driver and no bell, until it is nudged or its leader leaves the queue. */
+static void doze(Acquirer *acquirer, const Leader *leader, Watch *watch, int64_t until)
+{
     close_fd(&acquirer->bell);
     driver_close(&acquirer->session->driver);
+    /* Lookouts may be frozen where that does not show, so it looks for itself now and then. */
+    until = smaller(until, clock_now() + 2 * SECOND * smaller(leader->ahead, 1000) * leader->ahead);
     /* No event tells of a leader that was stopped, or of a folder that was deleted. */
-    int64_t round = smaller(ahead * WHILE_BUSY, LONGEST_DOZE);
+    int64_t round = smaller(leader->ahead * WHILE_BUSY, LONGEST_DOZE);
     while (!watch_until(watch, smaller(clock_now() + round, until)) && clock_now() < until &&
            lease_file_is_published(&acquirer->ticket) &&
-           store_still_waits(&acquirer->session->store, leader))
+           store_still_waits(&acquirer->session->store, leader->waiter))
         ;
-    return true;
 }
 
 static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
@@ -120,38 +128,42 @@ static void watch_obstacles(const Acquirer *acquirer, Watch *watch)
     }
 }
 
-/* When to look again if no event comes. Soon while a job is ending or events may be missed, four
- * times a second while only the driver can tell that a card is free, and else once a second; but
- * never after a lease's deadline or the end of `patience`. */
-static int64_t next_look(const Acquirer *acquirer, const Watch *watch, bool at_front, bool asking)
+/* How long to sleep if no event comes. Briefly while a job is ending or events may be missed, and a
+ * quarter of a second while only the driver can tell that a card is free. */
+static int64_t pause_for(const Acquirer *acquirer, const Watch *watch, bool is_lookout, bool asking)
 {
     int64_t now = clock_now();
-    int64_t pause = AT_REST;
+    bool is_next = acquirer->decision.place <= FRONT_DEPTH;
     if (acquirer->unsettled && (now < acquirer->alert_until || now >= acquirer->deadline))
-        pause = at_front ? WHILE_SETTLING : WITHOUT_EVENTS;
-    else if (at_front && (watch->incomplete || acquirer->bell < 0))
-        pause = WITHOUT_EVENTS * (asking ? 5 : 1);
-    else if ((at_front && asking) || now < acquirer->alert_until || now < acquirer->explain_at)
-        pause = WHILE_BUSY;
-    int64_t next = now + pause;
+        return is_next ? WHILE_SETTLING : WITHOUT_EVENTS;
+    if (is_lookout && (watch->incomplete || acquirer->bell < 0))
+        return WITHOUT_EVENTS * (asking ? 5 : 1);
+    if ((is_lookout && asking) || now < acquirer->alert_until || now < acquirer->explain_at)
+        return WHILE_BUSY;
+    bool is_idle =
+        !is_lookout && !acquirer->observer.watched && acquirer->decision.verdict != VERDICT_BEHIND;
+    return is_idle ? BEHIND_LOOKOUTS : AT_REST;
+}
+
+/* The next deadline of a lease, or the time to read the driver; or FOREVER. */
+static int64_t next_moment(const Acquirer *acquirer, bool is_lookout)
+{
     const Store *store = &acquirer->session->store;
+    bool is_due = acquirer->ask_at > clock_now() && (is_lookout || !acquirer->decided);
+    int64_t next = is_due ? acquirer->ask_at : FOREVER;
     for (size_t i = 0; i < store->live_count; i++)
         if (store->live[i]->until)
             next = smaller(next, store->live[i]->until);
-    const int64_t moments[] = {acquirer->ask_at, acquirer->decision.passes_at};
-    for (size_t i = 0; i < LENGTH(moments); i++)
-        if (moments[i] > now)
-            next = smaller(next, moments[i]);
     return next;
 }
 
-static void stay_awake(Acquirer *acquirer, Watch *watch, int64_t until)
+static void stay_awake(Acquirer *acquirer, bool is_lookout, Watch *watch, int64_t until)
 {
     Session *session = acquirer->session;
-    bool at_front = acquirer->decision.own_ahead < FRONT_DEPTH;
-    bool asking = acquirer_unleased_gpus(acquirer) & acquirer->record.lease.gpus;
-    watch_fd(watch, acquirer->bell, 0);
-    watch->borrowed++;
+    bool at_front = front_has(&acquirer->front, &acquirer->record.lease);
+    bool asking = acquirer_gpus_to_read(acquirer) & acquirer->record.lease.gpus;
+    if (is_lookout && acquirer_nudge_others(acquirer))
+        until = smaller(until, clock_now() + WHILE_BUSY);
     watch_obstacles(acquirer, watch);
     /* Starting the driver takes longer than a hand-over may, so the front keeps it ready. A failure
      * here is reported when a reading is next needed. */
@@ -160,17 +172,30 @@ static void stay_awake(Acquirer *acquirer, Watch *watch, int64_t until)
         acquirer->warming_failed = !session_read_driver(session, EVERY_GPU, 0, &ignored);
     else if (!at_front && !asking)
         driver_close(&session->driver);
-    if (watch_until(watch, smaller(next_look(acquirer, watch, at_front, asking), until)))
+    until = smaller(until, next_moment(acquirer, is_lookout));
+    if (watch_until(watch,
+                    smaller(clock_now() + pause_for(acquirer, watch, is_lookout, asking), until)))
         acquirer->alert_until = clock_now() + ALERT_TIME;
 }
 
 void acquire_sleep(Acquirer *acquirer, int wake, int64_t until)
 {
-    Watch watch = {.borrowed = 1};
+    Leader leader = find_leader(acquirer);
+    bool is_lookout = leader.socket < 0, dozes = !is_lookout && may_doze(acquirer);
+    Watch watch = {0};
     watch_fd(&watch, wake, POLLIN);
+    watch_fd(&watch, is_lookout ? -1 : acquirer->nudges, POLLIN);
+    watch_fd(&watch, dozes ? -1 : acquirer->bell, 0);
+    watch.borrowed = watch.count;
+    watch_fd(&watch, leader.socket, 0);
     if (acquirer->deadline > clock_now() || !acquirer->unsettled)
         until = smaller(until, acquirer->deadline);
-    if (!doze(acquirer, &watch, until))
-        stay_awake(acquirer, &watch, until);
+    if (dozes)
+        doze(acquirer, &leader, &watch, until);
+    else
+        stay_awake(acquirer, is_lookout, &watch, until);
     watch_close(&watch);
+    /* The lookout may have read the driver, and know better than a guess from the records. */
+    if (!is_lookout && nudge_take(acquirer->nudges))
+        acquirer->ask_at = clock_now() + (dozes ? 0 : WITHOUT_EVENTS);
 }

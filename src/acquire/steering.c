@@ -22,6 +22,14 @@ void acquire_set_avoid(Acquirer *acquirer, GpuSet avoid)
     acquirer->request.avoid = avoid;
 }
 
+void acquire_set_usual(Acquirer *acquirer, int64_t usual)
+{
+    Error ignored; /* the estimates of those behind it are then less good */
+    acquirer->record.lease.usual = usual;
+    if (acquirer->ticket.fd >= 0)
+        lease_amend(&acquirer->ticket, &acquirer->record.lease, KEY(USUAL), &ignored);
+}
+
 void acquire_count_wait(Acquirer *acquirer, bool counting)
 {
     if (!counting || acquirer->request.wait == FOREVER)

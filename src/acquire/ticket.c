@@ -10,7 +10,7 @@ static uint64_t shape_of(const Acquirer *acquirer)
     const Lease *self = &acquirer->record.lease;
     const uint64_t parts[] = {(uint64_t)self->gpus, (uint64_t)(self->gpus >> 64),
                               (uint64_t)self->count, strlen(self->parents)};
-    return hash_bytes(acquirer->session->inventory, parts, sizeof parts);
+    return hash_text(hash_bytes(acquirer->session->inventory, parts, sizeof parts), self->own_pids);
 }
 
 static bool publish(Acquirer *acquirer, Error *error)
@@ -27,45 +27,40 @@ static bool publish(Acquirer *acquirer, Error *error)
     record.lease.start = acquirer->waiter.start;
     if (acquirer->waiter_socket < 0)
         acquirer->waiter_socket = waiter_socket_open(record.lease.id);
+    if (acquirer->nudges < 0)
+        acquirer->nudges = nudge_listen(record.lease.id);
     lease_end(&acquirer->ticket);
     acquirer->ticket_shape = shape_of(acquirer);
     return lease_begin(session->config.state_dir, &record, &acquirer->ticket, error);
 }
 
-/* Those behind count their patience from these moments, which only the earmarker can know. */
-static bool note_earmark(Acquirer *acquirer, Error *error)
+/* Returns whether it has begun or ceased to keep GPUs. */
+static bool note_keeping(Acquirer *acquirer)
 {
     Lease *self = &acquirer->record.lease;
-    PlanInput input = acquirer_input(acquirer);
-    GpuState states[MAX_GPUS];
-    gpu_states_assess(&input, self, states);
-    int count = input.snapshot->gpu_count;
-    GpuSet idle = acquirer->decision.earmarks & gpus_with_availability(states, count, GPU_FREE);
-    GpuSet unleased =
-        acquirer->decision.earmarks & ~gpus_with_availability(states, count, GPU_LEASED);
-    RecordKeys keys = 0;
-    if (idle && !self->idle_since) {
-        self->idle_since = input.now;
-        keys |= KEY(IDLE_SINCE);
-    }
-    if (unleased && !self->sharable_since) {
-        self->sharable_since = input.now;
-        keys |= KEY(SHARABLE_SINCE);
-    }
-    if (!keys)
-        return true;
-    if (!lease_amend(&acquirer->ticket, self, keys, error))
-        return false;
-    bell_ring(acquirer->ticket.folder);
-    return true;
+    bool changed = acquirer->decided && acquirer->decision.keeping != (self->keeping_since != 0);
+    if (changed)
+        self->keeping_since = acquirer->decision.keeping ? clock_now() : 0;
+    /* Waiters of release 0.1 then yield to a keeper, and at once pass one that keeps nothing. */
+    self->idle_since = self->sharable_since = self->keeping_since ? self->keeping_since : 1;
+    return changed;
 }
 
 bool ticket_update(Acquirer *acquirer, Error *error)
 {
+    const RecordKeys keys = KEY(KEEPING_SINCE) | KEY(IDLE_SINCE) | KEY(SHARABLE_SINCE);
+    bool changed = note_keeping(acquirer);
     bool current =
         lease_file_is_published(&acquirer->ticket) && acquirer->ticket_shape == shape_of(acquirer);
-    return (current || publish(acquirer, error)) &&
-           (!acquirer->decided || !acquirer->decision.earmarks || note_earmark(acquirer, error));
+    if (current && !changed)
+        return true;
+    Error ignored; /* a record that is full is written anew */
+    if (!(current && lease_amend(&acquirer->ticket, &acquirer->record.lease, keys, &ignored)) &&
+        !publish(acquirer, error))
+        return false;
+    if (changed)
+        bell_ring(acquirer->ticket.folder);
+    return true;
 }
 
 void ticket_withdraw(Acquirer *acquirer)
@@ -73,4 +68,5 @@ void ticket_withdraw(Acquirer *acquirer)
     close_fd(&acquirer->bell);
     lease_end(&acquirer->ticket);
     close_fd(&acquirer->waiter_socket);
+    close_fd(&acquirer->nudges);
 }

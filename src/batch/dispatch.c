@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "batch/stop_signals.h"
 #include "batch/suspicion.h"
+#include "batch/usual_length.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@ typedef struct {
     Worker worker;
     BatchJob *job; /* NULL while it is idle */
     Attempt attempt;
+    int64_t started_at;
     Grant grant;
 } Slot;
 
@@ -28,6 +30,8 @@ typedef struct {
     Slot slots[MOST_AT_ONCE];
     int busy;
     Suspicion suspicion;
+    UsualLength lengths;
+    int64_t usual; /* as the records have it */
 
     /* The line whose request is in the queue, and the slot that it will get. */
     BatchJob *asking;
@@ -82,14 +86,25 @@ static GpuSet doubted_for(const Dispatcher *self, const BatchJob *job)
            (job->failed_on == UNKNOWN ? 0 : gpu_bit(job->failed_on));
 }
 
+/* For the line that is loaded. */
+static Request request_for_line(const Dispatcher *self)
+{
+    Request request = self->plan->request;
+    JobSpec job = self->plan->setup.job;
+    job.line = self->command;
+    request.command = self->description;
+    request.container = job_uses_daemon(&job);
+    request.usual = self->usual;
+    return request;
+}
+
 static bool begin_asking(Dispatcher *self, BatchJob *job)
 {
     self->slot = idle_slot(self);
     if (!self->slot || !load_line(self, job))
         return false;
-    Request request = self->plan->request;
+    Request request = request_for_line(self);
     request.pid = self->slot->worker.pid;
-    request.command = self->description;
     self->acquirer = acquire_begin(self->session, &request, &self->plan->observer, self->error);
     self->asking = self->acquirer ? job : NULL;
     self->takes_any_card = false;
@@ -114,6 +129,7 @@ static bool start_line(Dispatcher *self, Slot *slot, BatchJob *job)
         return false;
     }
     slot->job = job;
+    slot->started_at = clock_now();
     self->busy++;
     suspicion_note_start(&self->suspicion, list_to_set(&grant->gpus));
     batch_started(self->batch, job);
@@ -128,8 +144,7 @@ static bool renew(Dispatcher *self, Slot *slot)
                                       : batch_next(self->batch);
     if (!job || (self->failed = !load_line(self, job)))
         return false;
-    Request request = self->plan->request;
-    request.command = self->description;
+    Request request = request_for_line(self);
     request.avoid = doubted_for(self, job);
     if (!lease_renew(self->session, &request, &slot->grant,
                      self->asking ? acquire_standing(self->acquirer).ticket : "") ||
@@ -188,6 +203,22 @@ static void stop_worker(Dispatcher *self, Slot *slot)
     worker_stop(&slot->worker);
 }
 
+/* Tells the queue when the running lines should end. Records are small, so only of a real change.
+ */
+static void learn_length(Dispatcher *self, int64_t length)
+{
+    usual_length_add(&self->lengths, length);
+    if (llabs(self->lengths.usual - self->usual) <= self->usual / 8)
+        return;
+    self->usual = self->lengths.usual;
+    Error ignored;
+    for (const Slot *slot = self->slots; slot < self->slots + self->plan->most_at_once; slot++)
+        if (slot->job)
+            lease_amend(&slot->grant.file, &(Lease){.usual = self->usual}, KEY(USUAL), &ignored);
+    if (self->acquirer)
+        acquire_set_usual(self->acquirer, self->usual);
+}
+
 static void hear_worker(Dispatcher *self, Slot *slot)
 {
     Report report;
@@ -215,6 +246,8 @@ static void hear_worker(Dispatcher *self, Slot *slot)
     int status = ending_status(&report.result.ending);
     if (!report.result.ending.interrupted)
         suspicion_note(&self->suspicion, gpus, status == 0);
+    if (status == 0 && !report.result.ending.interrupted)
+        learn_length(self, clock_now() - slot->started_at);
     job->failed_on = gpus_next(gpus, 0);
     batch_ended(self->batch, job, &slot->attempt, status,
                 report.result.ending.interrupted && self->plan->signal);

@@ -17,7 +17,10 @@ Observer wait_observer(const Arguments *arguments)
 {
     if (argument(arguments, "quiet"))
         return (Observer){0};
-    return (Observer){.on_wait = show_wait, .watched = owns_terminal(STDERR_FILENO)};
+    int width = terminal_width(STDERR_FILENO) - (int)sizeof "gpuset: ";
+    return (Observer){.on_wait = show_wait,
+                      .watched = owns_terminal(STDERR_FILENO),
+                      .width = is_terminal(STDERR_FILENO) ? width : 0};
 }
 
 void text_add_grant(Text *text, const Snapshot *snapshot, const Grant *grant)

@@ -2,6 +2,8 @@
 #include "job/container_line.h"
 #include "job/job.h"
 
+#include <stdio.h>
+
 bool job_check_options(const JobSpec *job, Request *request, Error *error)
 {
     if (job->container && (job->hide || job->mps))
@@ -12,7 +14,21 @@ bool job_check_options(const JobSpec *job, Request *request, Error *error)
                     "--ids index: under --mps a number could mean another GPU; leave it out");
     if (job->mps)
         request->ids = IDS_UUID;
+    request->limit = job->supervision.time_limit;
+    request->grace = request->limit ? job->supervision.grace : 0;
     return true;
+}
+
+bool job_uses_daemon(const JobSpec *job)
+{
+    const char *program = job->words && job->words[0] ? job->words[0] : job->line ? job->line : "";
+    size_t length = job->words ? strlen(program) : strcspn(program, " \t");
+    const char *slash = memrchr(program, '/', length);
+    char name[16];
+    snprintf(name, sizeof name, "%.*s",
+             (int)(slash ? program + length - slash - 1 : (ptrdiff_t)length),
+             slash ? slash + 1 : program);
+    return job->container || text_has_word("docker,podman", name);
 }
 
 bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error)

@@ -96,7 +96,7 @@ static bool find_verb(ContainerLine *line, Error *error)
 {
     const Syntax *syntax = &syntaxes[line->tool];
     char *const *words = line->words;
-    for (int at = 1; words[at]; at++) {
+    for (int at = 1; words[at - 1] && words[at]; at++) {
         if (text_has_word(syntax->verbs, words[at])) {
             line->verb = at;
             line->subcommand = at - same(words[at - 1], "container");

@@ -25,6 +25,9 @@ bool job_check_grant(const JobSpec *job, const Snapshot *snapshot, const Grant *
 /* Its command or line, as far as the options depend on that. */
 bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error);
 
+/* Whether a container's daemon may start its processes, which are then not its descendants. */
+bool job_uses_daemon(const JobSpec *job);
+
 /* Where a job is to run, and who hears of it. */
 typedef struct {
     const Snapshot *snapshot;

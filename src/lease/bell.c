@@ -11,6 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define NUDGE_SUFFIX "/nudge"
+enum { MOST_NUDGES_TAKEN = 1024 };
+
 /* The bell is a FIFO that nobody writes to: its readers all see a hang-up when a writer closes. */
 static int open_bell(const char *folder, int access)
 {
@@ -41,12 +44,19 @@ void bell_ring(const char *folder)
     close_fd(&fd);
 }
 
+static socklen_t address_of(struct sockaddr_un *address, const char *id, const char *suffix)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "gpuset/%s%s", id, suffix);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
 /* A waiter's socket listens and never accepts: closing it hangs up on all who connected. */
 static int open_waiter_socket(const char *id, bool offer)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "gpuset/%s", id);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    struct sockaddr_un address;
+    socklen_t size = address_of(&address, id, "");
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
@@ -64,4 +74,34 @@ int waiter_socket_open(const char *id)
 int waiter_socket_watch(const char *id)
 {
     return open_waiter_socket(id, false);
+}
+
+int nudge_listen(const char *id)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(&address, id, NUDGE_SUFFIX);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0)
+        close_fd(&fd);
+    return fd;
+}
+
+bool nudge_take(int fd)
+{
+    int taken = 0;
+    while (fd >= 0 && taken < MOST_NUDGES_TAKEN && recv(fd, NULL, 0, 0) == 0)
+        taken++;
+    return taken > 0;
+}
+
+void nudge_send(const char *id)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(&address, id, NUDGE_SUFFIX);
+    /* A socket of its own, since what a stopped waiter leaves unread counts against the sender's.
+     */
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        sendto(fd, "", 0, MSG_NOSIGNAL, (struct sockaddr *)&address, size);
+    close_fd(&fd);
 }

@@ -13,11 +13,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Each scan of changes reads this many unchanged waiters again, unless it has only just done so. */
+enum { MOST_RECHECKED = 16 };
+#define RECHECK_AFTER (100 * MILLISECOND)
+
 typedef struct {
     Record record; /* first, so that a Lease leads back here */
     char name[RECORD_NAME_SIZE];
     bool located;
-    bool fresh; /* read in this scan */
+    int64_t read_at;
+    off_t size; /* records only ever grow */
     char text[];
 } Stored;
 
@@ -71,7 +76,8 @@ static ReadResult read_open(const Store *store, int folder, int fd, const char *
         return READ_FAILED;
     memcpy((*stored)->text, text, (size_t)length);
     COPY((*stored)->name, name);
-    (*stored)->fresh = true;
+    (*stored)->read_at = now;
+    (*stored)->size = length;
     Record *record = &(*stored)->record;
     RecordParse parsed = record_parse((*stored)->text, record);
     bool valid = parsed == RECORD_VALID && is_named_right(&record->lease, name);
@@ -194,68 +200,58 @@ static int by_arrival(const void *a, const void *b)
     return lease_compare_arrival(*(Lease *const *)a, *(Lease *const *)b);
 }
 
+static bool is_due(int folder, const Stored *stored, ScanDepth depth)
+{
+    const Lease *lease = &stored->record.lease;
+    if (depth == SCAN_ALL || lease->state != LEASE_WAITING)
+        return true;
+    struct stat status;
+    return depth == SCAN_CHANGES &&
+           (lease->stopped || fstatat(folder, stored->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+            status.st_size != stored->size);
+}
+
+/* A waiter that is killed or stopped leaves its file as it was. */
+static bool recheck_some_waiters(Store *store, int folder)
+{
+    int64_t stale = clock_now() - RECHECK_AFTER;
+    int checked = 0;
+    for (size_t i = 0; i < store->entry_count && checked < MOST_RECHECKED; i++) {
+        StoreEntry *entry = &store->entries[store->next_checked++ % store->entry_count];
+        if (!entry->stored || entry->stored->read_at > stale)
+            continue;
+        checked++;
+        if (!refresh(store, folder, entry))
+            return false;
+    }
+    return true;
+}
+
 static bool read_entries(Store *store, int folder, ScanDepth depth)
 {
-    store->unknown_count = 0;
+    for (size_t i = 0; i < store->entry_count; i++) {
+        StoreEntry *entry = &store->entries[i];
+        bool due = entry->is_new || (entry->stored && is_due(folder, entry->stored, depth));
+        if (due && !refresh(store, folder, entry))
+            return false;
+    }
+    return depth != SCAN_CHANGES || recheck_some_waiters(store, folder);
+}
+
+static bool list_live(Store *store)
+{
     const Lease **live = realloc(store->live, (store->entry_count + 1) * sizeof(Lease *));
     if (!live)
         return false;
     store->live = live;
-    for (StoreEntry *entry = store->entries; entry && entry < store->entries + store->entry_count;
-         entry++) {
-        if (entry->stored)
-            entry->stored->fresh = false;
-        bool due = entry->stored &&
-                   (depth == SCAN_ALL || entry->stored->record.lease.state != LEASE_WAITING);
-        if ((entry->is_new || due) && !refresh(store, folder, entry))
-            return false;
-        store->unknown_count += entry->is_unknown;
-        if (entry->stored)
-            live[store->live_count++] = &entry->stored->record.lease;
+    store->unknown_count = 0;
+    for (size_t i = 0; i < store->entry_count; i++) {
+        store->unknown_count += store->entries[i].is_unknown;
+        if (store->entries[i].stored)
+            live[store->live_count++] = &store->entries[i].stored->record.lease;
     }
     qsort(live, store->live_count, sizeof(Lease *), by_arrival);
     return true;
-}
-
-static bool is_deep(const Lease *waiter, const Lease *const *front, size_t front_count)
-{
-    int before = 0;
-    for (size_t i = 0; i < front_count && before < FRONT_DEPTH; i++)
-        before += lease_precedes(front[i], waiter);
-    return before == FRONT_DEPTH;
-}
-
-/* Reads again those remembered waiters that could be in somebody's way. */
-static bool check_front(Store *store, int folder)
-{
-    const Lease **front = calloc(store->live_count + 1, sizeof(Lease *));
-    size_t front_count = 0, kept = 0;
-    bool read = front && (store->entries || store->live_count == 0);
-    for (size_t i = 0; read && i < store->live_count; i++) {
-        Stored *stored = (Stored *)store->live[i];
-        Lease *lease = &stored->record.lease;
-        if (lease->state == LEASE_WAITING && !stored->fresh &&
-            !is_deep(lease, front, front_count)) {
-            GpuSet gpus = lease->gpus;
-            bool located = stored->located;
-            StoreEntry key;
-            COPY(key.name, stored->name);
-            StoreEntry *entry =
-                bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
-            read = entry && refresh(store, folder, entry);
-            if (!read || !entry->stored)
-                continue;
-            lease = &entry->stored->record.lease;
-            lease->gpus = gpus;
-            entry->stored->located = located;
-            if (!lease->stopped)
-                front[front_count++] = lease;
-        }
-        store->live[kept++] = lease;
-    }
-    store->live_count = kept;
-    free(front);
-    return read;
 }
 
 /* A waiter that is claiming has two records for a moment, and must count once. */
@@ -284,7 +280,7 @@ bool store_scan(Store *store, ScanDepth depth, Error *error)
         return false;
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     bool scanned = (folder || fd < 0) && relist(store, folder) && read_entries(store, fd, depth) &&
-                   check_front(store, fd);
+                   list_live(store);
     if (scanned) {
         hide_claiming_waiters(store);
     } else {
@@ -340,12 +336,24 @@ bool store_still_waits(Store *store, const Lease *waiter)
     return waits;
 }
 
+static bool is_known_dead(const Store *store, const char *name)
+{
+    StoreEntry key;
+    COPY(key.name, name);
+    const StoreEntry *entry =
+        store->entries ? bsearch(&key, store->entries, store->entry_count, sizeof key, by_name)
+                       : NULL;
+    return strlen(name) >= RECORD_NAME_SIZE ||
+           (entry && !entry->stored && !entry->is_unknown && !entry->is_new);
+}
+
 bool store_has_waiters(const Store *store, const char *except)
 {
     DIR *folder = opendir(store->path);
     bool found = !folder;
     for (struct dirent *file; !found && (errno = 0, file = readdir(folder));)
-        found = ends_with(file->d_name, WAITER_SUFFIX) && !same(file->d_name, except);
+        found = ends_with(file->d_name, WAITER_SUFFIX) && !same(file->d_name, except) &&
+                !is_known_dead(store, file->d_name);
     found |= errno != 0;
     if (folder)
         closedir(folder);

@@ -15,11 +15,13 @@ typedef struct {
     const Lease **live; /* by arrival; valid until the next scan */
     size_t live_count;
     size_t unknown_count; /* records of later releases, which are passed over */
+    size_t next_checked;  /* the entry with which SCAN_CHANGES goes on */
 } Store;
 
 typedef enum {
     SCAN_ALL,
-    SCAN_FRONT, /* trusts that waiters deep in the queue are still there */
+    SCAN_CHANGES, /* it may be some scans before it finds that a waiter has died or was stopped */
+    SCAN_HOLDERS, /* takes the waiters that it knows as they were */
 } ScanDepth;
 
 /* Also removes the caller's own dead records. */
@@ -35,9 +37,6 @@ const Lease *store_own_lease(const Store *store, const char *id);
 
 /* Whether a waiter of the last scan is still there, and not stopped. */
 bool store_still_waits(Store *store, const Lease *waiter);
-
-/* A waiter with this many live ones before it, that ask for no more, cannot matter yet. */
-enum { FRONT_DEPTH = 2 };
 
 /* A quick look at the names alone: false only if there is surely no waiter but `except`. */
 bool store_has_waiters(const Store *store, const char *except);

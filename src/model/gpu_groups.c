@@ -12,7 +12,8 @@ void gpu_groups_add(GpuGroups *groups, int gpu, const char *clause)
         return;
     }
     if (at == groups->count) {
-        COPY(groups->at[groups->count++].clause, clause);
+        groups->count++;
+        COPY(groups->at[at].clause, clause);
         groups->at[at].gpus = 0;
     }
     groups->at[at].gpus |= gpu_bit(gpu);

@@ -19,7 +19,8 @@ typedef struct {
     bool compute, graphics;
     ProcessLife life;
     Role role;
-    uid_t uid; /* or NO_USER */
+    uid_t uid;          /* or NO_USER */
+    int64_t started_at; /* or UNKNOWN */
     bool is_caller, is_callers_ancestor;
     const Lease *lease; /* the innermost lease that it runs under, or NULL */
 } GpuProcess;

@@ -1,5 +1,7 @@
 #include "model/lease.h"
 
+#include "base/clock.h"
+
 bool lease_encloses(const Lease *outer, const Lease *inner)
 {
     /* The inner lease's owner wrote `parents`, so it is believed only if that user may divide the
@@ -14,12 +16,19 @@ bool lease_is(const Lease *a, const Lease *b)
     return a->uid == b->uid && same(a->id, b->id);
 }
 
-bool lease_precedes(const Lease *a, const Lease *b)
+int64_t lease_ends_by(const Lease *lease)
 {
-    bool alike = a->uid == b->uid && a->kind == b->kind && a->share == b->share &&
-                 a->per_gpu == b->per_gpu && a->named == b->named && same(a->parents, b->parents);
-    return alike && (b->gpus & ~a->gpus) == 0 && a->count <= b->count && a->memory <= b->memory &&
-           lease_compare_arrival(a, b) < 0;
+    /* A shell's deadline is only its time to attach. */
+    int64_t deadline = lease->until && lease->kind != LEASE_SHELL ? lease->until : FOREVER;
+    return lease->limit && lease->state != LEASE_WAITING
+               ? smaller(deadline, lease->since + lease->limit)
+               : deadline;
+}
+
+int64_t lease_time_left(const Lease *lease, int64_t now)
+{
+    int64_t end = smaller(lease_ends_by(lease), lease->until ? lease->until : FOREVER);
+    return end == FOREVER ? UNKNOWN : larger(end - now, 0);
 }
 
 int lease_compare_arrival(const Lease *a, const Lease *b)

@@ -5,6 +5,9 @@
 
 enum { LEASE_ID_SIZE = 24 };
 
+/* The rules by which a waiter takes its turn and wakes others. */
+enum { QUEUE_POLICY = 2 };
+
 typedef enum {
     LEASE_JOB,
     LEASE_SHELL,       /* made by `env` */
@@ -53,7 +56,17 @@ typedef struct Lease {
     const char *parents; /* IDs of the enclosing leases, innermost first */
     bool inside_shared;  /* one of them is shared, so outsiders may share these GPUs too */
 
-    /* When this waiter's earmark first kept others from a free GPU, and from a sharable one. */
+    /* Its job's length: `limit` and `grace` as --time-limit has them, and `usual` as the finished
+     * lines of its batch do. 0 for none. */
+    int64_t limit, grace, usual;
+    bool container; /* its work may be done by processes of a container's daemon */
+
+    /* Of a waiter. */
+    int policy;            /* QUEUE_POLICY, or 0 for one of release 0.1 */
+    int64_t keeping_since; /* when it began to keep GPUs; 0 if it does not */
+    const char *own_pids;  /* processes on GPUs that are not in its way: itself, and after a "^" its
+                              ancestors. May be NULL */
+    /* Release 0.1's waiters yield to this one until `patience` after these. */
     int64_t idle_since, sharable_since;
 
     const char *command, *note;
@@ -64,8 +77,11 @@ bool lease_encloses(const Lease *outer, const Lease *inner);
 
 bool lease_is(const Lease *a, const Lease *b);
 
-/* Whether waiter `a` is ahead of `b` and asks for no more, so that `b` can never start first. */
-bool lease_precedes(const Lease *a, const Lease *b);
+/* When it ends at the latest, by its deadline or its time limit; or FOREVER. */
+int64_t lease_ends_by(const Lease *lease);
+
+/* Until then, or until a shell must have attached; or UNKNOWN. */
+int64_t lease_time_left(const Lease *lease, int64_t now);
 
 /* Earlier first, and a total order. */
 int lease_compare_arrival(const Lease *a, const Lease *b);

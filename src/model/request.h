@@ -27,6 +27,8 @@ typedef struct {
     GpuSet avoid;  /* left out, as long as enough others remain */
     bool one_each; /* no process will see more than one of the GPUs */
     LeaseKind kind;
+    int64_t limit, grace, usual; /* these and `container` are as in a Lease */
+    bool container;
     int64_t duration;     /* from the grant to the lease's deadline; 0 for none */
     pid_t pid;            /* whose lease it will be: 0 for the caller's, UNKNOWN for nobody's */
     bool adopts;          /* `pid` is on the GPUs already, so they need not be idle */

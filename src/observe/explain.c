@@ -1,18 +1,10 @@
 #include "observe/explain.h"
 #include "base/units.h"
-#include "model/gpu_groups.h"
 #include "observe/gpu_processes.h"
 
 #include <time.h>
 
-void text_add_ordinal(Text *text, int number)
-{
-    static const char *const endings[] = {"th", "st", "nd", "rd"};
-    bool regular = number % 10 > 3 || number % 100 / 10 == 1;
-    text_add(text, "%d%s", number, endings[regular ? 0 : number % 10]);
-}
-
-static void add_whose(Text *text, uid_t uid, uid_t reader, const char *own)
+void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own)
 {
     if (uid == reader) {
         text_add(text, "%s", own);
@@ -35,7 +27,7 @@ static void add_clock_time(Text *text, int64_t moment)
 
 static void add_lease(Text *text, const Lease *lease, uid_t reader)
 {
-    add_whose(text, lease->uid, reader, "yours");
+    text_add_whose(text, lease->uid, reader, "yours");
     if (lease->kind == LEASE_RESERVATION) {
         text_add(text, " (reserved until ");
         add_clock_time(text, lease->until);
@@ -56,7 +48,7 @@ static void add_unleased(Text *text, const PlanInput *input, const GpuProcess *p
     uid_t orphans_user = orphans_user_of(input, process);
     if (orphans_user != NO_USER) {
         text_add(text, "held by ");
-        add_whose(text, orphans_user, reader, "your");
+        text_add_whose(text, orphans_user, reader, "your");
         text_add(text, " orphans (of %d)", (int)process->pid);
     } else if (process->life == LIFE_DEAD) {
         text_add(text, "held for the dead process %d", (int)process->pid);
@@ -64,7 +56,7 @@ static void add_unleased(Text *text, const PlanInput *input, const GpuProcess *p
         text_add(text, "in use by an unknown owner");
     } else {
         text_add(text, "in use by ");
-        add_whose(text, process->uid, reader, "your");
+        text_add_whose(text, process->uid, reader, "your");
         text_add(text, " process %d (%s)", (int)process->pid,
                  process_is_outside_lease(process) ? "outside its lease" : "no lease");
     }
@@ -93,89 +85,5 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
         text_add(text, "not leased, and the driver cannot tell whether it is in use");
     } else {
         text_add(text, "free");
-    }
-}
-
-static void add_waiter(Text *text, const Lease *waiter, uid_t reader)
-{
-    add_whose(text, waiter->uid, reader, "your");
-    text_add(text, " request %s for %d GPU%s", waiter->id, waiter->count, plural(waiter->count));
-}
-
-static void add_clause(Text *text, const PlanInput *input, const Decision *decision,
-                       const GpuState *state, int gpu, uid_t reader)
-{
-    const Lease *request = decision->waiter;
-    if (gpus_have(decision->open, gpu) && decision->blocker) {
-        text_add(text, decision->verdict == VERDICT_BEHIND ? "going to " : "kept for ");
-        add_waiter(text, decision->blocker, reader);
-        return;
-    }
-    explain_gpu(text, input, state, gpu, reader);
-    if (gpus_have(decision->open, gpu) || state->fault || state->holder || state->reservation)
-        return;
-    if (request->memory && state->room < request->memory &&
-        (request->share || !state->unleased_process))
-        text_add(text, " with too little memory left%s",
-                 state->desktop && state->ceiling < request->memory ? " by its desktop" : "");
-    else if (request->share && input->snapshot->gpus[gpu].mode == MODE_EXCLUSIVE_PROCESS)
-        text_add(text, " in exclusive-process mode");
-}
-
-/* Waiting does not end these. */
-static void add_remedy(Text *text, const GpuState *states, GpuSet gpus)
-{
-    FOR_EACH_GPU (gpu, gpus) {
-        const Lease *lease = states[gpu].holder ? states[gpu].holder : states[gpu].sharer;
-        const GpuProcess *unleased_process =
-            lease || states[gpu].reservation ? NULL : states[gpu].unleased_process;
-        if (lease && lease->kept_by == KEPT_BY_LEFTOVERS) {
-            text_add(text, "; the owner can end the leftovers with 'gpuset kill %s'", lease->id);
-            return;
-        }
-        if (unleased_process && unleased_process->life == LIFE_DEAD) {
-            text_add(text, "; the owner can end orphans with 'gpuset kill --orphans'");
-            return;
-        }
-    }
-}
-
-static void add_gpu_clauses(Text *text, const PlanInput *input, const Decision *decision,
-                            uid_t reader)
-{
-    GpuState states[MAX_GPUS];
-    gpu_states_assess(input, decision->waiter, states);
-    GpuGroups groups = {0};
-    FOR_EACH_GPU (gpu, decision->waiter->gpus) {
-        char buffer[CLAUSE_SIZE];
-        Text clause = TEXT(buffer);
-        add_clause(&clause, input, decision, &states[gpu], gpu, reader);
-        gpu_groups_add(&groups, gpu, buffer);
-    }
-    for (int at = 0; at < groups.count; at++) {
-        GpuList members = list_from_set(groups.at[at].gpus);
-        text_add(text, "%s", at ? ", " : "");
-        text_add_labels(text, input->snapshot, &members);
-        text_add(text, " %s%s", at ? "" : members.count > 1 ? "are " : "is ", groups.at[at].clause);
-    }
-    if (groups.left_out)
-        text_add(text, ", and %d more", groups.left_out);
-    add_remedy(text, states, decision->waiter->gpus);
-}
-
-void explain_wait(Text *text, const PlanInput *input, const Decision *decision, uid_t reader)
-{
-    if (decision->verdict == VERDICT_START) {
-        text_add(text, "about to start");
-    } else if (decision->verdict == VERDICT_STOPPED) {
-        text_add(text, "stopped, so it is passed over until it is continued");
-    } else if (decision->verdict == VERDICT_LIMIT) {
-        text_add(text, "max_gpus_per_user is %d, so one of ", input->max_gpus_per_user);
-        add_whose(text, decision->waiter->uid, reader, "your");
-        text_add(text, " leases must end first");
-    } else if (!decision->waiter->gpus) {
-        text_add(text, "waiting for GPUs that cannot be seen from here");
-    } else {
-        add_gpu_clauses(text, input, decision, reader);
     }
 }

@@ -1,13 +1,10 @@
-/* Says in words who is on a card, and why a request waits. */
+/* Says in words who is on a card. */
 #pragma once
 
-#include "plan/queue.h"
+#include "plan/gpu_state.h"
 
 /* "alice's (job 6120)", "held by bob's orphans", "free". `reader` is who "yours" means. */
 void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int gpu, uid_t reader);
 
-/* "0 is yours (job 6120), 1 alice's (job 77)". */
-void explain_wait(Text *text, const PlanInput *input, const Decision *decision, uid_t reader);
-
-/* "1st", "2nd". */
-void text_add_ordinal(Text *text, int number);
+/* "alice's", or `own` if the user is the reader. */
+void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own);

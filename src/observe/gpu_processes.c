@@ -93,6 +93,7 @@ static void identify(const Session *session, GpuProcess *listed, bool closely)
     listed->life = life_of(session, listed, closely, &process);
     bool known = listed->life == LIFE_RUNNING || listed->life == LIFE_ENDING;
     listed->uid = known ? process.uid : NO_USER;
+    listed->started_at = known ? process_started_at(&process) : UNKNOWN;
     listed->role = role_of(session, listed, known ? process.name : "");
     listed->is_caller = known && listed->pid == getpid();
     listed->is_callers_ancestor =

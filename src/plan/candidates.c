@@ -206,5 +206,5 @@ bool candidates_find(const PlanInput *input, const Pool *pool, const Request *re
         return refuse(input, pool, request, candidates, &rejects, error);
     if (gpus_count(list_to_set(&candidates->gpus) & ~request->avoid) >= candidates->count)
         leave_out(&candidates->gpus, request->avoid);
-    return limits_check(input, request, pool->lease ? 0 : candidates->count, error);
+    return limits_check(input, request, pool->lease, candidates->count, error);
 }

@@ -1,5 +1,9 @@
 #include "plan/gpu_state.h"
 
+#include "plan/occupants.h"
+
+#define NO_BUDGET (INT64_MAX / 2)
+
 const char *gpu_fault(const PlanInput *input, int at)
 {
     const Gpu *gpu = &input->snapshot->gpus[at];
@@ -28,92 +32,51 @@ int64_t gpu_capacity_for_jobs(const PlanInput *input, int at)
     return is_bare ? gpu->memory_free : gpu_capacity(gpu);
 }
 
-static int64_t memory_under(const PlanInput *input, int gpu, const Lease *lease)
+/* `booked` is what it was promised, and `used` what it has taken of the free memory already. */
+static void book_memory(GpuState *state, int64_t booked, int64_t used)
 {
-    int64_t used = 0;
-    for (int i = 0; i < input->process_count; i++) {
-        const GpuProcess *process = &input->processes[i];
-        if (process->gpu == gpu && process->memory != UNKNOWN && process_is_under(process, lease))
-            used += process->memory;
-    }
-    return used;
-}
-
-void gpu_state_add_lease(GpuState *state, const Lease *lease, bool shared, int64_t used)
-{
-    state->user = state->user == NO_USER || state->user == lease->uid ? lease->uid : SEVERAL_USERS;
-    if (!shared) {
-        *(lease->kind == LEASE_RESERVATION ? &state->reservation : &state->holder) = lease;
+    if (state->room == UNKNOWN)
         return;
-    }
-    if (state->sharers++ == 0)
+    state->unbooked -= larger(booked, used) - used;
+    state->budget -= larger(booked, used);
+    state->room = larger(smaller(state->unbooked, state->budget), 0);
+}
+
+static void add_holder(GpuState *state, const Lease *lease, bool shared)
+{
+    if (!shared)
+        *(lease->kind == LEASE_RESERVATION ? &state->reservation : &state->holder) = lease;
+    else if (state->sharers++ == 0)
         state->sharer = lease;
-    if (state->room != UNKNOWN && lease->memory > used)
-        state->room = larger(state->room - (lease->memory - used), 0);
+    state->has_shared_reservation |= shared && lease->kind == LEASE_RESERVATION;
 }
 
-static bool is_around(const Lease *lease, const Lease *viewer)
+void gpu_state_add_request(GpuState *state, const Lease *request)
 {
-    return viewer && lease_encloses(lease, viewer);
+    add_holder(state, request, request->share);
+    if (request->share)
+        book_memory(state, request->memory, 0);
 }
 
-/* A nested lease counts for itself only among its siblings, or once its parents have ended. */
-static bool is_covered(const PlanInput *input, const Lease *lease, const Lease *viewer)
-{
-    for (size_t i = 0; lease->parents[0] && i < input->lease_count; i++)
-        if (lease_encloses(input->leases[i], lease) && !is_around(input->leases[i], viewer))
-            return true;
-    return false;
-}
-
-static bool are_siblings(const Lease *lease, const Lease *viewer)
-{
-    char parent[LEASE_ID_SIZE];
-    text_copy(parent, (size_t)smaller((int64_t)strcspn(viewer->parents, ",") + 1, sizeof parent),
-              viewer->parents);
-    return text_has_word(lease->parents, parent);
-}
-
-static void add_lease(const PlanInput *input, const Lease *lease, const Lease *viewer,
+static void add_lease(const PlanInput *input, const Lease *lease, const Lease *scope,
                       GpuState *states)
 {
-    if (lease->state == LEASE_WAITING || (viewer && lease_is(lease, viewer)) ||
-        is_around(lease, viewer) || is_covered(input, lease, viewer))
-        return;
-    bool sibling = viewer && are_siblings(lease, viewer);
-    bool shared = lease->share || (lease->inside_shared && !sibling);
-    if (viewer && shared && !sibling) {
-        /* A nested request is not kept off a card by the sharers that its parent already sits
-         * beside. Nor does a shared reservation book memory against its own user's jobs. */
-        bool agreed = viewer->parents[0] &&
-                      (viewer->inside_shared || (lease->named && lease->uid == viewer->uid));
-        if (agreed || (lease->kind == LEASE_RESERVATION && lease->uid == viewer->uid &&
-                       viewer->kind != LEASE_RESERVATION))
-            return;
-    }
-    FOR_EACH_GPU (gpu, lease->gpus) {
-        bool books = shared && lease->memory > 0 && !input->assume_idle;
-        gpu_state_add_lease(&states[gpu], lease, shared,
-                            books ? memory_under(input, gpu, lease) : 0);
+    Bearing bearing = lease_bearing(input, lease, scope);
+    FOR_EACH_GPU (gpu, bearing == BEARS_NOT ? 0 : lease->gpus) {
+        if (bearing != BEARS_ON_MEMORY)
+            add_holder(&states[gpu], lease, bearing == BEARS_SHARED);
+        if (bearing != BEARS_EXCLUSIVE)
+            book_memory(&states[gpu], lease_booking(input, lease, gpu),
+                        lease_memory_used(input, lease, gpu));
     }
 }
 
-static bool is_in_the_way(const GpuProcess *process, const Gpu *gpu, const Lease *viewer)
-{
-    if (!viewer)
-        return true;
-    /* A job that divides its lease must not wait for its own context to go. */
-    bool own = process->is_caller || (viewer->parents[0] && process->is_callers_ancestor &&
-                                      gpu->mode != MODE_EXCLUSIVE_PROCESS);
-    return !own && !viewer->inside_shared;
-}
-
-static void add_processes(const PlanInput *input, int at, const Lease *viewer, GpuState *state)
+static void add_processes(const PlanInput *input, int at, const Lease *scope, GpuState *state)
 {
     const Snapshot *snapshot = input->snapshot;
     const Gpu *gpu = &snapshot->gpus[at];
     int64_t explained = gpu->driver_reserve;
-    bool accountable = gpu->memory_used != UNKNOWN && !(viewer && viewer->inside_shared);
+    bool accountable = gpu->memory_used != UNKNOWN && !(scope && scope->inside_shared);
     bool has_work = false;
     for (int i = 0; i < input->process_count; i++) {
         const GpuProcess *process = &input->processes[i];
@@ -126,10 +89,7 @@ static void add_processes(const PlanInput *input, int at, const Lease *viewer, G
             state->ceiling != UNKNOWN)
             state->ceiling = larger(state->ceiling - process->memory, 0);
         has_work |= process->role == ROLE_WORK;
-        const Lease *lease = process->lease;
-        bool leased = lease && gpus_have(lease->gpus, at) && !is_around(lease, viewer);
-        if (process->role == ROLE_WORK && !leased && is_in_the_way(process, gpu, viewer) &&
-            state->unleased_count++ == 0)
+        if (process_is_unleased(process, scope) && state->unleased_count++ == 0)
             state->unleased_process = process;
     }
     state->unexplained = accountable && gpu->memory_used - explained > input->idle_memory;
@@ -137,19 +97,67 @@ static void add_processes(const PlanInput *input, int at, const Lease *viewer, G
         state->ceiling = gpu->memory_free;
 }
 
-void gpu_states_assess(const PlanInput *input, const Lease *viewer, GpuState *states)
+void gpu_states_assess(const PlanInput *input, const Lease *scope, GpuState *states)
 {
+    const Lease *booking = booking_around(input, scope);
     for (int at = 0; at < input->snapshot->gpu_count; at++) {
         const Gpu *gpu = &input->snapshot->gpus[at];
-        states[at] = (GpuState){.fault = gpu_fault(input, at),
-                                .user = NO_USER,
-                                .room = input->assume_idle ? gpu_capacity(gpu) : gpu->memory_free,
-                                .ceiling = gpu_capacity(gpu)};
+        GpuState *state = &states[at];
+        *state = (GpuState){.fault = gpu_fault(input, at),
+                            .ceiling = gpu_capacity(gpu),
+                            .budget = booking ? booking->memory : NO_BUDGET};
+        state->room = state->unbooked = input->assume_idle ? gpu_capacity(gpu) : gpu->memory_free;
         if (!input->assume_idle)
-            add_processes(input, at, viewer, &states[at]);
+            add_processes(input, at, scope, state);
+        book_memory(state, 0, 0);
+        state->ceiling = smaller(state->ceiling, state->budget);
     }
     for (size_t i = 0; i < input->lease_count; i++)
-        add_lease(input, input->leases[i], viewer, states);
+        add_lease(input, input->leases[i], scope, states);
+}
+
+bool reservation_admits(const Lease *lease, const Lease *request)
+{
+    return lease->kind == LEASE_RESERVATION && lease->uid == request->uid &&
+           request->kind != LEASE_RESERVATION;
+}
+
+static void leave_out_own_reservations(const PlanInput *input, int at, const Lease *request,
+                                       GpuState *state)
+{
+    for (size_t i = 0; state->has_shared_reservation && i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
+        if (!reservation_admits(lease, request) || !gpus_have(lease->gpus, at) ||
+            lease_bearing(input, lease, request) != BEARS_SHARED)
+            continue;
+        state->sharers--;
+        state->unbooked += lease_booking(input, lease, at);
+        state->budget += lease_booking(input, lease, at);
+        book_memory(state, 0, 0);
+    }
+}
+
+static void leave_out_own_processes(const PlanInput *input, int at, const Lease *request,
+                                    GpuState *state)
+{
+    state->unleased_count = 0;
+    state->unleased_process = NULL;
+    for (int i = 0; i < input->process_count; i++) {
+        const GpuProcess *process = &input->processes[i];
+        if (process->gpu == at && process_is_unleased(process, request) &&
+            !process_is_own(process, &input->snapshot->gpus[at], request) &&
+            state->unleased_count++ == 0)
+            state->unleased_process = process;
+    }
+}
+
+GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at, const Lease *request)
+{
+    GpuState state = states[at];
+    leave_out_own_reservations(input, at, request, &state);
+    if (state.unleased_count && request->own_pids && request->own_pids[0])
+        leave_out_own_processes(input, at, request, &state);
+    return state;
 }
 
 Availability gpu_availability(const GpuState *state)
@@ -178,10 +186,9 @@ GpuSet gpus_with_availability(const GpuState *states, int count, Availability av
     return found;
 }
 
-bool gpu_state_admits(const GpuState *state, const Gpu *gpu, const Lease *request)
+static bool admits(const GpuState *state, const Gpu *gpu, const Lease *request)
 {
-    if (state->fault || (state->reservation && (state->reservation->uid != request->uid ||
-                                                request->kind == LEASE_RESERVATION)))
+    if (state->fault || (state->reservation && !reservation_admits(state->reservation, request)))
         return false;
     bool unleased = !state->holder && !state->sharers;
     if (request->adopts)
@@ -193,6 +200,19 @@ bool gpu_state_admits(const GpuState *state, const Gpu *gpu, const Lease *reques
     if (request->per_gpu && state->sharers >= request->per_gpu)
         return false;
     return !state->holder || (request->named && state->holder->uid == request->uid);
+}
+
+GpuSet gpus_open_to(const PlanInput *input, const GpuState *states, const Lease *request)
+{
+    GpuSet open = 0;
+    FOR_EACH_GPU (at, request->gpus) {
+        if (states[at].holder && !request->share) /* the usual case in a long queue */
+            continue;
+        GpuState state = gpu_state_for(input, states, at, request);
+        if (admits(&state, &input->snapshot->gpus[at], request))
+            open |= gpu_bit(at);
+    }
+    return open;
 }
 
 int lease_is_idle(const PlanInput *input, const Lease *lease)

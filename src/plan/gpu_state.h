@@ -5,44 +5,47 @@
 
 typedef enum { GPU_FREE, GPU_LEASED, GPU_SHARED, GPU_BUSY, GPU_UNAVAILABLE } Availability;
 
-#define SEVERAL_USERS ((uid_t)-2)
-
 typedef struct {
     const char *fault;        /* why it is unavailable, or NULL */
     const Lease *holder;      /* an exclusive lease */
     const Lease *reservation; /* an exclusive reservation */
     const Lease *sharer;      /* the first of `sharers` */
     int sharers;
-    uid_t user; /* whose all these are: NO_USER, one user, or SEVERAL_USERS */
-
-    const GpuProcess
-        *unleased_process; /* the first of `unleased_count`: working, and under no lease on it */
+    bool has_shared_reservation;
+    const GpuProcess *unleased_process; /* the first of `unleased_count` */
     int unleased_count;
     bool unexplained; /* memory is in use, and no process accounts for it */
     bool desktop;
     int64_t room;    /* free memory, less what sharers booked and have not used yet; or UNKNOWN */
     int64_t ceiling; /* the most room that it can have once its jobs have ended; or UNKNOWN */
+    /* `room` is the smaller of these, and never below 0. */
+    int64_t unbooked, budget; /* on the card, and within the booking around the scope */
 } GpuState;
 
-/* Fills one GpuState for each GPU. A `viewer` sees past its own record and the leases around it;
- * NULL is the view from outside all leases. */
-void gpu_states_assess(const PlanInput *input, const Lease *viewer, GpuState *states);
+/* Fills one GpuState for each GPU. plan/occupants.h says what a `scope` is. */
+void gpu_states_assess(const PlanInput *input, const Lease *scope, GpuState *states);
+/* One of them without what is not in this request's way: its user's shared reservations, and its
+ * own processes. */
+GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at,
+                       const Lease *request);
 
 Availability gpu_availability(const GpuState *state);
 const char *availability_name(Availability availability);
 GpuSet gpus_with_availability(const GpuState *states, int count, Availability availability);
 
 /* Why no request can ever have this GPU, or NULL. */
-const char *gpu_fault(const PlanInput *input, int gpu);
+const char *gpu_fault(const PlanInput *input, int at);
 
 /* The memory that jobs can have in all, as far as it shows now; or UNKNOWN. */
 int64_t gpu_capacity_for_jobs(const PlanInput *input, int at);
 
-/* Puts a lease on a card. `used` is what its processes use there already. */
-void gpu_state_add_lease(GpuState *state, const Lease *lease, bool shared, int64_t used);
+/* Puts a request on a GPU, as if it had started. */
+void gpu_state_add_request(GpuState *state, const Lease *request);
 
-/* Whether a request could have this card now, if nobody else were waiting. */
-bool gpu_state_admits(const GpuState *state, const Gpu *gpu, const Lease *request);
+/* Those of its GPUs that a request could have now, if nobody else were waiting. */
+GpuSet gpus_open_to(const PlanInput *input, const GpuState *states, const Lease *request);
+/* Whether the lease is a reservation that the request may draw on. */
+bool reservation_admits(const Lease *lease, const Lease *request);
 
 /* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
 int lease_is_idle(const PlanInput *input, const Lease *lease);

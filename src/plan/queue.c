@@ -1,22 +1,22 @@
 #include "plan/queue.h"
-#include "base/units.h"
+
 #include "plan/choice.h"
 
 #include <stdlib.h>
 
-typedef struct {
-    const Lease *waiter;
-    GpuSet held; /* by its user */
-} Entry;
-
-/* The machine as it will be once the waiters so far have had their turns. */
+/* One queue, while its waiters have their turns. */
 typedef struct {
     const PlanInput *input;
-    GpuState now[MAX_GPUS], then[MAX_GPUS];
-    const Lease *taker[MAX_GPUS];
-    const Lease *earmarker;
-    GpuSet earmarked;
-    int blocked;
+    GpuState now[MAX_GPUS];
+    GpuState then[MAX_GPUS]; /* once those so far who can start have done so */
+    Forecast forecast;
+    Turn *turns;
+    Decision *decisions; /* of the turns so far */
+    size_t count, played;
+    const Lease *claimant[MAX_GPUS]; /* who starts on each GPU, or keeps it */
+    GpuSet kept;
+    int64_t needed_at[MAX_GPUS]; /* the earliest that its keeper could start */
+    bool changing;               /* a waiter so far is about to start, or to begin keeping */
 } Round;
 
 bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter)
@@ -27,268 +27,242 @@ bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter)
     return waiter->stopped;
 }
 
-/* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
-static GpuSet held_by(const PlanInput *input, const Lease *request)
+static bool within_limit(const PlanInput *input, const Turn *turn, GpuSet more)
 {
-    GpuSet held = 0;
-    for (size_t i = 0; i < input->lease_count && !request->parents[0]; i++) {
-        const Lease *lease = input->leases[i];
-        if (lease->state != LEASE_WAITING && lease->uid == request->uid &&
-            !lease_is(lease, request))
-            held |= lease->gpus;
-    }
-    return held;
+    return !input->max_gpus_per_user || turn->waiter->parents[0] || !(more & ~turn->held) ||
+           gpus_count(turn->held | more) <= input->max_gpus_per_user;
 }
 
-static bool within_limit(const PlanInput *input, const Lease *request, GpuSet held, GpuSet more)
+/* Whether max_gpus_per_user would hold it back even if everybody else's jobs had ended. */
+static bool is_at_limit(const PlanInput *input, const Turn *turn, GpuSet open)
 {
-    return !input->max_gpus_per_user || request->parents[0] || !(more & ~held) ||
-           gpus_count(held | more) <= input->max_gpus_per_user;
-}
-
-static GpuSet open_to(const PlanInput *input, const GpuState *states, const Lease *request)
-{
-    GpuSet open = 0;
-    FOR_EACH_GPU (gpu, request->gpus)
-        if (gpu_state_admits(&states[gpu], &input->snapshot->gpus[gpu], request))
-            open |= gpu_bit(gpu);
-    return open;
-}
-
-static GpuSet reserved_for(const PlanInput *input, const Lease *request)
-{
-    GpuSet reserved = 0;
-    for (size_t i = 0; i < input->lease_count; i++) {
-        const Lease *lease = input->leases[i];
-        if (lease->kind == LEASE_RESERVATION && lease->state != LEASE_WAITING &&
-            lease->uid == request->uid && !lease_is(lease, request))
-            reserved |= lease->gpus;
-    }
-    return reserved;
+    int reused = gpus_count(turn->held & (open | turn->reserved) & turn->waiter->gpus);
+    return input->max_gpus_per_user && !turn->waiter->parents[0] && reused < turn->waiter->count &&
+           gpus_count(turn->held) + turn->waiter->count - reused > input->max_gpus_per_user;
 }
 
 /* The best of `open`, or 0. Wholly inside the user's reservations if it fits, else wholly outside
- * them if that can be; and on cards that the user holds already, if the limit allows no more. */
-static GpuSet choose(const PlanInput *input, const GpuState *states, const Entry *entry,
-                     GpuSet open, GpuSet favoured)
+ * them if that can be; and on as many cards that the user holds already as the limit calls for. */
+static GpuSet choose(const PlanInput *input, const GpuState *states, const Turn *turn, GpuSet open,
+                     GpuSet favoured)
 {
-    const Lease *request = entry->waiter;
-    if (gpus_count(open) < request->count)
-        return 0;
-    GpuSet reserved = reserved_for(input, request);
-    const GpuSet tries[] = {open & reserved, open & ~reserved, open, open & entry->held};
+    const Lease *request = turn->waiter;
+    GpuSet frugal = open & turn->held;
+    FOR_EACH_GPU (gpu, open & ~turn->held)
+        frugal |= gpus_count(frugal) < request->count ? gpu_bit(gpu) : 0;
+    const GpuSet tries[] = {open & turn->reserved, open & ~turn->reserved, open, frugal};
     for (size_t i = 0; i < LENGTH(tries); i++) {
         if (gpus_count(tries[i]) < request->count)
             continue;
         GpuSet chosen = request->share
                             ? choose_shared(input->snapshot, states, tries[i], request, favoured)
                             : choose_exclusive(input->snapshot, states, tries[i], request->count);
-        if (within_limit(input, request, entry->held, chosen))
+        if (within_limit(input, turn, chosen))
             return chosen;
     }
     return 0;
 }
 
-/* When a request may pass the earmark. Never, if its own user is all that the earmarker waits for.
- */
-static int64_t passing_time(const Round *round, const Lease *request)
+/* The kept GPUs that a request may have all the same: those that its user has reserved, and those
+ * that its time limit gives back before their keeper could start. */
+static GpuSet usable_though_kept(const Round *round, const Turn *turn)
 {
-    const Lease *earmarker = round->earmarker;
-    GpuSet enough = open_to(round->input, round->then, earmarker);
-    FOR_EACH_GPU (gpu, round->earmarked)
-        if (round->then[gpu].user == request->uid && !round->then[gpu].fault)
-            enough |= gpu_bit(gpu);
-    int64_t since = request->share ? earmarker->sharable_since : earmarker->idle_since;
-    if (gpus_count(enough) >= earmarker->count || (!since && round->input->patience))
-        return FOREVER;
-    return larger(since, request->since) + round->input->patience;
+    const Lease *request = turn->waiter;
+    GpuSet usable = turn->reserved;
+    FOR_EACH_GPU (gpu, request->limit ? round->kept : 0)
+        if (request->limit + request->grace <= round->needed_at[gpu] - round->input->now)
+            usable |= gpu_bit(gpu);
+    return usable;
 }
 
-static void explain_refusal(const Round *round, const Entry *entry, GpuSet left, Decision *decision)
+/* A waiter of release 0.1 follows that release's rules, so GPUs that are set aside for it could
+ * stand idle. It surely takes them only if it yields to nobody. Returns one that it may yield to,
+ * or NULL. */
+static const Lease *old_rules_blocker(const Round *round, const Turn *turn)
 {
-    const Lease *request = entry->waiter;
-    const PlanInput *input = round->input;
-    int limit = request->parents[0] ? 0 : input->max_gpus_per_user;
-    if (choose(input, round->then, entry, left, 0)) {
-        decision->verdict = VERDICT_EARMARKED;
-        decision->blocker = round->earmarker;
-    } else if (limit && gpus_count(entry->held) + request->count > limit) {
+    for (size_t i = 0; !turn->waiter->policy && i < round->count; i++) {
+        const Turn *other = &round->turns[i];
+        bool has_started = i < round->played && round->decisions[i].verdict == VERDICT_START;
+        if (!has_started && other->waiter->gpus & turn->waiter->gpus &&
+            !waiter_is_passed_over(round->input, other->waiter) &&
+            turn_is_first_in_old_order(other, turn))
+            return other->waiter;
+    }
+    return NULL;
+}
+
+static void start(Round *round, const Decision *decision)
+{
+    FOR_EACH_GPU (gpu, decision->gpus) {
+        gpu_state_add_request(&round->then[gpu], decision->waiter);
+        if (!gpus_have(round->kept, gpu))
+            round->claimant[gpu] = decision->waiter;
+    }
+    round->changing = true;
+    forecast_add_start(&round->forecast, decision->waiter, decision->gpus);
+}
+
+static void explain_refusal(const Round *round, const Turn *turn, GpuSet left, Decision *decision)
+{
+    bool fits = gpus_count(decision->open) >= turn->waiter->count;
+    if (is_at_limit(round->input, turn, decision->open)) {
         decision->verdict = VERDICT_LIMIT;
-    } else if (gpus_count(decision->open) >= request->count) {
+    } else if (gpus_count(left) >= turn->waiter->count || (fits && left == decision->open)) {
+        decision->verdict = left & round->kept ? VERDICT_KEPT : VERDICT_LIMIT;
+        decision->blocker =
+            left & round->kept ? round->claimant[gpus_next(left & round->kept, 0)] : NULL;
+    } else if (fits) {
         decision->verdict = VERDICT_BEHIND;
-        decision->blocker = round->taker[gpus_next(decision->open & ~left, 0)];
+        decision->blocker = round->claimant[gpus_next(decision->open & ~left, 0)];
     } else {
         decision->verdict = VERDICT_NO_CARDS;
     }
 }
 
-/* Keeping a card idle is in vain if it is a desktop or the driver, and no job, that fills it. */
-static GpuSet worth_keeping(const GpuState *states, const Lease *request)
+/* Shared GPUs never come free while new sharers keep arriving. So where a waiter cannot do without
+ * them, it keeps new sharers off as many as it needs, those with the fewest first. */
+static GpuSet gpus_to_drain(const Round *round, const Decision *decision, GpuSet hoped)
 {
-    GpuSet too_small = 0;
-    FOR_EACH_GPU (gpu, request->gpus)
-        if (states[gpu].ceiling != UNKNOWN && states[gpu].ceiling < request->memory)
-            too_small |= gpu_bit(gpu);
-    GpuSet rest = request->gpus & ~too_small;
-    return too_small && gpus_count(rest) < request->count ? 0 : rest;
+    GpuSet shared = 0, chosen = 0;
+    FOR_EACH_GPU (gpu, hoped & ~decision->open)
+        if (round->now[gpu].sharers && !round->now[gpu].holder)
+            shared |= gpu_bit(gpu);
+    for (int missing = decision->waiter->count - gpus_count(hoped & ~shared); missing > 0;
+         missing--) {
+        int best = UNKNOWN;
+        FOR_EACH_GPU (gpu, shared & ~chosen & ~round->kept)
+            if (best == UNKNOWN || round->now[gpu].sharers < round->now[best].sharers)
+                best = gpu;
+        chosen |= best == UNKNOWN ? 0 : gpu_bit(best);
+    }
+    return chosen;
+}
+
+static GpuSet without_holder(const Round *round, GpuSet gpus)
+{
+    FOR_EACH_GPU (gpu, gpus)
+        gpus &= round->then[gpu].holder ? ~gpu_bit(gpu) : EVERY_GPU;
+    return gpus;
+}
+
+/* A waiter that cannot start keeps the free GPUs that it could use, if enough of the jobs in its
+ * way should end soon. */
+static void keep(Round *round, const Turn *turn, GpuSet left, Decision *decision)
+{
+    decision->keeping = turn->keeping_since != FOREVER;
+    if (!without_holder(round, turn->waiter->gpus & ~round->kept))
+        return;
+    Hope hope = forecast_hope(&round->forecast, turn->waiter, decision->open);
+    if (hope.earliest == FOREVER)
+        return;
+    decision->kept = (left | gpus_to_drain(round, decision, hope.gpus)) & ~round->kept;
+    round->kept |= decision->kept;
+    FOR_EACH_GPU (gpu, decision->kept) {
+        round->claimant[gpu] = turn->waiter;
+        round->needed_at[gpu] = hope.earliest;
+    }
+    /* Keepers go first. So one waits with saying that it keeps until those ahead of it have acted
+     * on this plan, or it would take their turns if it were quicker. */
+    if (decision->kept && !decision->keeping && !round->changing) {
+        decision->keeping = true;
+        round->changing = turn->waiter->policy;
+    }
 }
 
 /* Decides for one waiter, after all that are ahead of it. It starts if enough GPUs are left that
- * are not earmarked, or whose earmark it has waited `patience` for. The first waiter that cannot
- * start earmarks what it could use. */
-static Decision take_turn(Round *round, const Entry *entry)
+ * nobody keeps from it. If not, it may keep some from those behind it. */
+static Decision take_turn(Round *round, const Turn *turn)
 {
-    const Lease *request = entry->waiter;
     const PlanInput *input = round->input;
-    Decision decision = {.waiter = request, .place = round->blocked + 1, .passes_at = FOREVER};
-    if (waiter_is_passed_over(input, request)) {
+    const Lease *waiter = turn->waiter;
+    Decision decision = {.waiter = waiter, .place = (int)round->played + 1, .starts_at = FOREVER};
+    if (waiter_is_passed_over(input, waiter)) {
         decision.verdict = VERDICT_STOPPED;
         return decision;
     }
-    decision.open = open_to(input, round->now, request);
-    GpuSet left = decision.open & open_to(input, round->then, request), allowed = left;
-    if (round->earmarker && left) {
-        decision.passes_at = passing_time(round, request);
-        if (input->now < decision.passes_at)
-            allowed &= ~round->earmarked | reserved_for(input, request);
-    }
-    /* Even once patience has run out, earmarked cards are the last resort. */
-    if (round->earmarker)
-        decision.gpus = choose(input, round->then, entry, allowed & ~round->earmarked, 0);
-    if (!decision.gpus || (allowed & reserved_for(input, request)))
-        decision.gpus = choose(input, round->then, entry, allowed, 0);
-    if (decision.gpus) {
-        FOR_EACH_GPU (gpu, decision.gpus) {
-            gpu_state_add_lease(&round->then[gpu], request, request->share, 0);
-            round->taker[gpu] = request;
-        }
+    decision.open = gpus_open_to(input, round->now, waiter);
+    GpuSet left = decision.open ? decision.open & gpus_open_to(input, round->then, waiter) : 0;
+    if (left && (decision.blocker = old_rules_blocker(round, turn))) {
+        decision.verdict =
+            gpus_count(decision.open) >= waiter->count ? VERDICT_OLD_RULES : VERDICT_NO_CARDS;
         return decision;
     }
-    explain_refusal(round, entry, left, &decision);
-    round->blocked++;
-    if (!round->earmarker && decision.verdict != VERDICT_LIMIT) {
-        round->earmarked = decision.earmarks = worth_keeping(round->now, request);
-        round->earmarker = round->earmarked ? request : NULL;
+    GpuSet usable = left & (~round->kept | usable_though_kept(round, turn));
+    /* Filling a kept GPU delays nobody, but it is the last resort, as a reservation is the first.
+     */
+    if (!(usable & turn->reserved))
+        decision.gpus = choose(input, round->then, turn, usable & ~round->kept, 0);
+    if (!decision.gpus)
+        decision.gpus = choose(input, round->then, turn, usable, 0);
+    if (decision.gpus) {
+        decision.starts_at = input->now;
+        decision.keeping = turn->keeping_since != FOREVER;
+        start(round, &decision);
+        return decision;
+    }
+    explain_refusal(round, turn, left, &decision);
+    if (decision.verdict != VERDICT_LIMIT) {
+        keep(round, turn, left, &decision);
+        decision.starts_at = forecast_add_wait(&round->forecast, waiter, decision.open);
     }
     return decision;
 }
 
-static int by_turn(const void *first, const void *second)
+/* A keeper has its place at the head only for as long as it has hope. */
+static void confirm_keeping(const Round *round, Turn *turn)
 {
-    const Entry *a = first, *b = second;
-    int by_holding = compare(gpus_count(a->held), gpus_count(b->held));
-    return by_holding ? by_holding : lease_compare_arrival(a->waiter, b->waiter);
+    const Lease *waiter = turn->waiter;
+    if (!waiter_keeping_since(waiter))
+        return;
+    GpuSet open = gpus_open_to(round->input, round->now, waiter);
+    if (!is_at_limit(round->input, turn, open) &&
+        forecast_hope(&round->forecast, waiter, open).earliest != FOREVER)
+        turn->keeping_since = waiter_keeping_since(waiter);
 }
 
-static int by_user(const void *first, const void *second)
+static bool play(Round *round, const Lease *scope)
 {
-    return compare(((const Entry *)first)->waiter->uid, ((const Entry *)second)->waiter->uid);
-}
-
-/* The waiter wrote `parents` itself, so inside a lease only its owner and root are believed. */
-static bool competes(const Lease *waiter, const Lease *request)
-{
-    if (!request || !request->parents[0])
-        return !waiter->parents[0];
-    return same(waiter->parents, request->parents) &&
-           (waiter->uid == request->uid || waiter->uid == 0);
-}
-
-/* The waiters that compete with `request`, and itself, in order. NULL means the outermost queue. */
-static Entry *line_up(const PlanInput *input, const Lease *request, size_t *count)
-{
-    Entry *entries = calloc(input->lease_count + 1, sizeof *entries);
-    if (!entries)
-        return NULL;
-    *count = 0;
-    for (size_t i = 0; i < input->lease_count && !(request && request->adopts); i++) {
-        const Lease *waiter = input->leases[i];
-        if (waiter->state == LEASE_WAITING && competes(waiter, request) &&
-            !(request && lease_is(waiter, request)))
-            entries[(*count)++].waiter = waiter;
-    }
-    if (request)
-        entries[(*count)++].waiter = request;
-    qsort(entries, *count, sizeof *entries, by_user);
-    for (size_t i = 0; i < *count; i++)
-        entries[i].held = i > 0 && by_user(&entries[i], &entries[i - 1]) == 0
-                              ? entries[i - 1].held
-                              : held_by(input, entries[i].waiter);
-    qsort(entries, *count, sizeof *entries, by_turn);
-    return entries;
-}
-
-/* A user who is about to start holds more, and so falls back. */
-static void account_for(const Decision *start, Entry *rest, size_t count)
-{
-    bool moved = false;
-    for (size_t i = 0; i < count && !start->waiter->parents[0]; i++)
-        if (rest[i].waiter->uid == start->waiter->uid && start->gpus & ~rest[i].held) {
-            rest[i].held |= start->gpus;
-            moved = true;
-        }
-    if (moved)
-        qsort(rest, count, sizeof *rest, by_turn);
-}
-
-/* Gives each waiter its turn. With a `request`, stops there and keeps only its decision. */
-static bool play(const PlanInput *input, const Lease *request, Decision *decisions, size_t *count)
-{
-    Entry *entries = line_up(input, request, count);
-    if (!entries)
-        return false;
-    Round round = {.input = input};
-    gpu_states_assess(input, request, round.now);
-    memcpy(round.then, round.now, sizeof(GpuState) * (size_t)input->snapshot->gpu_count);
-    int own_ahead = 0;
-    for (size_t i = 0; i < *count; i++) {
-        const Lease *waiter = entries[i].waiter;
-        Decision *decision = &decisions[request ? 0 : i];
-        *decision = take_turn(&round, &entries[i]);
-        decision->own_ahead = own_ahead;
-        decision->alone = i == 0;
-        if (waiter == request)
-            break;
+    const PlanInput *input = round->input;
+    gpu_states_assess(input, scope, round->now);
+    memcpy(round->then, round->now, sizeof(GpuState) * (size_t)input->snapshot->gpu_count);
+    bool begun = forecast_begin(&round->forecast, input, scope, round->now);
+    for (size_t i = 0; begun && i < round->count; i++)
+        confirm_keeping(round, &round->turns[i]);
+    turns_sort(round->turns, round->count);
+    while (begun && round->played < round->count) {
+        Decision *decision = &round->decisions[round->played];
+        *decision = take_turn(round, &round->turns[round->played]);
+        round->played++;
         if (decision->verdict == VERDICT_START)
-            account_for(decision, entries + i + 1, *count - i - 1);
-        own_ahead += request && waiter->uid == request->uid && waiter->gpus & request->gpus &&
-                     !waiter_is_passed_over(input, waiter);
+            turns_note_start(decision->waiter, decision->gpus, round->turns + round->played,
+                             round->count - round->played);
     }
-    free(entries);
-    return true;
+    forecast_end(&round->forecast);
+    return begun;
 }
 
-bool queue_decide(const PlanInput *input, const Lease *request, Decision *decision)
+bool queue_play(const PlanInput *input, const Lease *scope, Turn *turns, size_t count,
+                Decision *decisions)
 {
-    size_t count;
-    return play(input, request, decision, &count);
-}
-
-bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count)
-{
-    if (!play(input, NULL, decisions, count))
+    Round *round = calloc(1, sizeof *round);
+    if (!round)
         return false;
-    for (size_t i = 0; i < input->lease_count; i++) {
-        const Lease *waiter = input->leases[i];
-        if (waiter->state == LEASE_WAITING && waiter->parents[0] &&
-            !queue_decide(input, waiter, &decisions[(*count)++]))
-            return false;
-    }
-    return true;
+    round->input = input;
+    round->turns = turns;
+    round->count = count;
+    round->decisions = decisions;
+    bool played = play(round, scope);
+    free(round);
+    return played;
 }
 
-bool queue_confirms(const PlanInput *input, const Decision *start)
+bool queue_confirms(const PlanInput *input, const Lease *request, GpuSet claimed, bool spreads)
 {
-    const Lease *request = start->waiter;
-    GpuSet claimed = start->gpus;
     GpuState states[MAX_GPUS];
     gpu_states_assess(input, request, states);
-    Entry entry = {request, held_by(input, request)};
-    GpuSet open = open_to(input, states, request);
-    if (claimed & ~open || !within_limit(input, request, entry.held, claimed))
+    Turn turn = turn_of(input, request, input->leases, input->lease_count);
+    GpuSet open = gpus_open_to(input, states, request);
+    if (claimed & ~open || !within_limit(input, &turn, claimed))
         return false;
-    /* Sharers that arrive together would otherwise all pick the same least loaded card. Those who
-     * came through the queue were spread by it already. */
-    return !request->share || !start->alone ||
-           choose(input, states, &entry, open, claimed) == claimed;
+    return !request->share || !spreads || choose(input, states, &turn, open, claimed) == claimed;
 }

@@ -1,39 +1,40 @@
-/* The queue's policy: who may start now, on which GPUs, and why the others may not. */
+/* The queue's policy: who may start now, on which GPUs, and why and how long the others wait.
+ *
+ * The order of turns is in order.c, what is kept in queue.c, and what ends soon in forecast.c. */
 #pragma once
 
-#include "plan/gpu_state.h"
+#include "plan/order.h"
 
 typedef enum {
     VERDICT_START,
     VERDICT_NO_CARDS,
-    VERDICT_BEHIND,    /* `blocker` is ahead, and is about to take what it needs */
-    VERDICT_EARMARKED, /* what it needs is kept for `blocker` */
-    VERDICT_LIMIT,     /* its user would hold more than max_gpus_per_user */
+    VERDICT_BEHIND, /* `blocker` is ahead, and is about to take what it needs */
+    VERDICT_KEPT,   /* what it needs is kept for `blocker` */
+    VERDICT_LIMIT,  /* its user would hold more than max_gpus_per_user */
     VERDICT_STOPPED,
+    VERDICT_OLD_RULES, /* it is of release 0.1, whose rules have it yield to `blocker` */
 } Verdict;
 
 typedef struct {
     const Lease *waiter;
     Verdict verdict;
-    GpuSet gpus;     /* for VERDICT_START */
-    GpuSet open;     /* what it could have if nobody else were waiting */
-    int place;       /* 1 for the first that cannot start */
-    int own_ahead;   /* its user's waiters that are ahead of it for the same GPUs */
-    bool alone;      /* nobody at all is ahead of it */
-    GpuSet earmarks; /* what it keeps from those behind it */
+    int place;   /* from 1, in the queue of the machine or of its enclosing lease */
+    GpuSet gpus; /* for VERDICT_START */
+    GpuSet open; /* what it could have if nobody else were waiting */
     const Lease *blocker;
-    int64_t passes_at; /* when patience lets it pass an earmark, or FOREVER */
+    GpuSet kept;       /* what it keeps from those behind it */
+    bool keeping;      /* whether its record is to say that it keeps GPUs */
+    int64_t starts_at; /* going by known ends; or FOREVER */
 } Decision;
 
-/* The decision for one request, which need not be among the input's waiters yet.
+/* Sorts the turns of one queue, and decides for each. `scope` is NULL for the machine's own queue.
  * False only if memory ran out. */
-bool queue_decide(const PlanInput *input, const Lease *request, Decision *decision);
+bool queue_play(const PlanInput *input, const Lease *scope, Turn *turns, size_t count,
+                Decision *decisions);
 
-/* A decision for each waiter, in the queue's order, nested ones last. Needs room for all. */
-bool queue_decide_all(const PlanInput *input, Decision *decisions, size_t *count);
-
-/* Whether a decision to start still holds, given all other leases and claims. */
-bool queue_confirms(const PlanInput *input, const Decision *start);
+/* Whether a request may have the GPUs that it has claimed. `input` has all leases and claims but
+ * its own. With `spreads`, a sharer's must also still be the least loaded. */
+bool queue_confirms(const PlanInput *input, const Lease *request, GpuSet claimed, bool spreads);
 
 /* Whether it is stopped, or behaves as if it were. */
 bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter);

@@ -34,6 +34,27 @@ DIFFERENCES = [
               "test_hostile_text.py", ', b"kind")', ")"),
     Corrected("An unknown key of the configuration stopped every command. It is now passed over.",
               "test_config.py", r'(b"\n\npateince = 1h", ":3: pateince: unknown key"), ', ""),
+    Wording("A wait is explained by user, and not card by card.",
+            "test_library.py", 'now: 0 is ")', 'now: 0,1,3,4 are yours")'),
+    Corrected("A wide request kept every card from earlier small ones, though it had waited far less "
+              "for each. It now goes first once it keeps a card.", "test_queue.py",
+              '    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]\n',
+              '    jobs.pop().finish()\n    large.says("free")\n'
+              '    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]\n'),
+    Wording("A wait line that would not fit leaves out the request's ID.", "test_queue.py",
+            'small[0].says(f"kept for {ALICE}\'s request")',
+            'assert f"kept for {ALICE}" in small[0].reason'),
+    Corrected("Cards were kept idle behind an old job, from its owner for good and from others for "
+              "`patience` each. They are now given at once.", "test_queue.py",
+              """    assert "kept for" in lab.refusal("run", "-q", "--wait", "1s", "true", user=DAVE, \
+status=75)
+    others = [lab.enqueue(user=BOB) for _ in range(3)]
+    assert "kept for" in others[0].reason
+""", """    lab.gpuset("run", "-q", "--wait", "9s", "true", user=DAVE)
+    others = [lab.start(user=BOB) for _ in range(3)]
+"""),
+    Corrected("The same: a card that came free was kept idle, though the other jobs were old.",
+              "test_queue.py", '    small.says("kept for")\n', "    small.line(), small.finish()\n"),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.

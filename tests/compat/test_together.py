@@ -1,5 +1,6 @@
 """Launchers of release 0.1 and of today on one machine. `make test-compat` runs these."""
 import itertools
+import json
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,50 @@ def test_a_mixed_queue_is_served_in_order(single, releases, first, second):
         running.finish()
         assert job.line() == "0"
         running = job
+
+
+@both_ways
+def test_each_yields_to_the_others_wide_waiter(lab, releases, first, second):
+    jobs = [lab.hold(user=DAVE) for _ in range(4)]
+    wide = lab.enqueue("-n", "4", user=ALICE, **releases[first])
+    for job in jobs[1:]:
+        job.finish()
+    wide.says("free")
+    small = lab.enqueue(user=BOB, **releases[second])
+    assert "kept for" in small.reason
+    jobs[0].finish()
+    assert wide.line() == "0,1,2,3"
+    wide.finish()
+    small.line()
+
+
+@both_ways
+def test_neither_is_held_up_by_the_others_hopeless_waiter(lab, releases, first, second):
+    lab.configure("patience = 0.5s")
+    lab.hold("-g", "0", user=DAVE)
+    lab.enqueue("-n", "4", user=ALICE, **releases[first])
+    assert lab.start(user=BOB, **releases[second]).line() in "123"
+
+
+def test_waiters_that_each_release_ranks_otherwise_do_not_wait_for_each_other(lab, releases):
+    """The old rules have the wide one first, by arrival; today's the narrow one, by wait per GPU."""
+    holder = lab.hold("-n", "4", user=DAVE)
+    wide = lab.start("-n", "4", command=["true"], user=ALICE)
+    wide.says("waiting for")
+    narrow = lab.enqueue(command=["true"], user=BOB, **releases["old"])
+    lab.until(lambda: lab.json("queue")["waiting"][0]["pid"] == narrow.pid)
+    holder.finish()
+    assert (wide.wait(), narrow.wait()) == (0, 0)
+
+
+def test_the_old_queue_fails_the_histories_that_todays_passes(tmp_path):
+    subprocess.run(["cc", "-O1", "-D_GNU_SOURCE", f"-I{release.FOLDER}/src", f"-I{ROOT}/tests/unit",
+                    ROOT / "tests/compat/fixtures/old_policy.c",
+                    release.FOLDER / "build/libgpuset_core.a", "-lutf8proc", "-o", tmp_path / "old"],
+                   check=True)
+    found = json.loads(subprocess.check_output([tmp_path / "old"]))
+    assert all(found[fault] for fault in ("disagreements", "double_bookings", "late",
+                                          "idle_in_vain")), found
 
 
 def test_nothing_is_double_booked_or_stuck_under_random_signals(releases):

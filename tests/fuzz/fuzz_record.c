@@ -1,7 +1,8 @@
 /* Another user's record, from its text to the planner and the words that describe it. */
 #include "fuzz.h"
 #include "lease/record.h"
-#include "observe/explain.h"
+#include "observe/explain_wait.h"
+#include "plan/plan.h"
 
 static void check_round_trip(const Record *record)
 {
@@ -35,17 +36,18 @@ static void check_plan(Lease *foreign, int limit)
                        .now = DAY,
                        .patience = HOUR,
                        .max_gpus_per_user = limit};
-    Decision decisions[LENGTH(leases)];
-    size_t count;
-    REQUIRE(queue_decide_all(&input, decisions, &count));
-    for (const Decision *decision = decisions; decision < decisions + count; decision++) {
+    Plan plan;
+    REQUIRE(plan_make(&input, &plan));
+    for (const Decision *decision = plan.decisions; decision < plan.decisions + plan.count;
+         decision++) {
         char buffer[MESSAGE_SIZE];
         Text reason = TEXT(buffer);
-        explain_wait(&reason, &input, decision, ours.uid);
+        explain_wait(&reason, &input, decision, ours.uid, 40);
         bool exclusive = foreign->state != LEASE_WAITING && !foreign->share &&
                          !foreign->inside_shared && !lease_encloses(&held, foreign);
         REQUIRE(decision->waiter != &ours || !exclusive || !(decision->gpus & foreign->gpus));
     }
+    plan_free(&plan);
 }
 
 static void check(char *text, size_t size)

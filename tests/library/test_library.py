@@ -52,7 +52,7 @@ def test_five_copies_of_the_example_on_exclusive_cards(simulate):
             (process,) = gpu["processes"]
             assert said.pop(process["pid"]).startswith(f"on GPU {gpu['index']} ({gpu['uuid']})")
     (refusal,) = said.values()
-    assert refusal.startswith("none free: cannot have 1 GPU now: 0 is ")
+    assert refusal.startswith("none free: cannot have 1 GPU now: 0,1,3,4 are yours (4 jobs)")
     assert sorted(copy.finish() for copy in copies) == [0, 0, 0, 0, 75]
     assert machine.states().count("free") == 4
 

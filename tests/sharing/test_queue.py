@@ -42,13 +42,16 @@ def test_those_who_hold_fewer_go_first(lab):
 
 
 @pytest.mark.root
-def test_a_large_request_is_not_overtaken(lab):
+def test_a_large_request_that_keeps_a_card_is_not_overtaken(lab):
     jobs = [lab.hold(user=DAVE) for _ in range(4)]
     large = lab.enqueue("-n", "4", user=ALICE)
-    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]
-    for job in jobs[1:]:
+    jobs[1].finish()
+    large.says("free")
+    for user in (BOB, CAROL) * 10:
+        lab.enqueue(user=user)
+    for job in jobs[2:]:
         job.finish()
-    small[0].says(f"kept for {ALICE}'s request")
+    lab.until(lambda: [gpu["kept_for"] for gpu in lab.gpus()].count(str(ALICE)) == 3)
     for request in ([], ["--share"]):
         assert "kept for" in lab.refusal("run", *request, "--no-wait", "true", user=BOB, status=75)
     jobs[0].finish()
@@ -60,34 +63,6 @@ def test_cards_that_the_first_waiter_cannot_use_are_given_at_once(lab):
     lab.hold("-g", "0")
     lab.enqueue("-g", "0,1")
     assert lab.lands_on("-n", "2", "--no-wait") == "2,3"
-
-
-@pytest.mark.root
-def test_patience_lets_others_past_a_waiter_that_a_long_job_blocks(lab):
-    lab.configure("patience = 0.5s")
-    week_long = lab.hold("-g", "0", user=DAVE)
-    large = lab.enqueue("-n", "4", user=ALICE)
-    # Dave is all that Alice is waiting for, so no patience lets him past.
-    assert "kept for" in lab.refusal("run", "-q", "--wait", "1s", "true", user=DAVE, status=75)
-    others = [lab.enqueue(user=BOB) for _ in range(3)]
-    assert "kept for" in others[0].reason
-    assert sorted(job.line() for job in others) == ["1", "2", "3"]
-    for job in others:
-        job.finish()
-    week_long.finish()
-    assert large.line() == "0,1,2,3"
-
-
-@pytest.mark.root
-def test_patience_runs_from_when_a_card_is_first_kept_idle(lab):
-    lab.configure("patience = 2s")
-    jobs = [lab.hold(user=DAVE) for _ in range(4)]
-    large, small = lab.enqueue("-n", "2", user=ALICE), lab.enqueue(user=BOB)
-    lab.until(lambda: lab.json("queue")["waiting"][1]["age"] >= 2)
-    jobs[0].finish()
-    small.says("kept for")
-    jobs[1].finish()
-    assert large.line() == "1,2"
 
 
 def test_stopped_waiters_are_passed_over_and_keep_their_place(single):
@@ -142,7 +117,7 @@ def test_queue_shows_leases_and_marks_those_with_no_gpu_process(lab):
 
 
 @pytest.mark.root
-def test_a_users_limit_makes_them_wait_and_earmarks_nothing(lab):
+def test_a_users_limit_makes_them_wait_and_keeps_nothing(lab):
     lab.configure("max_gpus_per_user = 2")
     assert "max_gpus_per_user" in lab.refusal("run", "-n", "3", "true")
     first, _ = lab.hold(user=ALICE), lab.hold(user=ALICE)
@@ -173,7 +148,7 @@ def test_a_waiter_for_a_desktops_memory_keeps_no_card_idle(simulate):
     assert desktop.lands_on("-n", "2", "--no-wait") == "0,1"
 
 
-def test_a_waiter_earmarks_only_the_cards_with_room_for_it(simulate):
+def test_a_waiter_keeps_only_the_cards_with_room_for_it(simulate):
     machine = simulate("lab", "[gpu 0]\ndisplay = yes\nresident = graphics Xorg 3G")
     machine.hold("-g", "1")
     machine.enqueue("-g", "0-2", "-n", "2", "--mem", "10G")

@@ -116,6 +116,11 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
     text_add(text, lease->kind == LEASE_RESERVATION ? "  reserved for " : "  ");
     int64_t span = lease->kind == LEASE_RESERVATION ? lease->until - now : now - lease->since;
     text_add_time(text, span / SECOND * SECOND);
+    if (lease->kind != LEASE_RESERVATION && lease_ends_by(lease) != FOREVER) {
+        text_add(text, "  ");
+        text_add_time(text, lease_time_left(lease, now) / SECOND * SECOND);
+        text_add(text, " left");
+    }
     if (lease->kept_by == KEPT_BY_LEFTOVERS)
         text_add(text, "  leftovers of");
     if (lease->note[0])
@@ -128,6 +133,7 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
 static void add_unleased(Text *text, const PlanInput *input, const GpuState *state, bool is_leased)
 {
     const GpuProcess *listed = state->unleased_process;
+    text_separate(text, "; ");
     uid_t user = listed->uid != NO_USER ? listed->uid : orphans_user_of(input, listed);
     if (user != NO_USER)
         text_add_user(text, user);
@@ -175,6 +181,13 @@ static void add_sharers(Text *text, const GpuRow *line)
     text_add(text, "%s  %d jobs", buffer, line->state->sharers);
 }
 
+static void fill_kept_for(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    if (line->kept_for)
+        cell_user(cell, line->kept_for->uid);
+}
+
 static void fill_who(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
@@ -184,7 +197,11 @@ static void fill_who(const void *row, Cell *cell)
                          : state->reservation ? state->reservation
                                               : state->sharer;
     const GpuProcess *unleased_process = state->unleased_process;
-    /* An intruder comes first, where a narrow terminal cannot cut it off. */
+    if (line->kept_for) {
+        text_add(text, "kept for ");
+        text_add_user(text, line->kept_for->uid);
+    }
+    /* An intruder comes before the lease, where a narrow terminal cannot cut it off. */
     if (unleased_process &&
         !(lease && (unleased_process->uid == lease->uid || unleased_process->uid == NO_USER) &&
           !process_is_outside_lease(unleased_process)))
@@ -272,7 +289,8 @@ const Column gpu_columns[] = {
     {"temperature", "TEMP", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_temperature, "degrees Celsius"},
     {"power", "POWER", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_power, "watts drawn"},
     {"who", "WHO", COLUMN_SHRINKS | COLUMN_TEXT_ONLY | COLUMN_MAY_BE_BLANK, fill_who,
-     "user, age, and note or command"},
+     "user, age, time left, and note or command"},
+    {"kept_for", "KEPT_FOR", 0, fill_kept_for, "the user whose waiting request it is kept for"},
     {"processes", "PIDS", COLUMN_SHRINKS, fill_processes, "the processes on it"},
     {"leases", "LEASES", COLUMN_SHRINKS, fill_leases, "the leases on it"},
     {0},

@@ -11,6 +11,7 @@ typedef struct {
     const GpuState *state;
     int gpu;
     int cuda_index;
+    const Lease *kept_for; /* a waiter, or NULL */
 } GpuRow;
 
 extern const Column gpu_columns[];

@@ -3,6 +3,7 @@
 #include "cli/see/hosts.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
+#include "plan/plan.h"
 
 #include <stdlib.h>
 
@@ -31,7 +32,7 @@ static bool shows_cuda_index(const Table *table)
     return false;
 }
 
-static void print_document(const Snapshot *snapshot, json_t *gpus)
+static void print_document(const Snapshot *snapshot, json_t *gpus, size_t waiting)
 {
     char buffer[256];
     Text host = TEXT(buffer);
@@ -41,7 +42,38 @@ static void print_document(const Snapshot *snapshot, json_t *gpus)
     json_object_set_new(document, "driver_version",
                         json_text(snapshot->driver_version[0] ? snapshot->driver_version : NULL));
     json_object_set_new(document, "gpus", gpus);
+    json_object_set_new(document, "waiting", json_integer((json_int_t)waiting));
     print_json(document);
+}
+
+static bool print_gpus(const PlanInput *input, const GpuList *named, const GpuList *runtime_view,
+                       const Table *table, bool json, Error *error)
+{
+    Plan plan;
+    if (!plan_make(input, &plan)) {
+        plan_free(&plan);
+        return fail_no_memory(error);
+    }
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(input, NULL, states);
+    GpuRow rows[MAX_GPUS];
+    GpuList listed = cards_as_instances(input->snapshot, named);
+    size_t count = (size_t)listed.count;
+    for (size_t i = 0; i < count; i++) {
+        int gpu = listed.at[i];
+        rows[i] =
+            (GpuRow){input, &states[gpu], gpu, list_find(runtime_view, gpu), plan.kept_for[gpu]};
+    }
+    if (json)
+        print_document(input->snapshot, table_json(table, rows, sizeof rows[0], count), plan.count);
+    else
+        table_print(table, rows, sizeof rows[0], count);
+    /* On stderr, so that the table has one line for each GPU, as scripts expect. */
+    if (!json && !table->chosen && !table->no_header && plan.count && fflush(stdout) == 0)
+        print_message("%zu request%s waiting; see 'gpuset queue'", plan.count,
+                      plan.count == 1 ? " is" : "s are");
+    plan_free(&plan);
+    return true;
 }
 
 static int run(const Arguments *arguments, Session *session)
@@ -69,20 +101,9 @@ static int run(const Arguments *arguments, Session *session)
 
     GpuList runtime_view = shows_cuda_index(&table) ? read_runtime_view(session) : (GpuList){0};
     PlanInput input = session_input(session);
-    GpuState states[MAX_GPUS];
-    gpu_states_assess(&input, NULL, states);
-    GpuRow rows[MAX_GPUS];
-    GpuList listed = cards_as_instances(input.snapshot, &named);
-    size_t count = (size_t)listed.count;
-    for (size_t i = 0; i < count; i++) {
-        int gpu = listed.at[i];
-        rows[i] = (GpuRow){&input, &states[gpu], gpu, list_find(&runtime_view, gpu)};
-    }
-    if (json)
-        print_document(input.snapshot, table_json(&table, rows, sizeof rows[0], count));
-    else
-        table_print(&table, rows, sizeof rows[0], count);
-    if (count == 0)
+    if (!print_gpus(&input, &named, &runtime_view, &table, json, &error))
+        return command_fail(arguments, &error);
+    if (named.count == 0)
         print_message("the %s driver shows no GPU here; in a container or a job, ask for one",
                       session->vendor->terms.vendor);
     return EXIT_SUCCESS;

@@ -162,7 +162,7 @@ static bool answer_shell(const Arguments *arguments, Session *session, Error *er
 {
     const char *new_id = argument(arguments, "attach"), *old_id = argument(arguments, "let-go");
     if ((new_id && !lease_attach(session, new_id, getppid(), error)) ||
-        !session_read_leases(session, SCAN_FRONT, error))
+        !session_read_leases(session, SCAN_HOLDERS, error))
         return false;
     const Lease *old = store_own_lease(&session->store, old_id);
     Error ignored;
@@ -190,7 +190,7 @@ static bool write_code(const Arguments *arguments, Session *session, Error *erro
     fflush(stdout);
     char buffer[CODE_SIZE];
     Text code = TEXT(buffer);
-    if (!session_read_leases(session, SCAN_FRONT, error) ||
+    if (!session_read_leases(session, SCAN_HOLDERS, error) ||
         (!unset && !take(arguments, session, shell, &code, error)))
         return false;
     if (unset && earlier_lease(session))

@@ -29,6 +29,7 @@ bool job_take_command(const Arguments *arguments, const Session *session, JobSpe
     text_add_words(&text, arguments->words);
     request->command = description;
     job->words = arguments->words;
+    request->container = job_uses_daemon(job);
     if (!job_check_command(job, session->vendor, error) ||
         !job_check_machine(job, session->vendor, error))
         return false;

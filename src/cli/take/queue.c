@@ -1,199 +1,17 @@
 #include "base/units.h"
 #include "cli/command.h"
-#include "observe/explain.h"
+#include "cli/take/queue_columns.h"
+#include "observe/explain_wait.h"
+#include "plan/plan.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* This is the command that people turn to when the driver hangs. */
 #define DRIVER_ALLOWANCE (3 * SECOND)
 
-typedef struct {
-    const PlanInput *input;
-    const Lease *lease;
-    const Decision *decision; /* NULL for a lease */
-    int position;
-} Row;
-
-static const Lease *lease_of(const void *row)
-{
-    return ((const Row *)row)->lease;
-}
-
-static void fill_position(const void *row, Cell *cell)
-{
-    cell_number(cell, ((const Row *)row)->position, "");
-}
-
-static void fill_id(const void *row, Cell *cell)
-{
-    text_add(&cell->text, "%s", lease_of(row)->id);
-}
-
-static void fill_user(const void *row, Cell *cell)
-{
-    cell_user(cell, lease_of(row)->uid);
-}
-
-static void fill_pid(const void *row, Cell *cell)
-{
-    cell_number(cell, lease_of(row)->pid ? lease_of(row)->pid : UNKNOWN, "");
-}
-
-static void fill_kind(const void *row, Cell *cell)
-{
-    text_add(&cell->text, "%s", lease_kind_name(lease_of(row)->kind));
-}
-
-static void fill_gpus(const void *row, Cell *cell)
-{
-    const Row *line = row;
-    GpuList gpus = list_from_set(line->lease->gpus);
-    text_add_labels(&cell->text, line->input->snapshot, &gpus);
-    cell->json = json_array();
-    for (int i = 0; i < gpus.count; i++)
-        json_array_append_new(cell->json,
-                              json_known(line->input->snapshot->gpus[gpus.at[i]].index));
-}
-
-static void fill_uuids(const void *row, Cell *cell)
-{
-    cell->json = json_array();
-    char uuid[UUID_SIZE];
-    for (const char *rest = lease_of(row)->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
-        json_array_append_new(cell->json, json_text(uuid));
-}
-
-static void fill_count(const void *row, Cell *cell)
-{
-    cell_number(cell, lease_of(row)->count, "");
-}
-
-static void fill_share(const void *row, Cell *cell)
-{
-    cell_flag(cell, lease_of(row)->share);
-}
-
-static void fill_memory(const void *row, Cell *cell)
-{
-    cell_bytes(cell, lease_of(row)->memory ? lease_of(row)->memory : UNKNOWN);
-}
-
-static void fill_age(const void *row, Cell *cell)
-{
-    cell_span(cell, ((const Row *)row)->input->now - lease_of(row)->since);
-}
-
-static void fill_time_left(const void *row, Cell *cell)
-{
-    int64_t until = lease_of(row)->until;
-    cell_span(cell, until ? until - ((const Row *)row)->input->now : UNKNOWN);
-}
-
-static void fill_parent(const void *row, Cell *cell)
-{
-    const char *parents = lease_of(row)->parents;
-    text_add(&cell->text, "%.*s", (int)strcspn(parents, ","), parents);
-}
-
-static void fill_command(const void *row, Cell *cell)
-{
-    text_add(&cell->text, "%s", lease_of(row)->command);
-}
-
-static void fill_note(const void *row, Cell *cell)
-{
-    text_add(&cell->text, "%s", lease_of(row)->note);
-}
-
-static int idleness(const Row *row)
-{
-    return lease_is_idle(row->input, row->lease);
-}
-
-static void fill_idle(const void *row, Cell *cell)
-{
-    if (idleness(row) != UNKNOWN)
-        cell_flag(cell, idleness(row));
-}
-
-static void fill_leftovers(const void *row, Cell *cell)
-{
-    cell_flag(cell, lease_of(row)->kept_by == KEPT_BY_LEFTOVERS);
-}
-
-static void fill_stopped(const void *row, Cell *cell)
-{
-    cell_flag(cell, lease_of(row)->stopped);
-}
-
-static void fill_state(const void *row, Cell *cell)
-{
-    const Lease *lease = lease_of(row);
-    Text *text = &cell->text;
-    if (lease->until) {
-        text_add_time(text, (lease->until - ((const Row *)row)->input->now) / SECOND * SECOND);
-        text_add(text, " left");
-    }
-    const char *marks[] = {lease->kept_by == KEPT_BY_LEFTOVERS ? "leftovers" : NULL,
-                           lease->stopped ? "stopped" : NULL, lease->share ? "shared" : NULL,
-                           lease->parents[0] ? "nested" : NULL,
-                           idleness(row) == 1 ? "no GPU process" : NULL};
-    for (size_t i = 0; i < LENGTH(marks); i++)
-        if (marks[i]) {
-            text_separate(text, ", ");
-            text_add(text, "%s", marks[i]);
-        }
-    if (text->length == 0)
-        text_add(text, idleness(row) == 0 ? "working" : "held");
-    cell->colour = idleness(row) == 1 ? COLOUR_YELLOW : COLOUR_NONE;
-}
-
-static void fill_what(const void *row, Cell *cell)
-{
-    const Lease *lease = lease_of(row);
-    text_add(&cell->text, "%s",
-             lease->note[0]      ? lease->note
-             : lease->command[0] ? lease->command
-                                 : lease_kind_name(lease->kind));
-}
-
-static void fill_reason(const void *row, Cell *cell)
-{
-    const Row *line = row;
-    if (line->input->assume_idle && line->decision->verdict == VERDICT_START)
-        text_add(&cell->text, "no lease is in its way, and the driver does not tell what is");
-    else
-        explain_wait(&cell->text, line->input, line->decision, NO_USER);
-}
-
-#define COMMON_COLUMNS                                                                             \
-    {"id", "ID", 0, fill_id, ""}, {"user", "USER", 0, fill_user, ""},                              \
-        {"pid", "PID", COLUMN_RIGHT, fill_pid, ""}, {"kind", "KIND", 0, fill_kind, ""},            \
-        {"gpus", "GPUS", COLUMN_SHRINKS, fill_gpus, ""}, {"uuids", "UUIDS", 0, fill_uuids, ""},    \
-        {"count", "N", COLUMN_RIGHT, fill_count, ""}, {"share", "SHARE", 0, fill_share, ""},       \
-        {"memory", "MEM", 0, fill_memory, ""}, {"age", "AGE", COLUMN_RIGHT, fill_age, ""},         \
-        {"parent", "PARENT", 0, fill_parent, ""}, {"stopped", "STOPPED", 0, fill_stopped, ""},     \
-        {"command", "COMMAND", 0, fill_command, ""},                                               \
-    {                                                                                              \
-        "note", "NOTE", 0, fill_note, ""                                                           \
-    }
-
-static const Column lease_columns[] = {
-    COMMON_COLUMNS,
-    {"time_left", "LEFT", 0, fill_time_left, ""},
-    {"idle", "IDLE", 0, fill_idle, ""},
-    {"leftovers", "LEFTOVERS", 0, fill_leftovers, ""},
-    {"state", "STATE", COLUMN_TEXT_ONLY, fill_state, ""},
-    {"what", "WHAT", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_what, ""},
-    {0},
-};
-
-static const Column waiter_columns[] = {
-    {"position", "#", COLUMN_RIGHT, fill_position, ""},
-    COMMON_COLUMNS,
-    {"reason", "WAITS BECAUSE", 0, fill_reason, ""},
-    {0},
-};
+/* About what the other columns of a waiter take. */
+enum { WIDTH_BEFORE_REASON = 56 };
 
 static bool observe(Session *session, PlanInput *input, Error *error)
 {
@@ -215,58 +33,99 @@ static bool observe(Session *session, PlanInput *input, Error *error)
     return true;
 }
 
-static void show(json_t *document, const char *key, const Column *columns, const char *defaults,
-                 const Row *rows, size_t count)
-{
+/* One of the two tables. */
+typedef struct {
     Table table;
-    Error ignored;
-    table_choose(&table, columns, defaults, NULL, &ignored);
-    if (document)
-        json_object_set_new(document, key, table_json(&table, rows, sizeof *rows, count));
-    else if (count > 0)
-        table_print(&table, rows, sizeof *rows, count);
+    Column columns[MOST_COLUMNS];
+    QueueRow *rows;
+    size_t count;
+} Listing;
+
+static void list_rows(const PlanInput *input, const Plan *plan, int reason_width, Listing *leases,
+                      Listing *waiters)
+{
+    leases->rows = allocate(input->lease_count, sizeof(QueueRow));
+    waiters->rows = allocate(plan->count, sizeof(QueueRow));
+    for (size_t i = 0; i < input->lease_count; i++)
+        if (input->leases[i]->state != LEASE_WAITING)
+            leases->rows[leases->count++] = (QueueRow){.input = input, .lease = input->leases[i]};
+    for (const Decision *at = plan->decisions; at < plan->decisions + plan->count; at++)
+        waiters->rows[waiters->count++] = (QueueRow){input, at->waiter, at, reason_width};
+}
+
+static void print_document(const Listing *leases, const Listing *waiters)
+{
+    json_t *document = json_document();
+    json_object_set_new(document, "leases",
+                        table_json(&leases->table, leases->rows, sizeof(QueueRow), leases->count));
+    json_object_set_new(
+        document, "waiting",
+        table_json(&waiters->table, waiters->rows, sizeof(QueueRow), waiters->count));
+    print_json(document);
+}
+
+static void print_tables(Listing *leases, Listing *waiters, bool no_header)
+{
+    bool has_leases = leases->count && leases->table.shown_count,
+         has_waiters = waiters->count && waiters->table.shown_count;
+    leases->table.no_header = waiters->table.no_header = no_header;
+    if (has_leases)
+        table_print(&leases->table, leases->rows, sizeof(QueueRow), leases->count);
+    if (has_leases && has_waiters && !no_header)
+        putchar('\n');
+    if (has_waiters)
+        table_print(&waiters->table, waiters->rows, sizeof(QueueRow), waiters->count);
+    if (!leases->count && !waiters->count && !no_header)
+        puts("No GPU is leased, and nobody is waiting.");
 }
 
 static int run(const Arguments *arguments, Session *session)
 {
+    const char *output = argument(arguments, "output");
+    bool json = argument(arguments, "json");
+    Listing leases = {0}, waiters = {0};
     PlanInput input;
+    Plan plan = {0};
     Error error;
-    if (!observe(session, &input, &error))
-        return command_fail(arguments, &error);
-    Row *rows = allocate(input.lease_count, sizeof *rows);
-    Decision *decisions = allocate(input.lease_count, sizeof *decisions);
-    size_t held = 0, waiting = 0;
-    bool decided = queue_decide_all(&input, decisions, &waiting) || fail_no_memory(&error);
-    for (size_t i = 0; i < input.lease_count; i++)
-        if (input.leases[i]->state != LEASE_WAITING)
-            rows[held++] = (Row){.input = &input, .lease = input.leases[i]};
-    for (size_t i = 0; decided && i < waiting; i++)
-        rows[held + i] = (Row){&input, decisions[i].waiter, &decisions[i], (int)i + 1};
-
-    json_t *document = argument(arguments, "json") ? json_document() : NULL;
-    show(document, "leases", lease_columns, "id,user,gpus,age,state,what", rows, held);
-    if (!document && (held > 0) == (waiting > 0))
-        puts(held ? "" : "No GPU is leased, and nobody is waiting.");
-    show(document, "waiting", waiter_columns, "position,id,user,count,age,reason", rows + held,
-         decided ? waiting : 0);
-    if (document)
-        print_json(document);
-    free(decisions);
-    free(rows);
-    return decided ? EXIT_SUCCESS : command_fail(arguments, &error);
+    bool planned = queue_table(&leases.table, leases.columns, false, output, &error) &&
+                   queue_table(&waiters.table, waiters.columns, true, output, &error) &&
+                   observe(session, &input, &error) &&
+                   (plan_make(&input, &plan) || fail_no_memory(&error));
+    if (planned) {
+        bool fits_terminal = !json && !output && isatty(STDOUT_FILENO);
+        list_rows(&input, &plan,
+                  fits_terminal ? terminal_width(STDOUT_FILENO) - WIDTH_BEFORE_REASON : ANY_WIDTH,
+                  &leases, &waiters);
+        if (json)
+            print_document(&leases, &waiters);
+        else
+            print_tables(&leases, &waiters, argument(arguments, "no-header"));
+    }
+    free(leases.rows);
+    free(waiters.rows);
+    plan_free(&plan);
+    return planned ? EXIT_SUCCESS : command_fail(arguments, &error);
 }
 
-static const Option options[] = {OPTION_JSON, {0}};
+static const Option options[] = {
+    {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
+    {"no-header", 0, NULL, "leave out the headings"},
+    OPTION_JSON,
+    {0},
+};
 
 const Command command_queue = {
     .name = "queue",
     .summary = "show the leases, and who waits for what",
     .usage = "[OPTIONS]",
-    .description = "Shows the leases, then the waiters in the order of their turns, each with its\n"
-                   "reason. Users who hold fewer GPUs go first; then those who came first.",
+    .description =
+        "Shows the leases, then the waiters in the order of their turns: why each waits,\n"
+        "and when it should start if that is known. Users who hold fewer GPUs go first.",
     .examples = "gpuset queue\n"
+                "gpuset queue -o user,count,starts_in,command\n"
                 "gpuset queue --json",
     .options = options,
+    .columns = queue_columns,
     .warns_of_config = true,
     .run = run,
 };

@@ -1,10 +1,14 @@
 #include "cli/see/top/view.h"
 #include "base/units.h"
-#include "observe/explain.h"
+#include "observe/explain_wait.h"
+#include "plan/plan.h"
 
 #include <stdlib.h>
 
-enum { MOST_EXPLAINED = 16 }; /* a reason costs a look at every lease */
+enum {
+    MOST_EXPLAINED = 16, /* a reason costs a look at every lease */
+    REASON_WIDTH = 48,
+};
 
 static void record(History *history, int64_t percent)
 {
@@ -77,6 +81,9 @@ static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
     } else if (lease->kind == LEASE_RESERVATION) {
         text_add(&note, "reserved for ");
         text_add_time(&note, (lease->until - input->now) / SECOND * SECOND);
+    } else if (lease_ends_by(lease) != FOREVER) {
+        text_add_time(&note, lease_time_left(lease, input->now) / SECOND * SECOND);
+        text_add(&note, lease->share ? " left, shared" : " left");
     } else if (lease->share || lease->kind == LEASE_SHELL) {
         text_add(&note, lease->share ? "shared" : "shell");
     }
@@ -85,18 +92,24 @@ static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
 
 static void add_queue(View *view, const PlanInput *input, GpuSet gpus, uid_t reader)
 {
-    Decision *decisions = allocate(input->lease_count, sizeof *decisions);
-    size_t count = 0;
-    queue_decide_all(input, decisions, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (!(decisions[i].waiter->gpus & gpus))
+    Plan plan;
+    plan_make(input, &plan); /* without memory, it has no waiters */
+    for (size_t i = 0; i < plan.count; i++) {
+        const Decision *decision = &plan.decisions[i];
+        if (!(decision->waiter->gpus & gpus))
             continue;
-        Item *item = add_lease(view, input, decisions[i].waiter);
+        Item *item = add_lease(view, input, decision->waiter);
         Text reason = TEXT(item->note);
-        if (i < MOST_EXPLAINED)
-            explain_wait(&reason, input, &decisions[i], reader);
+        if (decision->starts_at != FOREVER && decision->verdict != VERDICT_START) {
+            text_add(&reason, "starts in ");
+            text_add_time(&reason, (decision->starts_at - input->now) / SECOND * SECOND);
+        }
+        if (i < MOST_EXPLAINED) {
+            text_separate(&reason, "; ");
+            explain_wait(&reason, input, decision, reader, REASON_WIDTH);
+        }
     }
-    free(decisions);
+    plan_free(&plan);
 }
 
 void view_update(View *view, Session *session, GpuSet gpus)

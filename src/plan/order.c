@@ -1,0 +1,68 @@
+#include "plan/order.h"
+
+#include <stdlib.h>
+
+Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *holders,
+             size_t holder_count)
+{
+    Turn turn = {.waiter = waiter,
+                 .overdue = waiter_is_overdue(input, waiter),
+                 .keeping_since = FOREVER,
+                 .wait_per_gpu = (input->now - waiter->since) / waiter->count};
+    /* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
+    for (size_t i = 0; i < holder_count && !waiter->parents[0]; i++) {
+        const Lease *lease = holders[i];
+        if (lease->uid != waiter->uid || lease->state == LEASE_WAITING)
+            continue;
+        turn.held |= lease->gpus;
+        if (reservation_admits(lease, waiter))
+            turn.reserved |= lease->gpus & waiter->gpus;
+        else
+            turn.working |= lease->gpus;
+    }
+    return turn;
+}
+
+static int holdings_of(const Turn *turn)
+{
+    return gpus_count((turn->held & ~turn->reserved) | turn->working);
+}
+
+/* The order of the queue, most important first. */
+static int by_turn(const void *first, const void *second)
+{
+    const Turn *a = first, *b = second;
+    if (a->overdue || b->overdue)
+        return lease_compare_arrival(a->waiter, b->waiter);
+    if (a->keeping_since != b->keeping_since)
+        return compare(a->keeping_since, b->keeping_since);
+    if (holdings_of(a) != holdings_of(b))
+        return compare(holdings_of(a), holdings_of(b));
+    if (a->wait_per_gpu != b->wait_per_gpu)
+        return compare(b->wait_per_gpu, a->wait_per_gpu);
+    return lease_compare_arrival(a->waiter, b->waiter);
+}
+
+void turns_sort(Turn *turns, size_t count)
+{
+    qsort(turns, count, sizeof *turns, by_turn);
+}
+
+void turns_note_start(const Lease *waiter, GpuSet gpus, Turn *rest, size_t count)
+{
+    bool moved = false;
+    for (Turn *turn = rest; turn < rest + count && !waiter->parents[0]; turn++)
+        if (turn->waiter->uid == waiter->uid && gpus & ~turn->working) {
+            turn->held |= gpus;
+            turn->working |= gpus;
+            moved = true;
+        }
+    if (moved)
+        turns_sort(rest, count);
+}
+
+bool turn_is_first_in_old_order(const Turn *a, const Turn *b)
+{
+    int fewer = compare(gpus_count(a->held), gpus_count(b->held));
+    return (fewer ? fewer : lease_compare_arrival(a->waiter, b->waiter)) < 0;
+}
