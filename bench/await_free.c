@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <time.h>
 
+static HangWatch watch;
+
 int main(void)
 {
     static Nvml nvml;
     static Snapshot snapshot;
     Error error;
-    if (!nvml_open(&nvml, &snapshot, &error))
+    if (!nvml_open(&nvml, &watch, &snapshot, &error))
         return 1;
     puts("ready");
     fflush(stdout);

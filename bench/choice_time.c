@@ -22,8 +22,8 @@ int main(int argc, char **argv)
         int64_t best = FOREVER;
         for (int round = 0; round < 3; round++) {
             int64_t began = clock_now();
-            if (gpus_count(choose_exclusive(&snapshot, states, snapshot_all(&snapshot), count)) !=
-                count)
+            if (gpus_count(choose_exclusive(&snapshot, states, snapshot_all(&snapshot),
+                                            &(Lease){.count = count})) != count)
                 return 1;
             best = smaller(best, clock_now() - began);
         }

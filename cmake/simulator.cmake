@@ -1,7 +1,7 @@
 # gpuset-sim finds its libraries and machines in build/sim, or in lib/gpuset/sim when installed.
 set(sim_installed lib/gpuset/sim)
 
-add_library(sim_common STATIC sim/machine.c sim/machine_file.c sim/contexts.c)
+add_library(sim_common STATIC sim/machine.c sim/machine_file.c sim/machine_values.c sim/contexts.c)
 target_link_libraries(sim_common PUBLIC gpuset_core)
 
 function(gpuset_sim_library target name folder exports)
@@ -23,7 +23,7 @@ foreach(library current legacy minimal)
 endforeach()
 gpuset_sim_library(sim_cuda cuda current cuda ${sim_cuda_sources})
 
-add_executable(gpuset-sim sim/main.c sim/folder.c)
+add_executable(gpuset-sim sim/main.c sim/folder.c sim/capture.c)
 target_link_libraries(gpuset-sim PRIVATE sim_common)
 add_executable(gpuset-sim-job sim/job.c)
 target_link_libraries(gpuset-sim-job PRIVATE gpuset_core)

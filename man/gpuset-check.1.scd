@@ -6,12 +6,13 @@ gpuset-check - run real kernels on a GPU, and measure it
 
 # SYNOPSIS
 
-*gpuset check* [_REQUEST_] [*--matrix* _SIZE_] [*--json*]
+*gpuset check* [_REQUEST_] [*--free*] [*--matrix* _SIZE_] [*--json*]
 
 # DESCRIPTION
 
 Leases GPUs by the _REQUEST_ of *gpuset*(1), and tries each for a few seconds with
-kernels of its own, so no toolkit is needed. Every result is verified.
+kernels of its own, so no toolkit is needed. Every result is verified. With *-g*
+it may have a card whose health is failed.
 
 Vector addition
 	Every element is compared.
@@ -30,6 +31,10 @@ run, as on the simulator. It prints no figure that it did not measure.
 
 # OPTIONS
 
+*--free*
+	Test each GPU (of *-g*) that is free now, one after another, leasing only that
+	one. The others are skipped with their reason, and are no failure. So it can
+	run nightly on a busy machine.
 *--matrix* _N_|_M_x_N_x_K_
 	The product's size. The default is 8192, or less if that does not fit. With
 	this option, it is a failure if cuBLAS is missing.
@@ -37,7 +42,8 @@ run, as on the simulator. It prints no figure that it did not measure.
 	Print {"schema": 1, "gpus": [{"index", "label", "uuid", "name", "passed",
 	"error", "elements_added", "memory_gb_per_s", "host_to_device_gb_per_s",
 	"device_to_host_gb_per_s", "fp32_gflops", "fp32_peak_gflops", "clock_mhz",
-	"matrix_gflops", "matrix", "cublas"}]}. What was not measured is null.
+	"matrix_gflops", "matrix", "cublas"}], "skipped": [{"label", "reason"}]}.
+	What was not measured is null.
 
 # SEE ALSO
 

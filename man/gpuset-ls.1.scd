@@ -19,7 +19,9 @@ one. "(+2)" counts further processes that have no lease. A time limit shows as
 "9h left", and a GPU that the queue keeps for a waiter as "kept for bob". How
 many requests wait is said on stderr, unless *-o* or *--no-header* is given.
 
-Long text is cut to fit the terminal. Colours appear only on a terminal.
+A sick card's WHO begins with what is wrong, and the remedy.
+
+Long text is cut to fit a terminal, and is whole in a pipe. Colours appear only on a terminal.
 
 # OPTIONS
 

@@ -35,6 +35,8 @@ A process's state is one of:
 *desktop*, *mps_server*
 	It costs memory, but leaves the GPU free.
 
+An *intruder* works, with no lease, on a GPU that another user has leased.
+
 Another user's orphans are recognised only while they are in the dead process's
 group or session. Their owner and root see all.
 

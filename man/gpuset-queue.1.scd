@@ -23,7 +23,8 @@ A lease's STATE may say:
 	It is a part of another lease.
 
 A waiter's STARTS is an estimate from known ends: time limits, deadlines, and the
-usual length of a batch's lines. It is "-" if it depends on any other job.
+usual length of a batch's lines. It is "-" if those do not suffice, and a job
+with no known end may make way sooner.
 
 # WHOSE TURN IT IS
 

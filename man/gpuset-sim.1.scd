@@ -8,6 +8,8 @@ gpuset-sim - run a command on a simulated GPU machine
 
 *gpuset-sim* _MACHINE_ [[\--] _COMMAND_...]
 
+*gpuset-sim capture* >_FILE_
+
 # DESCRIPTION
 
 Runs _COMMAND_, or your shell, with stand-ins for libnvidia-ml.so.1 and
@@ -21,6 +23,11 @@ small CUDA program that prints the card it really got; see its *--help*.
 *GPUSET_SIM* names the simulation's folder. Changes to _machine.ini_ there take
 effect at the next driver call.
 
+*capture* writes the machine that it runs on as a machine file, so that a bug
+report can be replayed. It has the cards' UUIDs, addresses, links and health, and
+the kind and size of up to 16 processes a card. It has no user's name, command,
+host name or lease; of programs it names only display servers and MPS.
+
 # MACHINE FILES
 
 Lines of _key_ = _value_ stand under [machine], [gpu _N_] or [gpu _N_-_M_], for up
@@ -33,6 +40,8 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 *driver*, *module*, *cuda*
 	The libraries' version; the kernel module's, if it differs; and the newest
 	CUDA, such as 13000.
+*cuda_order*
+	The cards in the order in which CUDA numbers them, if not by speed.
 *library*
 	current; legacy, with the calls of driver 440; or minimal.
 *wsl*
@@ -48,25 +57,45 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 
 ## [gpu]
 
-*name*, *uuid*, *minor*
+*name*, *uuid*, *minor*, *pci*
 	Its identity. In a name, \\x_NN_ is any byte.
-*memory*, *reserved*, *used*, *l2_cache*
-	Sizes: the total, the driver's own part, and use that nothing explains.
+*memory*, *reserved*, *used*, *l2_cache*, *cuda_memory*
+	Sizes: the total, the driver's own part, use that nothing explains, the
+	cache, and the total as CUDA has it. Card 0's are the host's too.
 *capability*, *multiprocessors*, *cores*, *clock*, *memory_clock*, *bus_width*
 	Numbers: 89 for 8.9, MHz, bits. CUDA puts more cores times clock first.
+*attribute* = _NAME_ _VALUE_
+	One of CUDA's device attributes, such as WARP_SIZE 32.
 *mode*
 	default, exclusive_process or prohibited.
-*fault*
-	ok, lost, denied, faulty or hung.
-*display*, *persistence*, *lists_processes*, *reports_memory*
+*fault*, *crash_error*
+	ok, lost, denied, faulty, hung, or crashed: then only the calls that need
+	its firmware fail, with that code.
+*ecc_errors*, *remapping*, *retiring*
+	A count; none, pending or failed; yes or no.
+*recovery*
+	none, reset, reboot, drain_p2p or drain_and_reset.
+*slowdown*
+	none, hardware, thermal or power_brake.
+*utilization*
+	Its percent of use, if that is not to follow its processes'.
+*display*, *persistence*, *lists_processes*, *reports_memory*, *has_ecc*, *is_numa_node*
 	yes or no.
-*numa_node*, *pcie_switch*, *nvlink*
-	Its place. *nvlink* lists the peer of each direct link, at one end only.
-*mig*
-	The sizes of its instances in sevenths, such as 3 2 1.
-*resident* = compute|graphics|mps _NAME_ _SIZE_
-	A real process of this name holds memory on it.
-*phantom* = compute|graphics|mps _PID_ _SIZE_
+*numa_node*, *pcie_switch*, *route*, *cpus*
+	Its place. *route* is its way in sysfs from the host bridge, such as
+	pci0000:00/0000:00:01.0. All but *pcie_switch* may be none.
+*nvlink*, *cpu_links*, *failing_link*, *peers*
+	The peer of each direct link, at one end only; how many links lead to a CPU;
+	a link whose state cannot be read; and the cards that CUDA can reach from it.
+*mig*, *mig_mode*
+	The sizes of its instances in sevenths, such as 3 2 1; yes for MIG mode even
+	with none.
+*instance* = _PROFILE_ _GPU_INSTANCE_ _MULTIPROCESSORS_ _MEMORY_ [_USED_ [_UUID_]]
+	One instance. Those of the same GPU instance share its memory.
+*resident* = _KIND_ _NAME_ _SIZE_ [use=_PERCENT_] [instance=_N_]
+	A real process of this name holds memory on it. _KIND_ is compute, graphics,
+	both or mps.
+*phantom* = _KIND_ _PID_ _SIZE_
 	The driver lists this PID, as an old one does inside a container.
 
 # SEE ALSO

@@ -15,6 +15,8 @@ its temperature and power too. Processes, leases and waiters follow. 16 GPUs fit
 in 80 by 24. Outside a UTF-8 locale it draws in ASCII, and it takes an unknown
 TERM for xterm.
 
+A "!" marks the state of a card whose health is degraded.
+
 While the driver does not answer, the top line says so, and the keys and the
 leases go on working.
 

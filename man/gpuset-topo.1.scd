@@ -26,7 +26,8 @@ to far, and with the name in JSON:
 *SYS*, system
 	The link between NUMA nodes.
 
-A request for several GPUs prefers the set that is nearest by this order.
+A request for several GPUs prefers the set that is nearest by this order. A card
+that does not answer is marked, and has "answers": false in JSON.
 
 # OPTIONS
 

@@ -62,28 +62,30 @@ last counts.
 	These GPUs, in this order; with *-n*, N of these. An entry is a number (1),
 	a range (0-3), a UUID or a unique start of one (GPU-af7b), a PCI address
 	(3b:00.0), what CUDA calls a device in your environment (cuda:1), or a MIG
-	instance (0:1).
+	instance (0:1). Commas or spaces part them. *-g all* is *-n all*.
 *--exclude* _LIST_
 	None of these. Several *--exclude* add up.
 *--model* _TEXT_
-	Only GPUs whose name contains _TEXT_, in any case.
+	Only GPUs whose name contains _TEXT_, in any case. If some name has it as a
+	whole word, only those: A10 is no A100.
 *--min-cc* _X.Y_
 	Only GPUs of at least this compute capability.
 *--mem* _SIZE_
-	At least this much free on each: 20G, 20GB, 20GiB or 1.5g, all in powers
-	of 1024. A bare number is refused.
+	At least this much free on each: 20G, 20GB, 20Gi, 20GiB or 1.5g, all in
+	powers of 1024. A bare number is refused.
 *--share*
 	Allow others alongside, on the least loaded GPU. It books *--mem*; a sharer
 	counts for the larger of what it booked and what it uses.
 *--no-wait*, *--wait* _TIME_
-	Give up at once, or after _TIME_: 90s, 10m, 1h30m, 2d. A bare number is
-	seconds.
+	Give up at once, or after _TIME_: 90s, 10m, 1h30m, 2 days, or as Slurm has
+	them, 1:30:00 and 2-00:00:00. A bare number is seconds, and 1:30 is refused.
 *--ids* *auto*|*index*|*uuid*
 	How the mask is written. *auto* writes indices, which more programs accept,
-	but UUIDs where an index could mean another card (a lost or denied GPU,
-	MIG, MPS) or where the inherited mask had them.
+	but UUIDs where an index could mean another card (a card that does not answer
+	or is out of bus order, MIG, an MPS daemon that the job would reach) or where
+	the inherited mask had them. It says so when it does.
 *--ignore-mask*
-	Choose beyond an inherited mask. Refused inside a scheduler's job.
+	Choose beyond an inherited mask. Refused inside a scheduler's job that has one.
 *--note* _TEXT_
 	A label that others see, of up to 256 bytes.
 *-q*, *--quiet*
@@ -103,23 +105,54 @@ refused at once.
 
 ## The choice
 
-An exclusive request takes only free GPUs. It prefers the best-connected set,
-then the faster model, no desktop, and leaving well-linked groups whole. Among
-equals it takes CUDA's device 0 last, since jobs without gpuset land there.
+An exclusive request takes only free GPUs. It prefers healthy ones, then the
+best-connected set (with a ring of NVLinks, in a tie), the faster model, no
+desktop, and leaving well-linked groups whole. Among equals it takes CUDA's
+device 0 last, since jobs without gpuset land there.
+
+A card that drives a display, and has under a quarter of the largest one's
+memory, is given only by *-g* or *--model*, or to a count that needs it.
 
 # STATES
 
 *free*
-	None of the below. A display server, the graphics programs of a card that
-	drives a display, and an idle MPS server leave a card free.
+	None of the below.
 *leased*
 	An exclusive lease holds it, even if the job has not touched it yet.
 *shared*
 	Only *--share* leases hold it.
 *busy*
-	No lease, but another process, or over 256 MiB that nothing explains.
+	No lease, but work (see below), or over 256 MiB that nothing explains. Under
+	WSL2, where Windows' own use is not listed, that is 4 GiB more. A card that
+	tells neither its memory nor its processes is busy above 10% use.
 *unavailable*
-	Lost, denied, in prohibited mode, or excluded by the administrator.
+	Failed (see HEALTH), denied, in prohibited mode, or excluded by the
+	administrator.
+
+Every process on a card is work, but for these, which only take some of its room:
+
+- a display server, and a program that *desktop* in *gpuset.conf*(5) names;
+- a program with no lease that draws, and is small: at most 1 GiB, or 400 MiB if
+  it also computes. One user's copies of it on a card count together;
+- an idle MPS server. On a card in exclusive-process mode, a private one leaves
+  the card only to jobs that would reach it.
+
+Where the kernel manages a card's memory (GH200, GB200, DGX Spark), the memory
+in use is what its processes have. DGX Spark's size is the host's.
+
+# HEALTH
+
+*failed*
+	It is lost, hung or faulty, needs a reset, or has a row remapping or a page
+	retirement that is pending or has failed. Only *check -g* may have it, and
+	only if it still answers.
+*degraded*
+	It has had uncorrected ECC errors since the driver started, or its hardware
+	slows it down. It is taken last.
+
+A launch reads the health only of the cards that it is about to take. A card on
+which the driver hangs for *GPUSET_DRIVER_TIMEOUT* is left out, and all commands
+leave it alone for 5 minutes, or until *doctor* finds it well.
 
 # EXIT STATUS
 
@@ -162,6 +195,8 @@ gpuset reads:
 	A folder to read /sys and /dev under, for tests.
 *NO_COLOR*
 	Turns colours off.
+*COLUMNS*
+	The width that tables on a terminal are cut to. In a pipe they are whole.
 
 # FILES
 

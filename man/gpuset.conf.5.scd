@@ -27,7 +27,7 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 *exclude* = _LIST_
 	GPUs that are never given out, written as for *-g*. Prefer UUIDs: numbers
 	change inside containers and schedulers' jobs. Entries that name nothing
-	on this machine are passed over. May be repeated.
+	on this machine are passed over, and *doctor* names them. May be repeated.
 *patience* = _TIME_
 	GPUs are kept idle for a new request only behind jobs that are younger than
 	this, or known to end within it; see *gpuset-queue*(1). The default is 1h.
@@ -35,8 +35,8 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 	How much memory that no process explains still leaves a card free. The
 	default is 256M.
 *desktop* = _NAME_, _NAME_...
-	More programs that leave a card free, as display servers do. May be
-	repeated.
+	More programs that leave a card free, as display servers do. Of a path only
+	the last part counts. May be repeated.
 *max_gpus_per_user* = _N_
 	How many GPUs one user may hold at once, shared and reserved ones included.
 	Further requests wait, and a single larger one is refused. There is no
@@ -44,6 +44,9 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 *max_reserve* = _TIME_
 	The longest time that *gpuset reserve --for* may name. There is no default
 	limit.
+*whole_nodes* = yes|no
+	The scheduler gives jobs whole nodes and sets no mask, so such a job has all
+	GPUs, and *batch --slurm* asks for none. The default is no.
 
 # SEE ALSO
 

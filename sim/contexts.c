@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -57,10 +58,15 @@ static bool read_tenant(const SimMachine *machine, int folder, const char *name,
     return present;
 }
 
-static void add_tenant(Tenants *tenants, Tenant tenant)
+/* A tenant of `instance`, which may be another than the one that is being listed. */
+static void add_tenant(const SimCard *card, Unit listed, int instance, Tenant tenant,
+                       Tenants *tenants)
 {
-    tenants->used += tenant.bytes;
-    if (tenants->count < MOST_LISTED)
+    bool is_sibling = instance != WHOLE_CARD && listed.instance != WHOLE_CARD &&
+                      card->instances[instance].slice == card->instances[listed.instance].slice;
+    if (instance == listed.instance || is_sibling)
+        tenants->used += tenant.bytes;
+    if (instance == listed.instance && tenants->count < MOST_LISTED)
         tenants->at[tenants->count++] = tenant;
 }
 
@@ -68,18 +74,22 @@ void contexts_list(const SimMachine *machine, Unit unit, Tenants *tenants)
 {
     const SimCard *card = &machine->cards[unit.card];
     tenants->count = 0;
-    tenants->used = card->used;
+    tenants->used =
+        card->used + (unit.instance == WHOLE_CARD ? 0 : card->instances[unit.instance].used);
     for (const Resident *at = card->residents; at < card->residents + card->resident_count; at++)
         if (at->pid)
-            add_tenant(tenants, (Tenant){at->pid, at->kind, at->bytes, sim_pid_namespace()});
+            add_tenant(card, unit, at->instance,
+                       (Tenant){at->pid, at->kind, at->bytes, sim_pid_namespace(), at->use},
+                       tenants);
     char prefix[32];
-    snprintf(prefix, sizeof prefix, "%d.%d.", unit.card, unit.instance);
+    snprintf(prefix, sizeof prefix, "%d.", unit.card);
     int fd = open_folder();
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     Tenant tenant;
     for (struct dirent *entry; folder && (entry = readdir(folder));)
         if (starts_with(entry->d_name, prefix) && read_tenant(machine, fd, entry->d_name, &tenant))
-            add_tenant(tenants, tenant);
+            add_tenant(card, unit, (int)strtol(entry->d_name + strlen(prefix), NULL, 10), tenant,
+                       tenants);
     if (folder)
         closedir(folder);
 }
@@ -154,8 +164,7 @@ static int open_context(int folder, int context)
     return write_tenant(context);
 }
 
-int context_create(const SimMachine *machine, Unit unit, ContextKind kind, int64_t bytes,
-                   int *context)
+int context_create(const SimMachine *machine, Unit unit, Tenant tenant, int *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_heartbeat);
@@ -163,10 +172,12 @@ int context_create(const SimMachine *machine, Unit unit, ContextKind kind, int64
     int slot = 0;
     while (slot < MOST_OWN && own[slot].open)
         slot++;
-    int status = slot == MOST_OWN ? OUT_OF_MEMORY : admit(machine, unit, kind, true, bytes);
+    int status =
+        slot == MOST_OWN ? OUT_OF_MEMORY : admit(machine, unit, tenant.kind, true, tenant.bytes);
     if (status == 0) {
         own[slot].unit = unit;
-        own[slot].tenant = (Tenant){getpid(), kind, bytes, sim_pid_namespace()};
+        own[slot].tenant =
+            (Tenant){getpid(), tenant.kind, tenant.bytes, sim_pid_namespace(), tenant.use};
         status = open_context(folder, slot);
     }
     unlock_driver(folder);

@@ -13,19 +13,20 @@ typedef struct {
     ContextKind kind;
     int64_t bytes;
     int64_t pid_namespace;
+    int use; /* percent, or UNKNOWN for what its kind usually has */
 } Tenant;
 
 typedef struct {
     int count;
     Tenant at[MOST_LISTED];
-    int64_t used; /* by them, and by whatever else the machine file puts there */
+    int64_t used; /* by them, by those of instances with the same memory, and by whatever else the
+                     machine file puts there */
 } Tenants;
 
 void contexts_list(const SimMachine *machine, Unit unit, Tenants *tenants);
 
-/* 0 with the context's number in `context`, or CUDA's error. */
-int context_create(const SimMachine *machine, Unit unit, ContextKind kind, int64_t bytes,
-                   int *context);
+/* For a tenant's kind, size and use. 0 with the context's number in `context`, or CUDA's error. */
+int context_create(const SimMachine *machine, Unit unit, Tenant tenant, int *context);
 
 /* 0, or CUDA's "out of memory". */
 int context_grow(const SimMachine *machine, int context, int64_t bytes);

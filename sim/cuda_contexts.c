@@ -24,7 +24,10 @@ int cuDevicePrimaryCtxRetain(Primary **context, int device)
     pthread_mutex_lock(&lock);
     if (!primary->users) {
         sim_spend(sim_machine(), 130000);
-        status = context_create(sim_machine(), unit, KIND_COMPUTE, BARE_CONTEXT, &primary->context);
+        status =
+            context_create(sim_machine(), unit,
+                           (Tenant){.kind = KIND_COMPUTE, .bytes = BARE_CONTEXT, .use = UNKNOWN},
+                           &primary->context);
     }
     primary->device = device;
     primary->users += status == CU_SUCCESS;

@@ -120,14 +120,16 @@ int cuDeviceGetUuid_v2(CudaUuid *uuid, int device)
 int cuDeviceGetPCIBusId(char *address, int size, int device)
 {
     FIND(device);
-    snprintf(address, (size_t)size, "0000:%02X:00.0", sim_machine()->cards[unit.card].bus);
+    PciAddress pci = sim_machine()->cards[unit.card].pci;
+    snprintf(address, (size_t)size, "%04X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
     return CU_SUCCESS;
 }
 
 int cuDeviceTotalMem_v2(size_t *bytes, int device)
 {
     FIND(device);
-    *bytes = (size_t)sim_capacity(sim_machine(), unit);
+    int64_t given = unit.instance == WHOLE_CARD ? sim_machine()->cards[unit.card].cuda_memory : 0;
+    *bytes = (size_t)(given ? given : sim_capacity(sim_machine(), unit));
     return CU_SUCCESS;
 }
 
@@ -140,7 +142,9 @@ int cuDeviceCanAccessPeer(int *can, int device, int other)
     const SimMachine *machine = sim_machine();
     const SimCard *a = &machine->cards[own.card], *b = &machine->cards[unit.card];
     *can = a != b && own.instance == WHOLE_CARD && unit.instance == WHOLE_CARD &&
-           (machine->nvswitch || a->nvlinks[unit.card] || a->pcie_switch == b->pcie_switch);
+           (a->has_peers
+                ? gpus_have(a->peers, unit.card)
+                : machine->nvswitch || a->nvlinks[unit.card] || a->pcie_switch == b->pcie_switch);
     return CU_SUCCESS;
 }
 
@@ -189,15 +193,20 @@ static const int limits[PROPERTY_COUNT] = {
 static int property_of(Unit unit, Property property)
 {
     const SimCard *card = &sim_machine()->cards[unit.card];
+    const SimInstance *instance =
+        unit.instance == WHOLE_CARD ? NULL : &card->instances[unit.instance];
+    if (instance && property == PROPERTY_MULTIPROCESSORS)
+        return instance->sevenths ? card->multiprocessors / 7 * instance->sevenths
+                                  : instance->multiprocessors;
+    if (card->attributes[property] != UNKNOWN)
+        return card->attributes[property];
     switch (property) {
     case PROPERTY_CAPABILITY_MAJOR:
         return card->capability / 10;
     case PROPERTY_CAPABILITY_MINOR:
         return card->capability % 10;
     case PROPERTY_MULTIPROCESSORS:
-        return unit.instance == WHOLE_CARD
-                   ? card->multiprocessors
-                   : card->multiprocessors / 7 * card->slices[unit.instance];
+        return card->multiprocessors;
     case PROPERTY_CLOCK_KHZ:
         return card->clock * 1000;
     case PROPERTY_MEMORY_CLOCK_KHZ:

@@ -10,13 +10,24 @@ static bool is_reachable(const SimMachine *machine, int card)
     int node = sim_open_node(machine, card);
     bool opened = node >= 0;
     close_fd(&node);
-    return opened && machine->cards[card].fault != CARD_LOST &&
-           machine->cards[card].fault != CARD_DENIED;
+    const SimCard *its = &machine->cards[card];
+    return opened && its->fault != CARD_LOST && its->fault != CARD_DENIED &&
+           its->fault != CARD_CRASHED && !(its->mig_mode && !its->instance_count);
 }
 
-static int64_t speed_of(const SimMachine *machine, Unit unit)
+static int64_t speed_of(const SimMachine *machine, int card)
 {
-    return (int64_t)machine->cards[unit.card].cores * machine->cards[unit.card].clock;
+    for (int i = 0; i < machine->cuda_order_count; i++)
+        if (machine->cuda_order[i] == card)
+            return INT64_MAX - i;
+    return (int64_t)machine->cards[card].cores * machine->cards[card].clock;
+}
+
+static bool comes_before(const SimMachine *machine, int a, int b, bool fastest_first)
+{
+    if (fastest_first && speed_of(machine, a) != speed_of(machine, b))
+        return speed_of(machine, a) > speed_of(machine, b);
+    return pci_compare(machine->cards[a].pci, machine->cards[b].pci) < 0;
 }
 
 static Devices list_cards(const SimMachine *machine, bool fastest_first)
@@ -27,9 +38,7 @@ static Devices list_cards(const SimMachine *machine, bool fastest_first)
             continue;
         Unit unit = {card, machine->cards[card].instance_count ? 0 : WHOLE_CARD};
         int at = cards.count++;
-        for (; fastest_first && at > 0 &&
-               speed_of(machine, cards.at[at - 1]) < speed_of(machine, unit);
-             at--)
+        for (; at > 0 && comes_before(machine, card, cards.at[at - 1].card, fastest_first); at--)
             cards.at[at] = cards.at[at - 1];
         cards.at[at] = unit;
     }

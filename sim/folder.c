@@ -53,29 +53,64 @@ static bool copy_machine(const char *machine_file)
     return copied;
 }
 
-/* A card behind a switch, which has a host bridge to itself. The real CPUs are dealt out among the
- * simulated NUMA nodes, so that binding can be tried. */
+static bool put_device_file(const char *route, const char *file, const char *line)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "root/sys/devices/%s/%s", route, file);
+    return put(name, 0644, line);
+}
+
+/* Makes the device's entry on the bus, and gives its whole route. */
+static bool place_device(PciAddress pci, const char *above, char *route, size_t size)
+{
+    char address[32], link[PATH_MAX], target[PATH_MAX];
+    snprintf(address, sizeof address, "%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
+    snprintf(route, size, "%s/%s", above, address);
+    sim_path(link, sizeof link, "root/sys/bus/pci/devices/%s", address);
+    snprintf(target, sizeof target, "../../../devices/%s", route);
+    return symlink(target, link) == 0 && put_device_file(route, "vendor", "0x10de");
+}
+
+/* Unless the file says otherwise, a card is behind a switch, which has a host bridge to itself, and
+ * the real CPUs are dealt out among the simulated NUMA nodes, so that binding can be tried. */
 static bool describe_card(const SimMachine *machine, const SimCard *card)
 {
-    int nodes = 1, cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
+    int nodes = 1, cpus = (int)sysconf(_SC_NPROCESSORS_CONF),
+        node = (int)larger(card->numa_node, 0);
     for (int i = 0; i < machine->card_count; i++)
         nodes = (int)larger(nodes, machine->cards[i].numa_node + 1);
-    int first = card->numa_node * cpus / nodes;
-    char seat[128], name[PATH_MAX], value[160];
-    snprintf(seat, sizeof seat, "devices/pci%d:%d/port/switch/port%d/0000:%02x:00.0",
-             card->numa_node, card->pcie_switch, card->bus, card->bus);
+    int first = node * cpus / nodes;
+    char name[32], above[64], route[256], number[16], list[32];
     snprintf(name, sizeof name, "root/dev/nvidia%d", card->minor);
-    bool written = put(name, 0666, "");
-    snprintf(name, sizeof name, "root/sys/%s/numa_node", seat);
-    snprintf(value, sizeof value, "%d", card->numa_node);
-    written = written && put(name, 0644, value);
-    snprintf(name, sizeof name, "root/sys/%s/local_cpulist", seat);
-    snprintf(value, sizeof value, "%d-%d", first,
-             (int)larger(first, (card->numa_node + 1) * cpus / nodes - 1));
-    written = written && put(name, 0644, value);
-    sim_path(name, sizeof name, "root/sys/bus/pci/devices/0000:%02x:00.0", card->bus);
-    snprintf(value, sizeof value, "../../../%s", seat);
-    return written && symlink(value, name) == 0;
+    snprintf(above, sizeof above, "pci%d:%d/port/switch/port%u", node, card->pcie_switch,
+             card->pci.bus);
+    snprintf(number, sizeof number, "%d", card->numa_node);
+    snprintf(list, sizeof list, "%d-%d", first, (int)larger(first, (node + 1) * cpus / nodes - 1));
+    if (!put(name, 0666, ""))
+        return false;
+    return same(card->route, "none") ||
+           (place_device(card->pci, card->route[0] ? card->route : above, route, sizeof route) &&
+            put_device_file(route, "numa_node", number) &&
+            (same(card->cpus, "none") ||
+             put_device_file(route, "local_cpulist", card->cpus[0] ? card->cpus : list)));
+}
+
+static bool describe_switch(void)
+{
+    char route[64];
+    return place_device(SIM_SWITCH_ADDRESS, "pcif:f", route, sizeof route) &&
+           put_device_file(route, "class", "0x068000");
+}
+
+/* A card whose memory is the host's has the size of that. */
+static bool describe_host_memory(const SimMachine *machine)
+{
+    char lines[128];
+    const SimCard *card = &machine->cards[0];
+    snprintf(lines, sizeof lines, "MemTotal: %lld kB\nMemFree: 0 kB\nMemAvailable: %lld kB",
+             (long long)(card->memory / KIB),
+             (long long)((card->memory - card->reserved - card->used) / KIB));
+    return put("root/proc/meminfo", 0644, lines);
 }
 
 static bool describe_system(const SimMachine *machine)
@@ -89,7 +124,7 @@ static bool describe_system(const SimMachine *machine)
                        machine->module[0] ? machine->module : machine->driver);
     for (int i = 0; written && i < machine->card_count; i++)
         written = describe_card(machine, &machine->cards[i]);
-    return written;
+    return written && describe_host_memory(machine) && (!machine->nvswitch || describe_switch());
 }
 
 bool sim_folder_make(const char *machine_file, const SimMachine *machine, Error *error)

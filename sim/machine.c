@@ -60,6 +60,8 @@ void sim_uuid(const SimMachine *machine, Unit unit, char *buffer, size_t size)
     const char *uuid = machine->cards[unit.card].uuid;
     if (unit.instance == WHOLE_CARD)
         text_copy(buffer, size, uuid);
+    else if (machine->cards[unit.card].instances[unit.instance].uuid[0])
+        text_copy(buffer, size, machine->cards[unit.card].instances[unit.instance].uuid);
     else
         snprintf(buffer, size, "MIG-%02x%02x%s", 0xa0 + unit.instance, unit.card, uuid + 8);
 }
@@ -69,9 +71,16 @@ void sim_name(const SimMachine *machine, Unit unit, char *buffer, size_t size)
     const SimCard *card = &machine->cards[unit.card];
     Text name = text_over(buffer, size);
     text_add(&name, "%s", card->name);
-    if (unit.instance != WHOLE_CARD)
-        text_add(&name, " MIG %dg.%dgb", card->slices[unit.instance],
+    if (unit.instance != WHOLE_CARD && card->instances[unit.instance].profile[0])
+        text_add(&name, " MIG %s", card->instances[unit.instance].profile);
+    else if (unit.instance != WHOLE_CARD)
+        text_add(&name, " MIG %dg.%dgb", card->instances[unit.instance].sevenths,
                  (int)((sim_capacity(machine, unit) + GIB - 1) / GIB));
+}
+
+bool sim_is_split(const SimCard *card)
+{
+    return card->mig_mode || card->instance_count > 0;
 }
 
 int64_t sim_capacity(const SimMachine *machine, Unit unit)
@@ -79,7 +88,10 @@ int64_t sim_capacity(const SimMachine *machine, Unit unit)
     static const int eighths[] = {0, 1, 2, 4, 4, 8, 8, 8};
     const SimCard *card = &machine->cards[unit.card];
     int64_t whole = card->memory - card->reserved;
-    return unit.instance == WHOLE_CARD ? whole : whole / 8 * eighths[card->slices[unit.instance]];
+    if (unit.instance == WHOLE_CARD)
+        return whole;
+    const SimInstance *instance = &card->instances[unit.instance];
+    return instance->sevenths ? whole / 8 * eighths[instance->sevenths] : instance->memory;
 }
 
 int sim_open_node(const SimMachine *machine, int card)

@@ -3,14 +3,20 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "model/properties.h"
 
 #include <sys/types.h>
 
-enum { SIM_CARDS = 64, SIM_INSTANCES = 7, SIM_RESIDENTS = 4, WHOLE_CARD = -1 };
+enum { SIM_CARDS = 64, SIM_INSTANCES = 7, SIM_RESIDENTS = 16, WHOLE_CARD = -1 };
 
-typedef enum { KIND_COMPUTE, KIND_GRAPHICS, KIND_MPS_CLIENT } ContextKind;
+typedef enum { KIND_COMPUTE, KIND_GRAPHICS, KIND_MPS_CLIENT, KIND_BOTH } ContextKind;
 
-enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY };
+enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY, CARD_CRASHED };
+enum { REMAPPING_NONE, REMAPPING_PENDING, REMAPPING_FAILED };
+enum { SLOWDOWN_NONE, SLOWDOWN_HARDWARE, SLOWDOWN_THERMAL, SLOWDOWN_POWER_BRAKE };
+
+/* Where NVSwitch sits on the bus. */
+#define SIM_SWITCH_ADDRESS ((PciAddress){0xffff, 0xf0, 0})
 
 /* A process that gpuset-sim starts, or with a `pid` a phantom that the driver merely lists. */
 typedef struct {
@@ -18,19 +24,38 @@ typedef struct {
     char name[32];
     int pid;
     int64_t bytes;
+    int use; /* percent, or UNKNOWN */
+    int instance;
 } Resident;
+
+/* A MIG instance. Those with the same `slice`, their GPU instance, share its memory. */
+typedef struct {
+    int sevenths; /* or 0, if the rest is given */
+    int slice, multiprocessors;
+    int64_t memory, used;
+    char profile[32], uuid[48];
+} SimInstance;
 
 typedef struct {
     char name[96], uuid[48];
-    int bus, minor;
-    int64_t memory, reserved, used;
+    PciAddress pci;
+    int minor;
+    int64_t memory, reserved, used, cuda_memory;
     int capability, multiprocessors, cores, clock, memory_clock, bus_width;
     int64_t l2_cache;
-    int mode, fault;
+    int mode, fault, crash_error;
+    int has_ecc, ecc_errors, remapping, retiring, recovery, slowdown;
+    int utilization; /* or UNKNOWN, to go by its processes */
     int display, persistence, lists_processes, reports_memory;
-    int numa_node, pcie_switch;
+    int numa_node, is_numa_node, pcie_switch;
+    char route[160], cpus[160];
+    int cpu_links, failing_link;
+    int attributes[PROPERTY_COUNT]; /* UNKNOWN for the usual value */
+    GpuSet peers;
+    bool has_peers;
     int nvlinks[SIM_CARDS];
-    int slices[SIM_INSTANCES]; /* the size of each MIG instance, in sevenths */
+    int mig_mode;
+    SimInstance instances[SIM_INSTANCES];
     int instance_count;
     Resident residents[SIM_RESIDENTS];
     int resident_count;
@@ -40,6 +65,7 @@ typedef struct {
     char description[128], driver[32], module[32];
     int cuda, library, wsl, timed, nvswitch, nvml_error, cuda_error;
     int64_t delay, linger;
+    int cuda_order[SIM_CARDS], cuda_order_count;
     int card_count;
     SimCard cards[SIM_CARDS];
 } SimMachine;
@@ -62,6 +88,7 @@ void sim_path(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3)
 bool sim_driver_at_least(const SimMachine *machine, int major, int minor);
 void sim_uuid(const SimMachine *machine, Unit unit, char *buffer, size_t size);
 void sim_name(const SimMachine *machine, Unit unit, char *buffer, size_t size);
+bool sim_is_split(const SimCard *card);
 int64_t sim_capacity(const SimMachine *machine, Unit unit);
 
 /* Opens a card's node as the driver would. -1 if it is forbidden or covered. */

@@ -1,6 +1,6 @@
 /* Reading a machine file. */
 #include "host/text_file.h"
-#include "machine.h"
+#include "machine_values.h"
 
 #include <errno.h>
 #include <ini.h>
@@ -18,8 +18,11 @@ typedef struct {
 const char *const sim_libraries[] = {"current", "legacy", "minimal", NULL};
 static const char *const no_yes[] = {"no", "yes", NULL};
 static const char *const modes[] = {"default", "", "prohibited", "exclusive_process", NULL};
-static const char *const faults[] = {"ok", "lost", "denied", "hung", "faulty", NULL};
-static const char *const kinds[] = {"compute", "graphics", "mps", NULL};
+static const char *const faults[] = {"ok", "lost", "denied", "hung", "faulty", "crashed", NULL};
+static const char *const remappings[] = {"none", "pending", "failed", NULL};
+static const char *const recoveries[] = {"none",      "reset",           "reboot",
+                                         "drain_p2p", "drain_and_reset", NULL};
+static const char *const slowdowns[] = {"none", "hardware", "thermal", "power_brake", NULL};
 
 #define KEY(owner, member, type, words)                                                            \
     {                                                                                              \
@@ -62,7 +65,21 @@ static const Key card_keys[] = {
     KEY(SimCard, persistence, WORD_KEY, no_yes),
     KEY(SimCard, lists_processes, WORD_KEY, no_yes),
     KEY(SimCard, reports_memory, WORD_KEY, no_yes),
-    KEY(SimCard, numa_node, COUNT_KEY, NULL),
+    KEY(SimCard, cuda_memory, SIZE_KEY, NULL),
+    KEY(SimCard, crash_error, COUNT_KEY, NULL),
+    KEY(SimCard, has_ecc, WORD_KEY, no_yes),
+    KEY(SimCard, ecc_errors, COUNT_KEY, NULL),
+    KEY(SimCard, remapping, WORD_KEY, remappings),
+    KEY(SimCard, retiring, WORD_KEY, no_yes),
+    KEY(SimCard, recovery, WORD_KEY, recoveries),
+    KEY(SimCard, slowdown, WORD_KEY, slowdowns),
+    KEY(SimCard, utilization, COUNT_KEY, NULL),
+    KEY(SimCard, mig_mode, WORD_KEY, no_yes),
+    KEY(SimCard, is_numa_node, WORD_KEY, no_yes),
+    KEY(SimCard, route, TEXT_KEY, NULL),
+    KEY(SimCard, cpus, TEXT_KEY, NULL),
+    KEY(SimCard, cpu_links, COUNT_KEY, NULL),
+    KEY(SimCard, failing_link, COUNT_KEY, NULL),
     KEY(SimCard, pcie_switch, COUNT_KEY, NULL),
     {0},
 };
@@ -74,21 +91,6 @@ typedef struct {
     char what[512];
     bool failed;
 } Reading;
-
-static bool parse_word(const char *what, const char *value, const char *const *words, int *found,
-                       Error *error)
-{
-    char buffer[128];
-    Text choices = TEXT(buffer);
-    for (int i = 0; words[i]; i++) {
-        if (*value && same(words[i], value)) {
-            *found = i;
-            return true;
-        }
-        text_add(&choices, *words[i] ? " %s" : "%s", words[i]);
-    }
-    return fail(error, ERROR_USAGE, "%s: '%s' is not one of%s", what, value, buffer);
-}
 
 /* \xNN stands for any byte, since drivers give names that are not UTF-8. */
 static void set_text(char *to, size_t size, const char *value)
@@ -126,61 +128,20 @@ static bool set_key(const Reading *reading, const Key *key, void *owner, const c
     }
 }
 
-static bool add_resident(const Reading *reading, SimCard *card, bool phantom, const char *value)
-{
-    char kind[16], size[16];
-    Resident resident = {0};
-    int kind_number = 0;
-    if (card->resident_count == SIM_RESIDENTS ||
-        sscanf(value, "%15s %31s %15s", kind, resident.name, size) != 3)
-        return fail(reading->error, ERROR_USAGE, "%s: write KIND %s SIZE, at most %d times a card",
-                    reading->what, phantom ? "PID" : "NAME", SIM_RESIDENTS);
-    if (!parse_word(reading->what, kind, kinds, &kind_number, reading->error) ||
-        !parse_size(reading->what, size, &resident.bytes, reading->error) ||
-        (phantom &&
-         !parse_count(reading->what, resident.name, 1, INT32_MAX, &resident.pid, reading->error)))
-        return false;
-    resident.kind = (ContextKind)kind_number;
-    card->residents[card->resident_count++] = resident;
-    return true;
-}
-
-/* "mig = 3 2 1" are instances' sizes; "nvlink = 1 1 2" names the peer of each link. */
-static bool add_numbers(const Reading *reading, int index, bool instances, const char *value)
-{
-    SimCard *cards = reading->machine->cards, *card = &cards[index];
-    char copy[256], *rest;
-    COPY(copy, value);
-    for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-        int number;
-        if (!parse_count(reading->what, word, instances, instances ? 7 : SIM_CARDS - 1, &number,
-                         reading->error))
-            return false;
-        if (!instances) {
-            card->nvlinks[number]++;
-            cards[number].nvlinks[index]++;
-        } else if (card->instance_count < SIM_INSTANCES) {
-            card->slices[card->instance_count++] = number;
-        } else {
-            return fail(reading->error, ERROR_USAGE, "%s: a card has at most 7", reading->what);
-        }
-    }
-    return true;
-}
-
 static bool set_card_key(const Reading *reading, int index, const char *name, const char *value)
 {
-    SimCard *card = &reading->machine->cards[index];
-    if (same(name, "resident") || same(name, "phantom"))
-        return add_resident(reading, card, same(name, "phantom"), value);
-    if (same(name, "mig") || same(name, "nvlink"))
-        return add_numbers(reading, index, same(name, "mig"), value);
-    return set_key(reading, card_keys, card, name, value);
+    Setting setting = {reading->what, value, reading->machine, index, reading->error};
+    SettingReader read = compound_reader(name);
+    return read ? read(&setting)
+                : set_key(reading, card_keys, &reading->machine->cards[index], name, value);
 }
 
 static bool set_in_section(Reading *reading, const char *section, const char *name,
                            const char *value)
 {
+    if (same(section, "machine") && same(name, "cuda_order"))
+        return read_cuda_order(
+            &(Setting){reading->what, value, reading->machine, 0, reading->error});
     if (same(section, "machine"))
         return set_key(reading, machine_keys, reading->machine, name, value);
     char *end = NULL;
@@ -223,7 +184,11 @@ static void set_defaults(SimMachine *machine)
     for (int index = 0; index < SIM_CARDS; index++) {
         SimCard *card = &machine->cards[index];
         *card = (SimCard){.name = "NVIDIA H100 80GB HBM3",
-                          .bus = 0x04 + 3 * index,
+                          .pci.bus = 0x04 + 3 * (unsigned)index,
+                          .crash_error = 999,
+                          .has_ecc = true,
+                          .utilization = UNKNOWN,
+                          .failing_link = UNKNOWN,
                           .minor = index,
                           .memory = 81559 * MIB,
                           .reserved = 480 * MIB,
@@ -238,6 +203,8 @@ static void set_defaults(SimMachine *machine)
                           .lists_processes = true,
                           .reports_memory = true,
                           .pcie_switch = 1000 + index};
+        for (size_t i = 0; i < PROPERTY_COUNT; i++)
+            card->attributes[i] = UNKNOWN;
         unsigned scrambled = (unsigned)(index + 1) * 2654435761U;
         snprintf(card->uuid, sizeof card->uuid, "GPU-%08x-51b0-4c1d-9e00-%012x", scrambled, index);
     }

@@ -1,5 +1,6 @@
 /* gpuset-sim: runs a command or a shell on a simulated GPU machine. */
 #include "base/files.h"
+#include "capture.h"
 #include "contexts.h"
 #include "folder.h"
 
@@ -33,9 +34,12 @@ static void locate(void)
 
 static void print_help(FILE *stream)
 {
-    fprintf(stream, "Usage: gpuset-sim MACHINE [[--] COMMAND...]\n\n"
-                    "Runs COMMAND, or your shell, on a simulated GPU machine with a state folder\n"
-                    "of its own. MACHINE is a machine file, or one of these:\n\n");
+    fprintf(stream,
+            "Usage: gpuset-sim MACHINE [[--] COMMAND...]\n"
+            "       gpuset-sim capture >FILE\n\n"
+            "Runs COMMAND, or your shell, on a simulated GPU machine with a state folder\n"
+            "of its own. 'capture' writes this machine as a machine file, with no user's name\n"
+            "or command in it. MACHINE is such a file, or one of these:\n\n");
     char path[2 * PATH_MAX];
     struct dirent **files;
     snprintf(path, sizeof path, "%s/machines", resources);
@@ -97,8 +101,10 @@ static _Noreturn void be_resident(int card, const Resident *resident, char **arg
     text_copy(argv[0], room, resident->name);
     int context;
     if (mmap(NULL, 4096, PROT_NONE, MAP_SHARED, sim_open_node(&machine, card), 0) != MAP_FAILED)
-        context_create(&machine, (Unit){card, WHOLE_CARD}, resident->kind, resident->bytes,
-                       &context);
+        context_create(
+            &machine, (Unit){card, resident->instance},
+            (Tenant){.kind = resident->kind, .bytes = resident->bytes, .use = resident->use},
+            &context);
     close(ready);
     sim_hang();
 }
@@ -150,6 +156,12 @@ static int run(char **command)
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+static int report_failure(const Error *error)
+{
+    fprintf(stderr, "gpuset-sim: %s\n", error->message);
+    return EXIT_FAILED;
+}
+
 int main(int argc, char **argv)
 {
     locate();
@@ -160,11 +172,11 @@ int main(int argc, char **argv)
     }
     char path[2 * PATH_MAX];
     Error error;
+    if (argc == 2 && same(argv[1], "capture"))
+        return sim_capture(&error) ? EXIT_SUCCESS : report_failure(&error);
     if (!find_machine(argv[1], path, sizeof path, &error) ||
-        !sim_folder_make(path, &machine, &error)) {
-        fprintf(stderr, "gpuset-sim: %s\n", error.message);
-        return EXIT_FAILED;
-    }
+        !sim_folder_make(path, &machine, &error))
+        return report_failure(&error);
     set_variables();
     start_residents(argv);
     char **command = argv + 2 + (argc > 2 && same(argv[2], "--"));

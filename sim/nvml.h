@@ -5,7 +5,7 @@
 #include "machine.h"
 #include "vendor/nvidia/nvml_abi.h"
 
-enum { NV_ERROR_UNINITIALIZED = 1, NV_ERROR_INVALID_ARGUMENT = 2, NV_ERROR_UNKNOWN = 999 };
+enum { NV_ERROR_UNINITIALIZED = 1, NV_ERROR_UNKNOWN = 999 };
 
 struct NvmlDeviceOpaque {
     Unit unit;
@@ -26,4 +26,10 @@ Call nvml_enter(NvmlDevice device, int microseconds);
     if (call.status != NV_SUCCESS)                                                                 \
     return call.status
 
-void nvml_describe_pci(const SimCard *card, NvmlPci *pci);
+/* The same for a call that goes to the card's firmware, and so fails once that has crashed. */
+#define ENTER_FIRMWARE(device, microseconds)                                                       \
+    ENTER(device, microseconds);                                                                   \
+    if (call.card->fault == CARD_CRASHED)                                                          \
+    return call.card->crash_error
+
+void nvml_describe_pci(PciAddress address, int cores, NvmlPci *pci);

@@ -22,7 +22,8 @@ Call nvml_enter(NvmlDevice device, int microseconds)
         return (Call){.status = NV_ERROR_INVALID_ARGUMENT};
     static const int statuses[] = {[CARD_LOST] = NV_ERROR_GPU_IS_LOST,
                                    [CARD_DENIED] = NV_ERROR_NO_PERMISSION,
-                                   [CARD_FAULTY] = NV_ERROR_UNKNOWN};
+                                   [CARD_FAULTY] = NV_ERROR_UNKNOWN,
+                                   [CARD_CRASHED] = NV_SUCCESS};
     const SimCard *card = &machine->cards[device->unit.card];
     if (card->fault == CARD_HUNG)
         sim_hang();
@@ -155,19 +156,22 @@ int nvmlDeviceGetName(NvmlDevice device, char *name, unsigned size)
     return give_text(text, name, size);
 }
 
-void nvml_describe_pci(const SimCard *card, NvmlPci *pci)
+void nvml_describe_pci(PciAddress address, int cores, NvmlPci *pci)
 {
-    *pci = (NvmlPci){.bus = (unsigned)card->bus,
-                     .pciDeviceId = (unsigned)card->cores << 16 | 0x10de,
+    *pci = (NvmlPci){.domain = address.domain,
+                     .bus = address.bus,
+                     .device = address.device,
+                     .pciDeviceId = (unsigned)cores << 16 | 0x10de,
                      .pciSubSystemId = 0x10de};
-    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "0000:%02X:00.0", pci->bus & 0xff);
-    snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus);
+    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04X:%02X:%02X.0", pci->domain & 0xffff,
+             pci->bus & 0xff, pci->device & 0xff);
+    snprintf(pci->busId, sizeof pci->busId, "%08X:%02X:%02X.0", pci->domain, pci->bus, pci->device);
 }
 
 int nvmlDeviceGetPciInfo_v3(NvmlDevice device, NvmlPci *pci)
 {
     ENTER(device, QUICK);
-    nvml_describe_pci(call.card, pci);
+    nvml_describe_pci(call.card->pci, call.card->cores, pci);
     return NV_SUCCESS;
 }
 
@@ -202,9 +206,9 @@ int nvmlDeviceGetMaxClockInfo(NvmlDevice device, unsigned type, unsigned *megahe
 
 int nvmlDeviceGetMigMode(NvmlDevice device, unsigned *current, unsigned *pending)
 {
-    ENTER(device, 300);
-    *current = *pending = call.card->instance_count > 0;
-    bool capable = call.card->capability == 80 || call.card->capability == 90;
+    ENTER_FIRMWARE(device, 300);
+    *current = *pending = sim_is_split(call.card);
+    bool capable = call.card->capability == 80 || call.card->capability == 90 || *current;
     return capable ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;
 }
 
@@ -227,6 +231,15 @@ int nvmlDeviceGetMigDeviceHandleByIndex(NvmlDevice device, unsigned slot, NvmlDe
 int nvmlDeviceGetGpuInstanceId(NvmlDevice device, unsigned *id)
 {
     ENTER(device, QUICK);
-    *id = (unsigned)device->unit.instance + 1;
-    return device->unit.instance == WHOLE_CARD ? NV_ERROR_NOT_SUPPORTED : NV_SUCCESS;
+    if (device->unit.instance == WHOLE_CARD)
+        return NV_ERROR_NOT_SUPPORTED;
+    *id = (unsigned)call.card->instances[device->unit.instance].slice;
+    return NV_SUCCESS;
+}
+
+int nvmlDeviceGetNumaNodeId(NvmlDevice device, unsigned *node)
+{
+    ENTER(device, QUICK);
+    *node = (unsigned)device->unit.card + 1;
+    return call.card->is_numa_node ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;
 }

@@ -1,9 +1,9 @@
 /* Simulated NVML: NVLink and NVSwitch. */
 #include "nvml.h"
 
-enum { LINK_CALL = 10, TO_SWITCH = -2 };
+enum { LINK_CALL = 10, MOST_LINKS = 18, TO_SWITCH = -2, TO_CPU = -3 };
 
-/* The card at the far end of a link, TO_SWITCH, or UNKNOWN if there is no such link. */
+/* The card at the far end of a link, TO_SWITCH, TO_CPU, or UNKNOWN if there is no such link. */
 static int far_end(const Call *call, unsigned link)
 {
     if (call->machine->nvswitch)
@@ -13,14 +13,18 @@ static int far_end(const Call *call, unsigned link)
             return peer;
         link -= (unsigned)call->card->nvlinks[peer];
     }
-    return UNKNOWN;
+    return link < (unsigned)call->card->cpu_links ? TO_CPU : UNKNOWN;
 }
 
 int nvmlDeviceGetNvLinkState(NvmlDevice device, unsigned link, unsigned *active)
 {
     ENTER(device, LINK_CALL);
     *active = far_end(&call, link) != UNKNOWN;
-    return *active ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;
+    if ((int)link == call.card->failing_link)
+        return NV_ERROR_UNKNOWN;
+    return *active             ? NV_SUCCESS
+           : link < MOST_LINKS ? NV_ERROR_NOT_SUPPORTED
+                               : NV_ERROR_INVALID_ARGUMENT;
 }
 
 int nvmlDeviceGetNvLinkRemoteDeviceType(NvmlDevice device, unsigned link, unsigned *type)
@@ -34,8 +38,12 @@ int nvmlDeviceGetNvLinkRemotePciInfo_v2(NvmlDevice device, unsigned link, NvmlPc
 {
     ENTER(device, LINK_CALL);
     int peer = far_end(&call, link);
-    if (peer < 0)
+    if (peer == UNKNOWN)
         return NV_ERROR_NOT_SUPPORTED;
-    nvml_describe_pci(&call.machine->cards[peer], pci);
+    if (peer >= 0)
+        nvml_describe_pci(call.machine->cards[peer].pci, call.machine->cards[peer].cores, pci);
+    else
+        nvml_describe_pci(peer == TO_SWITCH ? SIM_SWITCH_ADDRESS : (PciAddress){0xfffe, 0, 0}, 0,
+                          pci);
     return NV_SUCCESS;
 }

@@ -2,11 +2,11 @@
 #include "contexts.h"
 #include "nvml.h"
 
-enum { QUICK = 10, NO_INSTANCE = -1, ARGUMENT_VERSION_MISMATCH = 25 };
+enum { QUICK = 10, FULL_USE = 98, NO_INSTANCE = -1, ARGUMENT_VERSION_MISMATCH = 25 };
 
 static bool is_split(const Call *call, NvmlDevice device)
 {
-    return call->card->instance_count > 0 && device->unit.instance == WHOLE_CARD;
+    return sim_is_split(call->card) && device->unit.instance == WHOLE_CARD;
 }
 
 int nvmlDeviceGetMemoryInfo_v2(NvmlDevice device, NvmlMemoryV2 *memory)
@@ -52,8 +52,9 @@ static int list_processes(NvmlDevice device, ContextKind kind, size_t record_siz
     unsigned room = *count;
     *count = 0;
     for (const Tenant *tenant = tenants.at; tenant < tenants.at + tenants.count; tenant++) {
-        bool in_list =
-            tenant->kind == kind || (kind == KIND_COMPUTE && tenant->kind == KIND_MPS_CLIENT);
+        bool in_list = tenant->kind == kind ||
+                       (kind == KIND_COMPUTE && tenant->kind == KIND_MPS_CLIENT) ||
+                       (kind != KIND_MPS_CLIENT && tenant->kind == KIND_BOTH);
         if (!in_list || (translates && tenant->pid_namespace != sim_pid_namespace()))
             continue;
         struct {
@@ -92,34 +93,61 @@ PROCESS_LISTS(nvmlDeviceGetComputeRunningProcesses, KIND_COMPUTE)
 PROCESS_LISTS(nvmlDeviceGetGraphicsRunningProcesses, KIND_GRAPHICS)
 PROCESS_LISTS(nvmlDeviceGetMPSComputeRunningProcesses, KIND_MPS_CLIENT)
 
-/* A card with a context on it is taken to be hard at work. */
+/* Unless the file says otherwise, a process that only computes is taken to be hard at work. */
+static unsigned use_of(const Tenant *tenant)
+{
+    bool draws = tenant->kind == KIND_GRAPHICS || tenant->kind == KIND_BOTH;
+    return tenant->use != UNKNOWN ? (unsigned)tenant->use : draws ? 0 : FULL_USE;
+}
+
 static unsigned by_load(const Call *call, NvmlDevice device, unsigned idle, unsigned working)
 {
     Tenants tenants;
     contexts_list(call->machine, device->unit, &tenants);
+    int64_t use = 0;
     for (int i = 0; i < tenants.count; i++)
-        if (tenants.at[i].kind != KIND_GRAPHICS)
-            return working;
-    return idle;
+        use = smaller(use + use_of(&tenants.at[i]), FULL_USE);
+    if (call->card->utilization != UNKNOWN)
+        use = call->card->utilization;
+    return idle + (working - idle) * (unsigned)use / FULL_USE;
+}
+
+int nvmlDeviceGetProcessUtilization(NvmlDevice device, NvmlProcessUse *samples, unsigned *count,
+                                    unsigned long long since)
+{
+    ENTER_FIRMWARE(device, 1500);
+    if (sim_is_split(call.card) || call.machine->wsl)
+        return NV_ERROR_NOT_SUPPORTED;
+    Tenants tenants;
+    contexts_list(call.machine, device->unit, &tenants);
+    unsigned room = samples ? *count : 0;
+    *count = 0;
+    for (const Tenant *at = tenants.at; at < tenants.at + tenants.count; at++)
+        if (use_of(at) && (*count)++ < room)
+            samples[*count - 1] = (NvmlProcessUse){
+                .pid = (unsigned)at->pid, .timeStamp = since + 1, .smUtil = use_of(at)};
+    return *count == 0     ? NV_ERROR_NOT_FOUND
+           : *count > room ? NV_ERROR_INSUFFICIENT_SIZE
+                           : NV_SUCCESS;
 }
 
 int nvmlDeviceGetUtilizationRates(NvmlDevice device, NvmlUtilization *rates)
 {
-    ENTER(device, 1900);
+    ENTER_FIRMWARE(device, 1900);
     *rates = (NvmlUtilization){by_load(&call, device, 0, 98), by_load(&call, device, 0, 40)};
-    return call.card->instance_count ? NV_ERROR_NOT_SUPPORTED : NV_SUCCESS;
+    return sim_is_split(call.card) ? NV_ERROR_NOT_SUPPORTED : NV_SUCCESS;
 }
 
 int nvmlDeviceGetTemperature(NvmlDevice device, unsigned sensor, unsigned *celsius)
 {
-    ENTER(device, 200);
+    ENTER_FIRMWARE(device, 200);
     *celsius = by_load(&call, device, 32, 71);
     return sensor == NV_TEMPERATURE_GPU ? NV_SUCCESS : NV_ERROR_INVALID_ARGUMENT;
 }
 
 int nvmlDeviceGetPowerUsage(NvmlDevice device, unsigned *milliwatts)
 {
-    ENTER(device, 900);
+    ENTER_FIRMWARE(device, 900);
     *milliwatts = by_load(&call, device, 25000, 240000);
     return NV_SUCCESS;
 }

@@ -47,32 +47,34 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                            .waiter_socket = -1,
                            .bell = -1,
                            .nudges = -1};
-    acquirer->record = (Record){.boot = session->identity.boot,
-                                .pid_namespace = session->identity.pid_namespace,
-                                .lease = {.kind = request->kind,
-                                          .state = LEASE_WAITING,
-                                          .uid = session->identity.uid,
-                                          .since = now,
-                                          .uuids = acquirer->uuids,
-                                          .labels = acquirer->labels,
-                                          .share = request->share,
-                                          .memory = request->memory,
-                                          .per_gpu = request->per_gpu,
-                                          .named = request->devices != NULL,
-                                          .adopts = request->adopts,
-                                          .parents = acquirer->parents,
-                                          .limit = request->limit,
-                                          .grace = request->grace,
-                                          .usual = request->usual,
-                                          .container = request->container,
-                                          .policy = QUEUE_POLICY,
-                                          .own_pids = acquirer->own_pids,
-                                          .command = request->command,
-                                          .note = request->note}};
+    acquirer->record = (Record){
+        .boot = session->identity.boot,
+        .pid_namespace = session->identity.pid_namespace,
+        .lease = {.kind = request->kind,
+                  .state = LEASE_WAITING,
+                  .uid = session->identity.uid,
+                  .since = now,
+                  .uuids = acquirer->uuids,
+                  .labels = acquirer->labels,
+                  .share = request->share,
+                  .memory = request->memory,
+                  .per_gpu = request->per_gpu,
+                  .named = request->devices != NULL,
+                  .adopts = request->adopts,
+                  .parents = acquirer->parents,
+                  .limit = request->limit,
+                  .grace = request->grace,
+                  .usual = request->kind == LEASE_RESERVATION ? request->duration : request->usual,
+                  .container = request->container,
+                  .beside_others = session->environment.grant_is_shared,
+                  .policy = QUEUE_POLICY,
+                  .own_pids = acquirer->own_pids,
+                  .command = request->command,
+                  .note = request->note}};
     if (!name_holder(acquirer, error))
         return false;
     if (!session->inventory) {
-        if (!driver_ask(&session->driver, EVERY_GPU, 0, error))
+        if (!session_ask_driver(session, EVERY_GPU, 0, error))
             return false;
         /* While the driver starts: dead records are then known, and cost the next read nothing. */
         Error told_later;

@@ -15,6 +15,7 @@ PlanInput acquirer_input(const Acquirer *acquirer)
     PlanInput input = session_input(acquirer->session);
     input.leases = acquirer->leases;
     input.lease_count = acquirer->lease_count;
+    input.tests_cards = acquirer->request.tests_cards;
     input.stalled = acquirer->stalls.passed_over;
     input.stalled_count = (size_t)smaller(acquirer->stalls.count, MOST_STALLED);
     return input;
@@ -50,8 +51,10 @@ static void note_own_processes(Acquirer *acquirer, const PlanInput *input)
     for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
          at++) {
         char word[16];
-        snprintf(word, sizeof word, "%s%d", at->is_caller ? "" : "^", (int)at->pid);
-        bool is_own = at->is_caller || (at->is_callers_ancestor && acquirer->parents[0]);
+        snprintf(word, sizeof word, "%s%d", at->is_caller || at->serves_caller ? "" : "^",
+                 (int)at->pid);
+        bool is_own =
+            at->is_caller || at->serves_caller || (at->is_callers_ancestor && acquirer->parents[0]);
         if (is_own && !text_has_word(pids.data, word) && pids.length + sizeof word < OWN_PIDS_SIZE)
             text_add(&pids, "%s%s", pids.length ? "," : "", word);
     }
@@ -94,8 +97,7 @@ static bool resolve(Acquirer *acquirer, Error *error)
 /* Its owner's sharers may name a GPU that has a holder. */
 static bool may_be_asked_for(const GpuState *state, const Lease *waiter)
 {
-    if (state->reservation && state->reservation->uid != waiter->uid)
-        return false;
+
     return !state->holder || (waiter->share && waiter->named && state->holder->uid == waiter->uid);
 }
 
@@ -222,15 +224,36 @@ static bool needs_links(const Acquirer *acquirer)
            gpus_count(acquirer->decision.open) > (self->count > 1 ? self->count : 2);
 }
 
+/* Health takes milliseconds to read. So a request reads that of the cards which it is about to
+ * take; or, once, that of all its candidates if it is about to wait for them. */
+static GpuSet needs_health(const Acquirer *acquirer)
+{
+    if (acquirer->decision.verdict == VERDICT_START)
+        return acquirer->decision.gpus;
+    bool will_wait = acquirer->ticket.fd < 0 && acquirer->deadline > clock_now();
+    GpuSet unread = 0;
+    FOR_EACH_GPU (gpu, will_wait && driver_is_warm(&acquirer->session->driver)
+                           ? acquirer->record.lease.gpus
+                           : 0)
+        unread |=
+            acquirer->session->snapshot->gpus[gpu].ailment == AILMENT_UNREAD ? gpu_bit(gpu) : 0;
+    return unread;
+}
+
 static bool decide_on_readings(Acquirer *acquirer, Error *error)
 {
-    if (!decide(acquirer, false, error))
-        return false;
-    if (needs_links(acquirer)) {
-        if (!session_read_driver(acquirer->session, 0, READ_LINKS, error))
+    for (GpuSet examined = 0;;) {
+        if (!decide(acquirer, false, error))
             return false;
-        if (!resolve(acquirer, error) || !decide(acquirer, false, error))
+        bool for_links = needs_links(acquirer);
+        GpuSet gpus = for_links ? 0 : needs_health(acquirer) & ~examined;
+        if (!for_links && !gpus)
+            break;
+        if (!session_read_driver(acquirer->session, gpus, for_links ? READ_LINKS : READ_HEALTH,
+                                 error) ||
+            !resolve(acquirer, error))
             return false;
+        examined |= gpus;
     }
     acquirer->decided = true;
     watch_for_stall(acquirer);

@@ -3,18 +3,17 @@
 static bool write_mask(Text *mask, Session *session, const GpuList *gpus, IdStyle style,
                        Error *error)
 {
-    PlanInput input = session_input(session);
-    RuntimeSettings settings = session->environment.runtime;
-    for (int i = 0; i < input.process_count; i++)
-        settings.server |= input.processes[i].role == ROLE_SHARING_SERVER;
+
     const Snapshot *snapshot = session->snapshot;
     GpuList numbered = list_from_set(snapshot_all(snapshot));
     /* The runtime gives no number to a card that does not answer, so the others' may shift. */
     if (style == IDS_INDEX && !snapshot_is_plain(snapshot) && !snapshot_instances(snapshot) &&
         !session_number(session, &numbered, error))
         return false;
-    MaskWish wish = {
-        .gpus = gpus, .style = style, .inherited = &settings, .numbered = list_to_set(&numbered)};
+    MaskWish wish = {.gpus = gpus,
+                     .style = style,
+                     .inherited = &session->environment.runtime,
+                     .numbered = list_to_set(&numbered)};
     return session->vendor->write_mask(mask, snapshot, &wish, error);
 }
 
@@ -41,6 +40,7 @@ bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle
     if (!write_mask(&mask, session, gpus, style, error))
         return false;
     COPY(grant->mask, buffer);
+    grant->style = style;
     grant_set_gpus(grant, gpus);
     Text labels = TEXT(grant->labels), uuids = TEXT(grant->uuids);
     text_add_labels(&labels, session->snapshot, gpus);

@@ -15,6 +15,7 @@ typedef struct {
     char labels[MAX_GPUS * 8];
     char uuids[GPU_LIST_SIZE];
     char mask[GPU_LIST_SIZE]; /* for a runtime that numbers the cards in bus order */
+    IdStyle style;            /* as it was asked for */
 } Grant;
 
 /* Fills all but `id` and `file`. */

@@ -1,13 +1,18 @@
 #include "acquire/renew.h"
+#include "model/health.h"
 #include "plan/gpu_state.h"
 
 static bool are_free(Session *session, const Request *request, GpuSet gpus)
 {
     Error ignored;
     uint64_t inventory = session->inventory;
-    if (!driver_is_warm(&session->driver) || !session_read_driver(session, gpus, 0, &ignored) ||
+    if (!driver_is_warm(&session->driver) ||
+        !session_read_driver(session, gpus, READ_HEALTH, &ignored) ||
         session->inventory != inventory)
         return false;
+    FOR_EACH_GPU (gpu, gpus) /* a healthy one may be free */
+        if (gpu_health(&session->snapshot->gpus[gpu]).level > HEALTH_OK)
+            return false;
     /* The lease has kept all others off, so only the driver has news. */
     PlanInput input = session_input(session);
     input.lease_count = 0;

@@ -5,12 +5,14 @@
 
 enum { LOG_WIDTH = 100 };
 
-static void add_reason(Text *text, Acquirer *acquirer, int width)
+/* Returns whether waiting could help. */
+static bool add_reason(Text *text, Acquirer *acquirer, int width)
 {
     session_look_closely(acquirer->session);
     PlanInput input = acquirer_input(acquirer);
-    explain_wait(text, &input, &acquirer->decision, acquirer->record.lease.uid, width);
+    bool helps = explain_wait(text, &input, &acquirer->decision, acquirer->record.lease.uid, width);
     text_add_hidden(text, &input, &acquirer->pool);
+    return helps;
 }
 
 void acquirer_report_giving_up(Acquirer *acquirer, Error *error)
@@ -27,15 +29,17 @@ void acquirer_report_giving_up(Acquirer *acquirer, Error *error)
     }
     char buffer[MESSAGE_SIZE * 3 / 4]; /* so that the way out, which follows, is never cut */
     Text reason = TEXT(buffer);
-    add_reason(&reason, acquirer, ANY_WIDTH);
-    text_add(&text, ": %s; %s (see 'gpuset queue')", buffer,
-             request->dry_run ? "a real run would wait" : "wait longer, or try again later");
+    bool helps = add_reason(&reason, acquirer, ANY_WIDTH);
+    text_add(&text, ": %s%s (see 'gpuset queue')", buffer,
+             request->dry_run ? "; a real run would wait"
+             : helps          ? "; wait longer, or try again later"
+                              : "");
 }
 
 /* Rounded up to the minute: an estimate is no better than that, and the line stays still. */
-static void add_countdown(Text *text, int64_t span)
+static void add_countdown(Text *text, int64_t span, bool may_be_sooner)
 {
-    text_add(text, "; starts in about ");
+    text_add(text, may_be_sooner ? "; starts within " : "; starts in about ");
     int64_t unit = span > MINUTE ? MINUTE : SECOND;
     text_add_time(text, larger((span + unit - 1) / unit, 1) * unit);
 }
@@ -60,7 +64,7 @@ void acquirer_report_wait(Acquirer *acquirer)
     add_reason(&text, acquirer, (observer->width ? observer->width : LOG_WIDTH) - (int)taken);
     uint64_t hash = hash_text(HASH_START + has_estimate, buffer);
     if (has_estimate)
-        add_countdown(&text, decision->starts_at - now);
+        add_countdown(&text, decision->starts_at - now, decision->may_be_sooner);
     /* Finding orphans reads all of /proc, so keep that to a hundredth of the time. */
     acquirer->explain_at = now + smaller(100 * (clock_now() - now), 10 * SECOND);
     /* A log gets no new line for the countdown alone. */

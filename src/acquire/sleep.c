@@ -169,7 +169,7 @@ static void stay_awake(Acquirer *acquirer, bool is_lookout, Watch *watch, int64_
      * here is reported when a reading is next needed. */
     Error ignored;
     if (at_front && !driver_is_warm(&session->driver) && !acquirer->warming_failed)
-        acquirer->warming_failed = !session_read_driver(session, EVERY_GPU, 0, &ignored);
+        acquirer->warming_failed = !session_read_driver(session, EVERY_GPU, READ_HEALTH, &ignored);
     else if (!at_front && !asking)
         driver_close(&session->driver);
     until = smaller(until, next_moment(acquirer, is_lookout));

@@ -42,7 +42,7 @@ static bool note_keeping(Acquirer *acquirer)
     bool changed = acquirer->decided && acquirer->decision.keeping != (self->keeping_since != 0);
     if (changed)
         self->keeping_since = acquirer->decision.keeping ? clock_now() : 0;
-    /* Waiters of release 0.1 then yield to a keeper, and at once pass one that keeps nothing. */
+    /* Waiters of release 0.1 yield until `patience` after this, or after their own arrival. */
     self->idle_since = self->sharable_since = self->keeping_since ? self->keeping_since : 1;
     return changed;
 }

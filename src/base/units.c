@@ -57,7 +57,8 @@ static int64_t size_unit(const char *name)
     const char *letter = *name ? strchr(letters, toupper((unsigned char)*name)) : NULL;
     if (!letter)
         return 0;
-    bool suffixed = strcasecmp(name + 1, "B") == 0 || strcasecmp(name + 1, "iB") == 0;
+    bool suffixed = strcasecmp(name + 1, "B") == 0 || strcasecmp(name + 1, "iB") == 0 ||
+                    strcasecmp(name + 1, "i") == 0;
     if (name[1] && (letter == letters || !suffixed))
         return 0;
     return INT64_C(1) << (10 * (letter - letters));
@@ -84,34 +85,73 @@ bool parse_size(const char *what, const char *text, int64_t *bytes, Error *error
 static int64_t take_time_unit(const char **text)
 {
     static const struct {
-        const char *name;
+        const char *names;
         int64_t span;
-    } units[] = {{"ms", MILLISECOND}, {"min", MINUTE}, {"s", SECOND},
-                 {"m", MINUTE},       {"h", HOUR},     {"d", DAY}};
-    for (size_t i = 0; i < LENGTH(units); i++)
-        if (strncasecmp(*text, units[i].name, strlen(units[i].name)) == 0) {
-            *text += strlen(units[i].name);
-            *text += strspn(*text, " ");
+    } units[] = {{"ms", MILLISECOND},
+                 {"s sec secs second seconds", SECOND},
+                 {"m min mins minute minutes", MINUTE},
+                 {"h hr hrs hour hours", HOUR},
+                 {"d day days", DAY},
+                 {"w week weeks", 7 * DAY}};
+    char name[12] = "";
+    size_t length = 0;
+    for (; isalpha((unsigned char)**text) && length + 1 < sizeof name; ++*text)
+        name[length++] = (char)tolower((unsigned char)**text);
+    *text += strspn(*text, " ");
+    for (size_t i = 0; length > 0 && i < LENGTH(units); i++)
+        if (text_has_word(units[i].names, name))
             return units[i].span;
-        }
     return 0;
 }
 
-bool parse_time(const char *what, const char *text, int64_t *span, Error *error)
+/* Slurm's H:M:S, D-H, D-H:M and D-H:M:S. Returns how many parts follow the days, or 0 if it is
+ * none. */
+static int take_clock_time(const char *text, double *total)
+{
+    int64_t unit = strchr(text, '-') ? DAY : HOUR;
+    int parts = 0;
+    for (*total = 0;; text++) {
+        size_t digits = strspn(text, "0123456789");
+        int64_t number = digits > 0 && digits < 8 ? strtoll(text, NULL, 10) : UNKNOWN;
+        if (number == UNKNOWN || (unit < HOUR && number > 59))
+            return 0;
+        *total += (double)number * (double)unit;
+        parts += unit != DAY;
+        text += digits;
+        if (!*text || unit == SECOND || *text != (unit == DAY ? '-' : ':'))
+            return *text ? 0 : parts;
+        unit /= unit == DAY ? 24 : 60;
+    }
+}
+
+static bool take_time_with_units(const char *text, double *total)
 {
     const char *at = text;
-    double total = 0;
+    *total = 0;
     do {
         bool first = at == text;
         double value;
         bool numeric = take_decimal(&at, &value);
         int64_t unit = first && !*at ? SECOND : take_time_unit(&at);
         if (!numeric || !unit)
-            return fail(error, ERROR_USAGE,
-                        "%s: '%.80s' is not a time; write it like 90s, 10m, 1h30m or 2d", what,
-                        text);
-        total += value * (double)unit;
+            return false;
+        *total += value * (double)unit;
     } while (*at);
+    return true;
+}
+
+bool parse_time(const char *what, const char *text, int64_t *span, Error *error)
+{
+    double total;
+    int parts = strpbrk(text, ":-") ? take_clock_time(text, &total) : 0;
+    if (parts == 2 && !strchr(text, '-'))
+        return fail(
+            error, ERROR_USAGE,
+            "%s: '%s' could be hours and minutes, or minutes and seconds; write %s:00 or 0:%s",
+            what, text, text, text);
+    if (!parts && !take_time_with_units(text, &total))
+        return fail(error, ERROR_USAGE,
+                    "%s: '%.80s' is not a time; write it like 90s, 10m, 1h30m or 2d", what, text);
     if (total > (double)LONGEST_TIME)
         return fail(error, ERROR_USAGE, "%s: '%.80s' is too long; the limit is 3650d", what, text);
     *span = (int64_t)(total + 0.5);

@@ -91,6 +91,8 @@ static void tell_wait(Follower *self, const Array *array, const char *reason)
     else
         text_add(&text, ", which an earlier run left");
     text_add(&text, "%s%s", *reason ? ": " : "", reason);
+    if (ends_with(reason, "PartitionTimeLimit"))
+        text_add(&text, ", which never ends; " TIME_ADVICE);
     if (!observer->on_wait || self->plan->signal || self->batch->running ||
         same(buffer, self->said))
         return;

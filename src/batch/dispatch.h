@@ -11,6 +11,7 @@ typedef struct {
     Request request;
     Observer observer;
     LineSetup setup;
+    bool whole_nodes; /* Slurm is not asked for GPUs */
     int most_at_once;
     const char *name; /* of the file, for the leases */
 

@@ -15,6 +15,7 @@
 
 static const Complaint complaints[] = {{"Invalid job array specification", CAUSE_SCHEDULER_LIMIT},
                                        {"SubmitJob", CAUSE_SCHEDULER_LIMIT},
+                                       {"time limit is invalid", CAUSE_SCHEDULER_TIME},
                                        {"Invalid job id", CAUSE_SCHEDULER_FORGOT_JOB},
                                        {0}};
 
@@ -75,8 +76,10 @@ bool slurm_submit(const Submission *submission, const char *list, int count, cha
     free(words);
     if (!answer) {
         bool too_many = error->cause == CAUSE_SCHEDULER_LIMIT;
-        return fail(error, too_many ? ERROR_BUSY : ERROR_SYSTEM,
-                    "%s; check the options for Slurm, which go after --", error->message);
+        return fail(error, too_many ? ERROR_BUSY : ERROR_SYSTEM, "%s; %s", error->message,
+                    error->cause == CAUSE_SCHEDULER_TIME
+                        ? TIME_ADVICE
+                        : "check the options for Slurm, which go after --");
     }
     bool found = find_id(answer, id);
     free(answer);

@@ -20,3 +20,6 @@ bool slurm_submit(const Submission *submission, const char *list, int count, cha
 int slurm_has(const char *id, char *reason, size_t size);
 
 bool slurm_cancel(const char *id, Error *error);
+
+/* Slurm is asked for a little more time than a line's limit, which a partition may not allow. */
+#define TIME_ADVICE "give a time that the partition allows with -- --time=MINUTES"

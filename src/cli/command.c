@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "model/gpu_name.h"
+
 #include <getopt.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -77,6 +79,10 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
              strcspn(word + 2, "=") != strlen(arguments->options[at].option->name)))
             return refuse_option(arguments, found, word, error);
         arguments->options[at].value = optarg ? optarg : "";
+        /* For a command that only looks, all GPUs are what it shows without -g. */
+        if (command->only_looks && optarg && same(arguments->options[at].option->name, "devices") &&
+            gpu_names_mean_all(optarg))
+            arguments->options[at].value = NULL;
         if (at < of_request && !request_text_add(&arguments->request, arguments->options[at].option,
                                                  arguments->options[at].value, error))
             return false;

@@ -40,6 +40,8 @@ typedef struct Command {
     bool launches;        /* its exit statuses are a launcher's: 75 and 125, not 1 and 2 */
     bool evaluated;       /* its output is shell code, which must fail if it does */
     bool examines_config; /* it runs although that has a mistake */
+
+    bool only_looks;
     bool warns_of_config; /* it says what was passed over there */
     int (*run)(const Arguments *arguments, Session *session);
 } Command;

@@ -1,8 +1,12 @@
 #include "cli/command.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+enum { LEAST_STACK = 256, LEAST_STACK_TO_TAKE = 512 }; /* KiB */
 
 static const struct {
     const char *heading;
@@ -47,6 +51,30 @@ static void guard_standard_streams(void)
             open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+static void carry_on(int signal)
+{
+    (void)signal;
+}
+
+/* Under 'ulimit -f' a write then fails, and says why. A handler, unlike ignoring, ends at the job's
+ * exec. */
+static void survive_file_size_limit(void)
+{
+    struct sigaction inherited;
+    if (sigaction(SIGXFSZ, NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL)
+        signal(SIGXFSZ, carry_on);
+}
+
+static bool check_stack(const Command *command, Error *error)
+{
+    struct rlimit limit;
+    int least = command->takes_request ? LEAST_STACK_TO_TAKE : LEAST_STACK;
+    return getrlimit(RLIMIT_STACK, &limit) < 0 || limit.rlim_cur >= (rlim_t)least * 1024 ||
+           fail(error, ERROR_SYSTEM,
+                "the stack is limited to %d KiB, and this needs %d; raise it with 'ulimit -s'",
+                (int)(limit.rlim_cur / 1024), least);
+}
+
 static void note_slow_driver(void)
 {
     print_message(
@@ -57,7 +85,7 @@ static int run_command(const Command *command, int argc, char **argv)
 {
     Arguments arguments;
     Error error;
-    if (!arguments_parse(command, argc, argv, &arguments, &error))
+    if (!arguments_parse(command, argc, argv, &arguments, &error) || !check_stack(command, &error))
         return command_fail(&arguments, &error);
     if (argument(&arguments, "help")) {
         command_print_help(command);
@@ -69,6 +97,10 @@ static int run_command(const Command *command, int argc, char **argv)
         (command->examines_config && error.kind == ERROR_USAGE);
     if (opened && command->warns_of_config && session.config.unknown[0])
         print_message("%s", session.config.unknown);
+    if (arguments.request.repeats_devices && !argument(&arguments, "quiet"))
+        print_message("only the last -g counts; for several GPUs write a list, like -g 0,1");
+    if (opened && command->takes_request)
+        session_number_as_scheduler(&session);
     int status = opened ? command->run(&arguments, &session) : command_fail(&arguments, &error);
     fflush(stdout); /* the reader need not wait while the driver closes */
     session_close(&session);
@@ -99,6 +131,7 @@ static int dispatch(int argc, char **argv, const Command **command)
 int main(int argc, char **argv)
 {
     guard_standard_streams();
+    survive_file_size_limit();
     const Command *command = NULL;
     int status = dispatch(argc, argv, &command);
     if (!output_finish() && status == EXIT_SUCCESS)

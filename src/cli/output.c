@@ -1,5 +1,6 @@
 #include "cli/output.h"
 #include "base/files.h"
+#include "base/units.h"
 #include "host/identity.h"
 #include "model/snapshot.h"
 
@@ -68,6 +69,9 @@ bool wants_colour(int fd)
 int terminal_width(int fd)
 {
     struct winsize size;
+    int64_t columns;
+    if (getenv("COLUMNS") && parse_number(getenv("COLUMNS"), 1, 10000, &columns))
+        return (int)columns;
     return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 

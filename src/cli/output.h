@@ -18,7 +18,7 @@ bool is_terminal(int fd); /* one that can move its cursor */
 /* Also false for a job in the background, which must not rewrite the line being typed on. */
 bool owns_terminal(int fd);
 bool wants_colour(int fd);
-int terminal_width(int fd); /* 80 if it does not tell */
+int terminal_width(int fd); /* COLUMNS if that is set; 80 if neither tells */
 
 /* Prints raw text to stdout with its control characters escaped. */
 void print_text(const char *raw);

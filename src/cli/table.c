@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { CELL_SIZE = 2048, GAP = 2, NARROWEST = 14, PIPE_WIDTH = 80 };
+enum { CELL_SIZE = 2048, GAP = 2, NARROWEST = 14 };
 
 typedef struct {
     char *text; /* printable */
@@ -56,6 +56,14 @@ bool table_choose(Table *table, const Column *columns, const char *defaults, con
     if ((!list || table->adds) && !add_columns(table, defaults, error))
         return false;
     return !list || add_columns(table, list + table->adds, error);
+}
+
+bool table_shows(const Table *table, const char *key)
+{
+    for (size_t i = 0; i < table->shown_count; i++)
+        if (same(table->shown[i]->key, key))
+            return true;
+    return false;
 }
 
 static Shown show(const char *raw, Colour colour)
@@ -129,11 +137,10 @@ void table_print(const Table *table, const void *rows, size_t row_size, size_t c
                          : show(table->shown[i]->heading, COLOUR_NONE);
             widths[i] = (int)larger(widths[i], text_width(cell->text));
         }
-    /* Columns that a script names are never cut. */
+
     if (isatty(STDOUT_FILENO))
         fit(table, widths, terminal_width(STDOUT_FILENO));
-    else if (!table->chosen)
-        fit(table, widths, PIPE_WIDTH);
+
     bool coloured = wants_colour(STDOUT_FILENO);
     for (size_t line = first; line <= count; line++)
         print_line(table, &cells[line * across], widths, coloured);

@@ -41,6 +41,7 @@ typedef struct {
 bool table_choose(Table *table, const Column *columns, const char *defaults, const char *list,
                   Error *error);
 
+bool table_shows(const Table *table, const char *key);
 void table_print(const Table *table, const void *rows, size_t row_size, size_t count);
 json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t count);
 void table_print_help(const Column *columns);

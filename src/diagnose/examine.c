@@ -1,6 +1,8 @@
 #include "diagnose/examine.h"
 
+#include "model/gpu_name.h"
 #include "observe/named_processes.h"
+#include "plan/names.h"
 
 #include <stdlib.h>
 
@@ -37,7 +39,7 @@ static void examine_with_vendor(Findings *findings, Session *session)
 {
     const Vendor *vendor = session->vendor;
     Error failure, ignored;
-    bool answered = session_read_driver(session, EVERY_GPU, READ_SENSORS, &failure);
+    bool answered = session_read_driver_afresh(session, READ_SENSORS | READ_HEALTH, &failure);
     Examination examination = {.snapshot = session->snapshot,
                                .driver_error = answered ? NULL : &failure,
                                .environment = &session->environment,
@@ -68,6 +70,21 @@ static void examine_config(Findings *findings, const Config *config)
                  "man gpuset.conf");
 }
 
+static void examine_exclusions(Findings *findings, const Session *session)
+{
+    GpuName name;
+    Error ignored;
+    /* A job or a container sees only some of the cards. */
+    bool sees_all = session->snapshot->gpu_count > 0 && !session->environment.scheduler;
+    for (const char *rest = session->config.exclude;
+         sees_all && rest && *rest && gpu_name_next("", &rest, &name, &ignored);)
+        if (!names_find(name.text, session->snapshot))
+            text_add(finding_add(findings, ADVICE, "exclude_matches_nothing",
+                                 "the configuration excludes '%s', which names no GPU here",
+                                 name.text),
+                     "gpuset ls -o label,uuid,pci_bus_id");
+}
+
 static void examine_records(Findings *findings, const Store *store)
 {
     if (store->unknown_count)
@@ -82,6 +99,7 @@ void examine_everything(Findings *findings, Session *session)
 {
     examine_config(findings, &session->config);
     examine_with_vendor(findings, session);
+    examine_exclusions(findings, session);
     examine_orphans(findings, session);
     examine_records(findings, &session->store);
     examine_state_folder(findings, session->config.state_dir);

@@ -48,6 +48,23 @@ static void read_mount_type(const char *folder, char *type, size_t size)
         endmntent(mounts);
 }
 
+/* systemd's PrivateTmp mounts a folder of the service's own over /tmp and /var/tmp. */
+static bool is_in_private_tmp(const char *folder)
+{
+    char path[PATH_MAX], line[2 * PATH_MAX], source[PATH_MAX], target[PATH_MAX];
+    system_path(path, sizeof path, "/proc/self/mountinfo");
+    FILE *mounts = fopen(path, "re");
+    bool is_private = false;
+    while (mounts && fgets(line, sizeof line, mounts)) /* later mounts cover earlier ones */
+        if (sscanf(line, "%*s %*s %*s %4095s %4095s", source, target) == 2 &&
+            starts_with(folder, target) &&
+            (folder[strlen(target)] == '/' || !folder[strlen(target)]))
+            is_private = strstr(source, "/systemd-private-");
+    if (mounts)
+        fclose(mounts);
+    return is_private;
+}
+
 /* Cuts `folder` back to one at or above it that only its owner may enter, if there is one. */
 static bool find_closed(char *folder)
 {
@@ -104,7 +121,14 @@ void examine_state_folder(Findings *findings, const char *path)
                                 path, type);
         add_move(fix);
     }
-    if (find_closed(exists ? dirname(real) : real)) {
+    if (is_in_private_tmp(real)) {
+        Text *fix = finding_add(findings, PROBLEM, "state_private",
+                                "the state folder %s is this service's own (PrivateTmp), so others "
+                                "do not see its leases, nor it theirs",
+                                path);
+        text_add(fix, "sudo systemctl edit SERVICE  # set PrivateTmp=no, or move state_dir out of "
+                      "/tmp and /var/tmp");
+    } else if (find_closed(exists ? dirname(real) : real)) {
         Text *fix =
             finding_add(findings, PROBLEM, "state_private",
                         "the state folder %s is inside %s, which is private, so other users "

@@ -43,19 +43,44 @@ static bool extend(char *list, const char *what, const char *value, Error *error
                                     what, CONFIG_LINE_SIZE - 1);
 }
 
+/* A list without the quotes around its entries, nor, for `programs`, their folders. */
+static void unquote_list(const char *value, bool programs, char *bare)
+{
+    size_t length = 0, entry = 0;
+    for (; *value; value++) {
+        if (*value == '/' && programs)
+            length = entry;
+        else if (!strchr("\"'", *value))
+            bare[length++] = *value;
+        entry = strchr(", ", *value) ? length : entry;
+    }
+    bare[length] = '\0';
+}
+
 static bool set_exclude(Config *config, const char *what, const char *value, Error *error)
 {
-    if (gpu_names_use_runtime(value))
+    char bare[CONFIG_LINE_SIZE];
+    unquote_list(value, false, bare);
+    if (gpu_names_use_runtime(bare))
         return fail(error, ERROR_USAGE,
                     "%s: the runtime's numbers differ from user to user; name the GPU by its UUID",
                     what);
-    return (!*value || gpu_names_check(what, value, error)) &&
-           extend(config->exclude, what, value, error);
+    return (!*bare || gpu_names_check(what, bare, error)) &&
+           extend(config->exclude, what, bare, error);
 }
 
 static bool set_desktop(Config *config, const char *what, const char *value, Error *error)
 {
-    return extend(config->desktop, what, value, error);
+    char bare[CONFIG_LINE_SIZE];
+    unquote_list(value, true, bare);
+    return extend(config->desktop, what, bare, error);
+}
+
+static bool set_whole_nodes(Config *config, const char *what, const char *value, Error *error)
+{
+    config->whole_nodes = strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
+    return config->whole_nodes || strcasecmp(value, "no") == 0 || strcasecmp(value, "false") == 0 ||
+           fail(error, ERROR_USAGE, "%s: '%.80s' is neither yes nor no", what, value);
 }
 
 static bool set_patience(Config *config, const char *what, const char *value, Error *error)
@@ -90,13 +115,13 @@ static const Key keys[] = {
     {"state_dir", set_state_dir, false},       {"exclude", set_exclude, false},
     {"desktop", set_desktop, false},           {"patience", set_patience, false},
     {"idle_memory", set_idle_memory, false},   {"max_reserve", set_max_reserve, true},
-    {"max_gpus_per_user", set_max_gpus, true},
+    {"max_gpus_per_user", set_max_gpus, true}, {"whole_nodes", set_whole_nodes, false},
 };
 
 static const Key *find_key(const char *name)
 {
     for (const Key *key = keys; key < keys + LENGTH(keys); key++)
-        if (same(key->name, name))
+        if (strcasecmp(key->name, name) == 0)
             return key;
     return NULL;
 }

@@ -14,6 +14,7 @@ typedef struct {
     int max_gpus_per_user; /* 0 for no limit */
     int64_t max_reserve;
     int64_t driver_timeout;
+    bool whole_nodes; /* the scheduler gives jobs whole nodes, and sets no mask */
 
     /* A sentence on the keys and sections that this release does not know, or empty. */
     char unknown[1024];

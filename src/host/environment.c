@@ -7,11 +7,10 @@ static const char *find_scheduler(void)
 {
     static const struct {
         const char *variable, *name;
-    } schedulers[] = {{"SLURM_JOB_ID", "Slurm"},
-                      {"PBS_JOBID", "PBS"},
-                      {"LSB_JOBID", "LSF"},
-                      {"FLUX_JOB_ID", "Flux"},
-                      {"SGE_JOB_SPOOL_DIR", "Grid Engine"}};
+    } schedulers[] = {{"SLURM_JOB_ID", "Slurm"},      {"PBS_JOBID", "PBS"},
+                      {"LSB_JOBID", "LSF"},           {"FLUX_JOB_ID", "Flux"},
+                      {"FLUX_ENCLOSING_ID", "Flux"}, /* in a batch script */
+                      {"_CONDOR_JOB_AD", "HTCondor"}, {"SGE_JOB_SPOOL_DIR", "Grid Engine"}};
     for (size_t i = 0; i < LENGTH(schedulers); i++) {
         const char *value = getenv(schedulers[i].variable);
         if (value && *value)
@@ -33,5 +32,6 @@ Environment environment_read(RuntimeSettings runtime)
         .lease_uuids = getenv("GPUSET_UUIDS"),
         .scheduler = find_scheduler(),
         .granted_count = (int)count,
+        .grant_is_shared = getenv("SLURM_JOB_ID") && getenv("SLURM_SHARDS_ON_NODE"),
     };
 }

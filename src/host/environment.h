@@ -9,6 +9,8 @@ typedef struct {
     const char *lease_gpus, *lease_uuids;
     const char *scheduler; /* "Slurm", inside one of its jobs */
     int granted_count;     /* how many GPUs the scheduler says it gave, or UNKNOWN */
+    bool grant_is_shared;  /* it gave parts of GPUs, and the other parts to other jobs */
+    bool whole_nodes;      /* as the configuration has it */
 } Environment;
 
 /* The vendor reads its runtime's variables itself. */

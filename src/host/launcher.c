@@ -1,6 +1,7 @@
 #include "host/launcher.h"
 #include "base/units.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,6 +21,7 @@ static const LauncherKind kinds[] = {
      false},
     {"MVAPICH", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE", NULL, false},
     {"MPICH or Intel MPI", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", NULL, false},
+    {"MVAPICH", "MVP_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_SIZE", NULL, false},
     {"PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_APID", false},
     {"PALS", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", "PALS_APID", false},
     {"Flux", "FLUX_TASK_LOCAL_ID", NULL, "FLUX_JOB_ID", false},
@@ -58,14 +60,36 @@ static int tasks_on_node(const char *counts, int64_t node)
     return UNKNOWN;
 }
 
-static bool srun_splits_gpus(void)
+/* The number that ends "2", "a100:2" or "gres/gpu:a100=2,cpu=4", or 1. */
+static int count_in(const char *request)
 {
-    const char *own = getenv("SLURM_STEP_GPUS"), *per_task = getenv("SLURM_TRES_PER_TASK");
+    const char *end = request + strcspn(request, ",;"), *digits = end;
+    while (digits > request && isdigit((unsigned char)digits[-1]))
+        digits--;
+    bool is_count =
+        digits < end && end - digits < 6 && (digits == request || strchr(":=", digits[-1]));
+    return is_count ? (int)strtol(digits, NULL, 10) : 1;
+}
+
+static void read_srun_gpus(Launcher *launcher)
+{
+    const char *own = getenv("SLURM_STEP_GPUS"), *asked = getenv("SLURM_GPUS_PER_TASK"),
+               *resources = getenv("SLURM_TRES_PER_TASK");
     int count = 1;
     for (const char *at = own; at && *at; at++)
         count += *at == ',';
-    return getenv("SLURM_GPUS_PER_TASK") || (per_task && strstr(per_task, "gpu")) ||
-           (own && count < number_in("SLURM_GPUS_ON_NODE"));
+    asked = asked ? asked : resources ? strstr(resources, "gpu") : NULL;
+    launcher->gpus_per_rank = asked ? count_in(asked) : 0;
+    launcher->gpus_on_node = (int)number_in("SLURM_GPUS_ON_NODE");
+    launcher->splits_gpus = asked || (own && count < launcher->gpus_on_node);
+}
+
+/* On HPE Cray, srun sets most of the variables of PALS, but not its size. */
+static bool is_srun_in_disguise(const LauncherKind *kind, const char *rank)
+{
+    const char *task = getenv("SLURM_LOCALID");
+    return same(kind->name, "PALS") && !getenv("PALS_LOCAL_SIZE") &&
+           getenv("SLURM_STEP_TASKS_PER_NODE") && task && same(task, rank);
 }
 
 static bool read_size(Launcher *launcher, const char *size, Error *error)
@@ -75,7 +99,7 @@ static bool read_size(Launcher *launcher, const char *size, Error *error)
                parse_count(launcher->kind->size, size, 1, MOST_RANKS, &launcher->size, error);
     launcher->size = tasks_on_node(size, larger(number_in("SLURM_NODEID"), 0));
     launcher->alone = same(size, "1");
-    launcher->splits_gpus = srun_splits_gpus();
+    read_srun_gpus(launcher);
     return true;
 }
 
@@ -84,7 +108,7 @@ bool launcher_read(Launcher *launcher, Error *error)
     *launcher = (Launcher){.size = UNKNOWN};
     for (const LauncherKind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
         const char *rank = variable(kind->rank), *size = variable(kind->size);
-        if (!rank || (!size && kind->needs_size))
+        if (!rank || (!size && kind->needs_size) || is_srun_in_disguise(kind, rank))
             continue;
         launcher->name = kind->name;
         launcher->kind = kind;

@@ -5,11 +5,13 @@
 #include "host/process.h"
 
 typedef struct {
-    const char *name; /* NULL outside any launcher */
-    int rank;         /* among the ranks on this node */
-    int size;         /* the ranks on this node, or UNKNOWN */
-    bool alone;       /* the only task of a Slurm step, such as an interactive shell */
-    bool splits_gpus; /* it gave each rank a mask of its own */
+    const char *name;  /* NULL outside any launcher */
+    int rank;          /* among the ranks on this node */
+    int size;          /* the ranks on this node, or UNKNOWN */
+    bool alone;        /* the only task of a Slurm step, such as an interactive shell */
+    bool splits_gpus;  /* it may have given each rank a mask of its own */
+    int gpus_per_rank; /* as it was asked for; or 0 */
+    int gpus_on_node;  /* for all of the ranks; with `splits_gpus` only, and may be UNKNOWN */
     const struct LauncherKind *kind;
 } Launcher;
 

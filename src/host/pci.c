@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* The way from a host bridge down to a card: "pci0000:00/0000:00:01.0/0000:01:00.0". */
 typedef struct {
     char route[256];
     int numa_node;
@@ -38,14 +37,19 @@ int pci_numa_node(const Gpu *gpu)
     return (int)node;
 }
 
+void pci_read_route(const Gpu *gpu, char *route, size_t size)
+{
+    char path[PATH_MAX], target[512] = "";
+    card_path(gpu, "", path, sizeof path);
+    const char *found =
+        readlink(path, target, sizeof target - 1) > 0 ? strstr(target, "/pci") : NULL;
+    text_copy(route, size, found ? found + 1 : "");
+}
+
 static PciPlace place_of(const Gpu *gpu)
 {
     PciPlace place = {.numa_node = pci_numa_node(gpu)};
-    char path[PATH_MAX], target[512] = "";
-    card_path(gpu, "", path, sizeof path);
-    const char *route =
-        readlink(path, target, sizeof target - 1) > 0 ? strstr(target, "/pci") : NULL;
-    COPY(place.route, route ? route + 1 : "");
+    pci_read_route(gpu, place.route, sizeof place.route);
     return place;
 }
 

@@ -11,3 +11,6 @@ int pci_numa_node(const Gpu *gpu);
 
 /* Fills in the `path` of the links between these cards. */
 void pci_read_paths(Snapshot *snapshot, GpuSet cards);
+
+/* The way from a host bridge down to a card, "pci0000:00/0000:00:01.0/0000:01:00.0"; or nothing. */
+void pci_read_route(const Gpu *gpu, char *route, size_t size);

@@ -58,9 +58,18 @@ static int open_stream(Stream *stream)
 
 static int spawn_ssh(Remote *remote, const char *command, int output, int errors)
 {
-    /* Several hosts cannot all ask for a password at once. */
-    const char *words[] = {"ssh", "-Tx",        "-oBatchMode=yes", "-oClearAllForwardings=yes",
-                           "--",  remote->host, command,           NULL};
+    /* Several hosts cannot all ask for a password at once. OpenSSH knows RemoteCommand only
+     * since 7.6. */
+    const char *words[] = {"ssh",
+                           "-Tx",
+                           "-oBatchMode=yes",
+                           "-oClearAllForwardings=yes",
+                           "-oIgnoreUnknown=*",
+                           "-oRemoteCommand=none",
+                           "--",
+                           remote->host,
+                           command,
+                           NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

@@ -35,12 +35,13 @@ static void choose_options(Container *container, const JobSite *site, bool bound
     const ContainerLine *line = &container->line;
     const Grant *grant = site->grant;
     Grant seen = *grant;
-    line->vendor->renumber_mask(seen.mask, sizeof seen.mask, &seen.gpus);
+    if (!site->snapshot->has_one_node)
+        line->vendor->renumber_mask(seen.mask, sizeof seen.mask, &seen.gpus);
     Variables inside = grant_variables(&seen, line->vendor);
     variables_set_all(&inside, &site->more);
-    line->vendor->containers.equip(&(ContainerSetup){line->tool, grant->uuids,
-                                                     line->chooses_libraries, &container->options,
-                                                     variables, &inside});
+    line->vendor->containers.equip(&(ContainerSetup){
+        line->tool, grant->uuids, grant->style == IDS_INDEX ? grant->mask : grant->uuids,
+        line->image, line->chooses_libraries, &container->options, variables, &inside});
     if (container_needs_watching(container))
         add_docker_options(container, grant, bound);
     /* These two pass their own environment on. */
@@ -79,9 +80,25 @@ static bool add_to_shell_line(Container *container, Error *error)
     return text_check_whole(&options, "the container's options", error);
 }
 
+/* Some systems install podman under docker's name, and before version 5 it passes over --gpus in
+ * silence. Docker itself begins its answer with a capital. */
+static bool is_podman_in_disguise(const ContainerLine *line)
+{
+    Error ignored;
+    char *version = tool_run(&(Tool){.words = (const char *[]){line->words[0], "--version", NULL},
+                                     .timeout = ANSWER_TIME},
+                             &ignored);
+    bool is_podman = version && (starts_with(version, "podman version") ||
+                                 starts_with(version, "docker version"));
+    free(version);
+    return is_podman;
+}
+
 bool container_prepare(Container *container, const JobSite *site, bool bound, Variables *variables,
                        Error *error)
 {
+    if (container->line.tool == CONTAINER_DOCKER && is_podman_in_disguise(&container->line))
+        container->line.tool = CONTAINER_PODMAN;
     choose_options(container, site, bound, variables);
     if (!container->line.job->line)
         add_to_words(container);

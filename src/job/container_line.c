@@ -22,7 +22,10 @@ typedef struct {
     "--blkio-weight-device --cdi-dirs --cpu-shares --cpus --cpuset-cpus --cpuset-mems --cwd "      \
     "--device --dns --docker-host --drop-caps --env --env-file --fusemount --home --hostname "     \
     "--memory --memory-reservation --memory-swap --mount --netns-path --network --network-args "   \
-    "--no-mount --overlay --pem-path --pids-limit --pwd --scratch --security --workdir"
+    "--no-mount --overlay --pem-path --pids-limit --pwd --scratch --security --workdir "           \
+    "-s --arch --arch-variant --data --dmtcp-launch --dmtcp-restart --docker-password "            \
+    "--docker-username --no-env "                                                                  \
+    "--platform --runscript-timeout --shell --tmpdir --vm-cpu --vm-ip --vm-ram"
 
 static const Syntax syntaxes[] = {
     [CONTAINER_DOCKER] = {"docker", "run", DOCKER_FLAGS, NULL},
@@ -146,9 +149,11 @@ bool container_line_read(ContainerLine *line, const Vendor *vendor, const JobSpe
     if (!find_verb(line, error) || !check_unexpanded(line, error))
         return false;
     /* What follows the image is the contained program's own. */
-    for (char *const *at = words + line->verb + 1; *at && **at == '-' && !same(*at, "--"); at++)
+    char *const *at = words + line->verb + 1;
+    for (; *at && **at == '-' && !same(*at, "--"); at++)
         if (!(starts_with(*at, "--") ? read_long : read_letters)(line, &at, error))
             return false;
+    line->image = *at && same(*at, "--") ? at[1] : *at;
     return true;
 }
 

@@ -8,9 +8,10 @@ typedef struct {
     ContainerTool tool;
     const JobSpec *job;
     char *const *words;
-    WordList split; /* the words, if the job is a line for a shell */
-    int subcommand; /* where the runtime's own options end */
-    int verb;       /* where "run" or its like is */
+    WordList split;    /* the words, if the job is a line for a shell */
+    int subcommand;    /* where the runtime's own options end */
+    int verb;          /* where "run" or its like is */
+    const char *image; /* or NULL */
     bool sets_cpus, chooses_libraries;
 } ContainerLine;
 

@@ -23,12 +23,13 @@ static bool write_record(int folder, const Record *record, const Text *text, Lea
     snprintf(draft, sizeof draft, "%s.%08" PRIx32 DRAFT_SUFFIX, lease->id, serial);
     snprintf(file->name, sizeof file->name, "%s.%08" PRIx32 "%s", lease->id, serial,
              lease->state == LEASE_WAITING ? WAITER_SUFFIX : LEASE_SUFFIX);
-    /* Private until it is locked, so that nobody else can be holding a lock on it. */
+    /* Private until it is locked, so that nobody else can be holding a lock on it. Then sticky,
+     * since systemd-tmpfiles never ages such a file out. */
     file->fd = openat(folder, draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file->fd < 0)
         return false;
     if (flock(file->fd, LOCK_EX | LOCK_NB) == 0 && write_all(file->fd, text->data, text->length) &&
-        fchmod(file->fd, 0644) == 0 &&
+        fchmod(file->fd, S_ISVTX | 0644) == 0 &&
         (lease->uid == geteuid() || fchown(file->fd, lease->uid, (gid_t)-1) == 0) &&
         renameat(folder, draft, folder, file->name) == 0)
         return true;

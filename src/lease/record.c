@@ -46,6 +46,7 @@ static const Field fields[] = {
     [RECORD_KEY_GRACE] = {"grace", TYPE_WIDE, OF_LEASE(grace)},
     [RECORD_KEY_USUAL] = {"usual", TYPE_WIDE, OF_LEASE(usual)},
     [RECORD_KEY_CONTAINER] = {"container", TYPE_FLAG, OF_LEASE(container)},
+    [RECORD_KEY_BESIDE_OTHERS] = {"beside_others", TYPE_FLAG, OF_LEASE(beside_others)},
     [RECORD_KEY_POLICY] = {"policy", TYPE_INT, OF_LEASE(policy)},
     [RECORD_KEY_KEEPING_SINCE] = {"keeping_since", TYPE_WIDE, OF_LEASE(keeping_since)},
     [RECORD_KEY_OWN_PIDS] = {"own_pids", TYPE_TEXT, OF_LEASE(own_pids)},

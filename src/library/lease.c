@@ -22,12 +22,27 @@ static bool read_request(const char *const *words, bool with_context, Request *r
                 "a context is made on one GPU; leave out the count, or acquire without a context");
 }
 
+/* Without a mask, CUDA starts on every card, and inside the caller it could not be abandoned. */
+static bool check_no_card_hangs(const Session *session, Error *error)
+{
+    GpuSet hung = snapshot_hung(session->snapshot);
+    return !hung || session->environment.runtime.mask ||
+           session->vendor->own_runtime.has_started() ||
+           fail_because(error, ERROR_DRIVER, CAUSE_DRIVER_HUNG,
+                        "the %s driver did not answer for GPU %s, on which %s would hang too; "
+                        "acquire without a context",
+                        session->vendor->terms.vendor,
+                        session->snapshot->gpus[gpus_next(hung, 0)].label,
+                        session->vendor->terms.runtime);
+}
+
 /* The driver is asked before CUDA is started, because only that can be abandoned if it hangs. */
 static bool open_view(ProcessView *view, bool with_context, Error *error)
 {
     return holdings_open_session(&view->session, ENVIRONMENT_INHERITED, error) &&
            session_read_driver(&view->session, EVERY_GPU, 0, error) &&
-           (!with_context || view->session.vendor->own_runtime.start(error)) &&
+           (!with_context || (check_no_card_hangs(&view->session, error) &&
+                              view->session.vendor->own_runtime.start(error))) &&
            view_follow_cuda(view, error);
 }
 

@@ -8,7 +8,7 @@
 static bool survey(ProcessView *view, Error *error)
 {
     return holdings_open_session(&view->session, ENVIRONMENT_NOW, error) &&
-           session_survey(&view->session, 0, error) && view_follow_cuda(view, error);
+           session_survey(&view->session, READ_HEALTH, error) && view_follow_cuda(view, error);
 }
 
 static gpuset_status finish(ProcessView *view, const GpuList *found, gpuset_gpus **gpus,

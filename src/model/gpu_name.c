@@ -74,10 +74,9 @@ static bool classify(GpuName *name)
 bool gpu_name_next(const char *what, const char **list, GpuName *name, Error *error)
 {
     const char *start = *list + strspn(*list, " ");
-    size_t length = strcspn(start, ",");
-    *list = start[length] ? start + length + 1 : NULL;
-    while (length > 0 && start[length - 1] == ' ')
-        length--;
+    size_t length = strcspn(start, ", ");
+    const char *rest = start + length + strspn(start + length, " ");
+    *list = *rest ? rest + (*rest == ',') : NULL;
     *name = (GpuName){.kind = NAME_RANGE};
     memcpy(name->text, start, length < UUID_SIZE ? length : UUID_SIZE - 1);
     if (length >= UUID_SIZE || !classify(name))
@@ -114,4 +113,9 @@ int uuid_match(const char *uuid, const char *prefix, const char **end)
 bool gpu_names_use_runtime(const char *list)
 {
     return list && strcasestr(list, RUNTIME_PREFIX);
+}
+
+bool gpu_names_mean_all(const char *list)
+{
+    return strcasecmp(list, "all") == 0;
 }

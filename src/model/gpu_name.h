@@ -25,3 +25,6 @@ bool gpu_names_check(const char *what, const char *list, Error *error);
 /* How many hex digits of `uuid` a prefix matches, whatever its case and dashes; or UNKNOWN. Both
  * come without "GPU-". `end` gets the first byte of the prefix that is neither digit nor dash. */
 int uuid_match(const char *uuid, const char *prefix, const char **end);
+
+/* Whether it is the word "all", which -g takes in place of a list. */
+bool gpu_names_mean_all(const char *list);

@@ -17,11 +17,15 @@ typedef struct {
     int gpu;
     int64_t memory;
     bool compute, graphics;
+    int utilization; /* percent, or UNKNOWN */
+    char name[16];   /* of its program; empty if that is not known */
     ProcessLife life;
     Role role;
     uid_t uid;          /* or NO_USER */
     int64_t started_at; /* or UNKNOWN */
     bool is_caller, is_callers_ancestor;
+    /* A private sharing server has the only place on a card in exclusive-process mode. */
+    bool takes_only_place, serves_caller;
     const Lease *lease; /* the innermost lease that it runs under, or NULL */
 } GpuProcess;
 

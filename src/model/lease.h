@@ -48,10 +48,12 @@ typedef struct Lease {
     const char *pci_ids; /* see model/recorded_gpus.h; may be NULL or empty */
     int count;
     bool share;
-    int64_t memory; /* needed on each GPU; a sharer books it */
-    int per_gpu;    /* the most sharers that it accepts on a GPU, itself included; 0 for any */
-    bool named;     /* the GPUs were given with -g */
-    bool adopts;    /* for a job that is already on its GPUs */
+    int64_t memory;     /* needed on each GPU; a sharer books it */
+    int per_gpu;        /* the most sharers that it accepts on a GPU, itself included; 0 for any */
+    bool named;         /* the GPUs were given with -g */
+    bool beside_others; /* a scheduler has given its GPUs to others too, so only leases are in its
+                           way */
+    bool adopts;        /* for a job that is already on its GPUs */
 
     const char *parents; /* IDs of the enclosing leases, innermost first */
     bool inside_shared;  /* one of them is shared, so outsiders may share these GPUs too */

@@ -2,12 +2,14 @@
 
 #include "model/gpu_name.h"
 
+#include <strings.h>
+
 /* In each of these, `what` is the option as the caller spells it. */
 
 static bool parse_gpu_count(Request *request, const char *what, const char *value, Error *error)
 {
     int64_t number = COUNT_ALL;
-    if (!same(value, "all") && !parse_number(value, 1, 1000000, &number))
+    if (strcasecmp(value, "all") != 0 && !parse_number(value, 1, 1000000, &number))
         return fail(error, ERROR_USAGE,
                     "%s: '%.80s' is not a number of GPUs; write 1 or more, or all%s", what, value,
                     *what == '-' ? ", or name GPUs with -g" : "");
@@ -17,6 +19,10 @@ static bool parse_gpu_count(Request *request, const char *what, const char *valu
 
 static bool parse_devices(Request *request, const char *what, const char *value, Error *error)
 {
+    if (gpu_names_mean_all(value)) { /* all that the caller may have, as -n all */
+        request->count = request->count ? request->count : COUNT_ALL;
+        return true;
+    }
     request->devices = value;
     return gpu_names_check(what, value, error);
 }
@@ -71,7 +77,7 @@ static bool parse_ids(Request *request, const char *what, const char *value, Err
     static const char *const names[] = {
         [IDS_AUTO] = "auto", [IDS_INDEX] = "index", [IDS_UUID] = "uuid"};
     for (size_t i = 0; i < LENGTH(names); i++)
-        if (same(value, names[i])) {
+        if (strcasecmp(value, names[i]) == 0) {
             request->ids = (IdStyle)i;
             return true;
         }
@@ -151,6 +157,8 @@ bool request_text_add(RequestText *text, const Option *option, const char *value
 {
     size_t at = row_named(option->name, strlen(option->name));
     bool again = text->values[at] != NULL;
+    text->repeats_devices |=
+        again && rows[at].parse == parse_devices && !same(text->values[at], value);
     text->values[at] = value;
     if (rows[at].parse != parse_exclude)
         return true;

@@ -16,6 +16,7 @@ typedef struct {
     bool by_library;                          /* its options have no dashes */
     const char *values[MOST_REQUEST_OPTIONS]; /* by row; "" for a flag, NULL if it was not given */
     char exclude[EXCLUDE_SIZE];               /* every --exclude, joined */
+    bool repeats_devices;                     /* only the last counts */
 } RequestText;
 
 /* Notes one option. The last value counts, but --exclude adds up. */

@@ -49,12 +49,40 @@ bool snapshot_is_mixed(const Snapshot *snapshot)
     return false;
 }
 
+int pci_compare(PciAddress a, PciAddress b)
+{
+    return a.domain != b.domain ? compare(a.domain, b.domain)
+           : a.bus != b.bus     ? compare(a.bus, b.bus)
+                                : compare(a.device, b.device);
+}
+
 bool snapshot_is_plain(const Snapshot *snapshot)
 {
-    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
-        if (snapshot->gpus[gpu].health != HEALTH_OK || snapshot->gpus[gpu].partitioned)
+    for (const Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + snapshot->gpu_count; gpu++)
+        if (gpu->response != RESPONSE_OK || gpu->partitioned ||
+            gpu->ailment == AILMENT_NEEDS_RESET || gpu->ailment == AILMENT_NEEDS_REBOOT ||
+            (gpu > snapshot->gpus && pci_compare(gpu[-1].pci, gpu->pci) > 0))
             return false;
     return true;
+}
+
+GpuSet gpus_sharing_memory(const Snapshot *snapshot, int gpu)
+{
+    const Gpu *own = &snapshot->gpus[gpu];
+    GpuSet found = gpu_bit(gpu);
+    for (int at = 0; own->instance != UNKNOWN && own->slice != UNKNOWN && at < snapshot->gpu_count;
+         at++)
+        if (snapshot->gpus[at].index == own->index && snapshot->gpus[at].slice == own->slice)
+            found |= gpu_bit(at);
+    return found;
+}
+
+GpuSet snapshot_hung(const Snapshot *snapshot)
+{
+    GpuSet hung = 0;
+    for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+        hung |= snapshot->gpus[gpu].response == RESPONSE_HUNG ? gpu_bit(gpu) : 0;
+    return hung;
 }
 
 const char *gpu_short_name(const Gpu *gpu)

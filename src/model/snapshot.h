@@ -9,7 +9,29 @@
 
 enum { MAX_PROCESSES = 4096, UUID_SIZE = 96, GPU_NAME_SIZE = 96 };
 
-typedef enum { HEALTH_OK, HEALTH_LOST, HEALTH_DENIED, HEALTH_FAULTY } Health;
+/* Whether the driver answers for a card. */
+typedef enum {
+    RESPONSE_OK,
+    RESPONSE_LOST,
+    RESPONSE_DENIED,
+    RESPONSE_FAULTY,
+    RESPONSE_HUNG
+} Response;
+
+/* The worst that it tells of one that it answers for, from mild to grave. See model/health.h. */
+typedef enum {
+    AILMENT_UNREAD,
+    AILMENT_NONE,
+    AILMENT_SLOWDOWN,
+    AILMENT_TOO_HOT,
+    AILMENT_POWER_BRAKE,
+    AILMENT_MEMORY_ERRORS,
+    AILMENT_RETIREMENT_PENDING,
+    AILMENT_REMAPPING_PENDING,
+    AILMENT_NEEDS_RESET,
+    AILMENT_NEEDS_REBOOT,
+    AILMENT_REMAPPING_FAILED,
+} Ailment;
 
 typedef enum {
     MODE_UNKNOWN = UNKNOWN,
@@ -39,10 +61,13 @@ typedef struct {
     int capability; /* 89 for 8.9 */
     int64_t speed;  /* for ranking the models of one machine; 0 where all are alike */
 
-    Health health;
+    Response response;
+    Ailment ailment;
     ComputeMode mode;
     int64_t memory_total, memory_used, memory_free;
-    int64_t driver_reserve; /* the most of `memory_used` that may be the driver's own */
+    int64_t
+        driver_reserve; /* the most of `memory_used` that may be the driver's own, or the host's */
+    bool uses_host_memory, is_numa_node; /* then `memory_used` is what its processes have */
     bool lists_processes;
     bool drives_display;
 
@@ -60,6 +85,7 @@ typedef struct {
     int gpu;
     int64_t memory;
     bool compute, graphics;
+    int utilization; /* percent */
 } ListedProcess;
 
 /* How two cards are joined, from far to near. */
@@ -87,6 +113,7 @@ typedef struct {
     bool has_links;
     bool combines_instances; /* one process can be shown several instances */
     bool lists_host_pids;    /* even to a container, where they may match any process */
+    bool has_one_node;       /* for all cards, so that a container sees them all */
     int default_gpu;         /* where a job without gpuset lands */
     Gpu gpus[MAX_GPUS];      /* in the monitor's order, each card followed by its instances */
     ListedProcess processes[MAX_PROCESSES];
@@ -105,9 +132,16 @@ GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids);
 /* Whether the cards that answer are of more than one make. */
 bool snapshot_is_mixed(const Snapshot *snapshot);
 
-/* Whether every card answers and is whole: only then can the runtime number them as the monitor
- * does. */
+/* Whether every card answers, is whole and is in bus order: only then can the runtime number them
+ * as the monitor does. */
 bool snapshot_is_plain(const Snapshot *snapshot);
+
+/* The GPU, and the other instances of its card that have the same memory. */
+GpuSet gpus_sharing_memory(const Snapshot *snapshot, int gpu);
+/* The cards that hang. */
+GpuSet snapshot_hung(const Snapshot *snapshot);
+
+int pci_compare(PciAddress a, PciAddress b);
 
 /* The name without its brands. */
 const char *gpu_short_name(const Gpu *gpu);

@@ -7,6 +7,7 @@ typedef struct {
     const char *monitor;        /* whose numbers are gpuset's: "nvidia-smi" */
     const char *instance;       /* a part of a card: "MIG instance" */
     const char *partitioned;    /* said of a card that has them */
+    const char *no_instances;   /* said of one that is meant to, and has none */
     const char *server_program; /* the process name of its sharing server */
     const char *mask_variable;  /* "CUDA_VISIBLE_DEVICES" */
     const char *order_variable; /* chooses how the runtime numbers the cards */

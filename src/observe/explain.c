@@ -52,6 +52,10 @@ static void add_unleased(Text *text, const PlanInput *input, const GpuProcess *p
         text_add(text, " orphans (of %d)", (int)process->pid);
     } else if (process->life == LIFE_DEAD) {
         text_add(text, "held for the dead process %d", (int)process->pid);
+    } else if (process->takes_only_place) {
+        text_add(text, "held by ");
+        text_add_whose(text, process->uid, reader, "your");
+        text_add(text, " private %s (process %d)", process->name, (int)process->pid);
     } else if (process->uid == NO_USER) {
         text_add(text, "in use by an unknown owner");
     } else {
@@ -79,6 +83,9 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
         add_lease(text, state->sharer, reader);
     } else if (state->unleased_process) {
         add_unleased(text, input, state->unleased_process, reader);
+    } else if (state->unexplained && !gpu_shows_use(readings)) {
+        text_add(text, "in use by an unknown owner (at work %d%% of the time)",
+                 readings->utilization);
     } else if (state->unexplained) {
         text_add(text, "in use by an unknown owner (more memory than idle_memory allows)");
     } else if (!gpu_shows_use(readings)) {

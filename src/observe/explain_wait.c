@@ -1,11 +1,15 @@
 #include "observe/explain_wait.h"
 
 #include "base/error.h"
+#include "base/units.h"
 #include "host/identity.h"
 #include "model/gpu_groups.h"
 #include "observe/explain.h"
 
 enum { SHORTEST_RANGE = 4 };
+
+/* Less than a job's bare context takes. */
+#define MOST_FOR_IDLE_SERVICE (512 * MIB)
 
 typedef enum { DETAIL_JOBS, DETAIL_USERS, DETAIL_STATES } Detail;
 
@@ -113,10 +117,16 @@ static void add_clause(Text *text, const Wait *wait, int gpu, Detail detail)
     const Decision *decision = wait->decision;
     const GpuState *state = &wait->states[gpu];
     bool is_open = gpus_have(decision->open, gpu);
-    if (is_open && decision->blocker) {
-        text_add(text, decision->verdict == VERDICT_BEHIND ? "going to " : "kept for ");
-        add_waiter(text, decision->blocker, wait->reader, detail);
-        return;
+    for (const Decision *ahead = decision->first;
+         is_open && ahead < decision->first + decision->place - 1; ahead++) {
+        bool takes_it =
+            gpus_have(ahead->gpus, gpu) && (!ahead->waiter->share || !decision->waiter->share ||
+                                            ahead->waiter == decision->blocker);
+        if (takes_it || gpus_have(ahead->kept, gpu)) {
+            text_add(text, takes_it ? "going to " : "kept for ");
+            add_waiter(text, ahead->waiter, wait->reader, detail);
+            return;
+        }
     }
     add_occupants(text, wait, gpu, detail);
     if (!is_open && !state->fault && !state->holder && !state->reservation)
@@ -163,25 +173,60 @@ static void add_clauses(Text *text, const Wait *wait, Detail detail)
         text_add(text, ", and %d more", groups.left_out);
 }
 
-/* Waiting does not end these. */
-static void add_remedy(Text *text, const GpuState *states, GpuSet gpus)
+/* What to do about a process that has no lease, if waiting may not end it. */
+static bool add_process_remedy(Text *text, const Wait *wait, const GpuState *state)
 {
-    FOR_EACH_GPU (gpu, gpus) {
-        const Lease *lease = states[gpu].holder ? states[gpu].holder : states[gpu].sharer;
-        const GpuProcess *unleased_process =
-            lease || states[gpu].reservation ? NULL : states[gpu].unleased_process;
-        if (lease && lease->kept_by == KEPT_BY_LEFTOVERS) {
-            text_add(text, "; the owner can end the leftovers with 'gpuset kill %s'", lease->id);
-            return;
-        }
-        if (unleased_process && unleased_process->life == LIFE_DEAD) {
-            text_add(text, "; the owner can end orphans with 'gpuset kill --orphans'");
-            return;
-        }
+    const Lease *request = wait->decision->waiter;
+    const GpuProcess *process = state->unleased_process;
+    if (process->life == LIFE_DEAD) {
+        text_add(text, "; the owner can end orphans with 'gpuset kill --orphans'");
+    } else if (request->kind == LEASE_RESERVATION && process->uid == request->uid &&
+               !process->lease) {
+        text_add(text, "; to hold the GPUs of one's own job, write 'gpuset reserve --pid %d'",
+                 (int)process->pid);
+    } else if (!request->share && !process->takes_only_place && state->unleased_count == 1 &&
+               process->name[0] && process->memory != UNKNOWN &&
+               process->memory <= MOST_FOR_IDLE_SERVICE) {
+        text_add(text, "; %s has only ", process->name);
+        text_add_size(text, process->memory);
+        text_add(text, ", so add --share, or have 'desktop = %s' put in gpuset.conf",
+                 process->name);
+    } else {
+        return false;
     }
+    return true;
 }
 
-static void explain_gpus(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
+/* Adds what somebody must do where waiting may never free a GPU. Returns whether that is so here.
+ */
+static bool add_remedy(Text *text, const Wait *wait, const GpuState *state)
+{
+    const Lease *request = wait->decision->waiter,
+                *lease = state->holder ? state->holder : state->sharer;
+    if (lease && lease->kept_by == KEPT_BY_LEFTOVERS)
+        text_add(text, "; the owner can end the leftovers with 'gpuset kill %s'", lease->id);
+    else if (state->desktop && state->ceiling != UNKNOWN && state->ceiling < request->memory)
+        text_add(text, "; ask for less with --mem");
+    else
+        return !lease && !state->reservation && state->unleased_process &&
+               add_process_remedy(text, wait, state);
+    return true;
+}
+
+/* Only the first is added. Returns whether waiting alone could free enough GPUs. */
+static bool add_remedies(Text *text, const Wait *wait)
+{
+    const Lease *request = wait->decision->waiter;
+    int hopeless = 0;
+    FOR_EACH_GPU (gpu, request->gpus & ~wait->decision->open) {
+        char buffer[CLAUSE_SIZE];
+        Text unused = TEXT(buffer);
+        hopeless += add_remedy(hopeless ? &unused : text, wait, &wait->states[gpu]);
+    }
+    return gpus_count(request->gpus) - hopeless >= request->count;
+}
+
+static bool explain_gpus(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
                          int width)
 {
     Wait wait = {.input = input, .decision = decision, .reader = reader};
@@ -196,10 +241,10 @@ static void explain_gpus(Text *text, const PlanInput *input, const Decision *dec
             break;
     }
     text_add(text, "%s", buffer);
-    add_remedy(text, wait.states, decision->waiter->gpus);
+    return add_remedies(text, &wait);
 }
 
-void explain_wait(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
+bool explain_wait(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
                   int width)
 {
     if (decision->verdict == VERDICT_START) {
@@ -217,6 +262,7 @@ void explain_wait(Text *text, const PlanInput *input, const Decision *decision, 
     } else if (!decision->waiter->gpus) {
         text_add(text, "waiting for GPUs that cannot be seen from here");
     } else {
-        explain_gpus(text, input, decision, reader, width);
+        return explain_gpus(text, input, decision, reader, width);
     }
+    return true;
 }

@@ -6,25 +6,6 @@
 
 enum { MOST_ANCESTORS = 64 };
 
-#define DISPLAY_SERVERS                                                                            \
-    "Xorg X Xwayland Xorg.bin gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland"
-
-/* The kernel keeps 15 bytes of a program's name. */
-static bool is_listed(const char *names, const char *name)
-{
-    const char *found = strlen(name) == 15 ? strstr(names, name) : NULL;
-    return text_has_word(names, name) || (found && (found == names || strchr(", ", found[-1])));
-}
-
-static Role role_of(const Session *session, const GpuProcess *process, const char *name)
-{
-    if (same(name, session->vendor->terms.server_program))
-        return ROLE_SHARING_SERVER;
-    bool draws = process->graphics && (session->snapshot->gpus[process->gpu].drives_display ||
-                                       text_has_word(DISPLAY_SERVERS, name));
-    return draws || (*name && is_listed(session->config.desktop, name)) ? ROLE_DESKTOP : ROLE_WORK;
-}
-
 /* Several leases can be bound to one process, which exec'd from one `run` into the next. */
 static const Lease *lease_bound_to(const Store *store, const Process *holder, const Process *member,
                                    int gpu)
@@ -94,7 +75,13 @@ static void identify(const Session *session, GpuProcess *listed, bool closely)
     bool known = listed->life == LIFE_RUNNING || listed->life == LIFE_ENDING;
     listed->uid = known ? process.uid : NO_USER;
     listed->started_at = known ? process_started_at(&process) : UNKNOWN;
-    listed->role = role_of(session, listed, known ? process.name : "");
+    COPY(listed->name, known ? process.name : "");
+    const VendorServer *server = &session->vendor->server;
+    if (same(listed->name, session->vendor->terms.server_program) &&
+        session->snapshot->gpus[listed->gpu].mode == MODE_EXCLUSIVE_PROCESS) {
+        listed->takes_only_place = !server->is_public(&process);
+        listed->serves_caller = server->serves_caller(&process);
+    }
     listed->is_caller = known && listed->pid == getpid();
     listed->is_callers_ancestor =
         known && session->environment.lease && is_callers_ancestor(listed->pid);
@@ -111,16 +98,11 @@ void gpu_processes_identify(const Session *session, bool closely, GpuProcess *id
                                      .gpu = listed->gpu,
                                      .memory = listed->memory,
                                      .compute = listed->compute,
-                                     .graphics = listed->graphics};
+                                     .graphics = listed->graphics,
+                                     .utilization = listed->utilization};
         identify(session, &identified[i], closely);
     }
-}
-
-bool process_is_service(const Session *session, const Process *process)
-{
-    return same(process->name, session->vendor->terms.server_program) ||
-           text_has_word(DISPLAY_SERVERS, process->name) ||
-           is_listed(session->config.desktop, process->name);
+    roles_assign(session, identified, session->snapshot->process_count);
 }
 
 static bool has_context(const PlanInput *input, pid_t pid)

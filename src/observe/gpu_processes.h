@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/process.h"
-#include "observe/session.h"
+#include "observe/roles.h"
 
 /* Fills `identified`, one for each of the snapshot's processes. Closely, it also reads their maps
  * and environments: that is needed to name a process to people, but not to place a job. */
@@ -11,10 +11,6 @@ void gpu_processes_identify(const Session *session, bool closely, GpuProcess *id
 /* The lease in the variable that it inherited, by which a job that outlived its parents is known.
  */
 const Lease *lease_named_by(const Store *store, const Process *process);
-
-/* Whether it is a display server, a sharing server, or named under `desktop` in the configuration.
- */
-bool process_is_service(const Session *session, const Process *process);
 
 /* Whether `candidate` holds the memory that the driver lists under the dead `owner`. */
 bool process_is_orphan_of(const PlanInput *input, const GpuProcess *owner, const ProcessList *all,

@@ -1,5 +1,7 @@
 #include "observe/named_processes.h"
 
+#include "plan/occupants.h"
+
 #include <stdlib.h>
 
 static bool append(NamedProcesses *processes, NamedProcess entry)
@@ -61,6 +63,22 @@ static bool add_orphans(const PlanInput *input, const Store *store, NamedProcess
     return processes->count > before || add_listed(processes, owner);
 }
 
+/* Whether it works on a GPU that another user has to themselves. A container's daemon is such a
+ * user. */
+static bool intrudes(const PlanInput *input, const NamedProcess *entry)
+{
+    const GpuProcess *listed = entry->listed;
+    bool found = false;
+    for (size_t i = 0; entry->known && process_is_unleased(listed, NULL) && i < input->lease_count;
+         i++) {
+        const Lease *lease = input->leases[i];
+        found |= lease->state == LEASE_HELD && !lease->share &&
+                 gpus_have(lease->gpus, listed->gpu) && lease->uid != entry->process.uid &&
+                 !lease->container;
+    }
+    return found;
+}
+
 static int by_gpu(const void *a, const void *b)
 {
     const NamedProcess *left = a, *right = b;
@@ -83,6 +101,8 @@ bool named_processes_read(Session *session, NamedProcesses *processes, Error *er
             read = add_listed(processes, listed);
     }
     free(all.at);
+    for (size_t i = 0; i < processes->count; i++)
+        processes->at[i].intruder = intrudes(&input, &processes->at[i]);
     if (processes->count)
         qsort(processes->at, processes->count, sizeof(NamedProcess), by_gpu);
     return read || fail_no_memory(error);
@@ -92,7 +112,7 @@ ProcessState named_process_state(const NamedProcess *entry)
 {
     if (entry->orphan)
         return PROCESS_STATE_ORPHAN;
-    if (!entry->known)
+    if (!entry->known && (entry->listed->role == ROLE_WORK || entry->listed->life == LIFE_DEAD))
         return entry->listed->life == LIFE_DEAD ? PROCESS_STATE_DEAD : PROCESS_STATE_UNKNOWN;
     if (entry->listed->role != ROLE_WORK)
         return entry->listed->role == ROLE_DESKTOP ? PROCESS_STATE_DESKTOP : PROCESS_STATE_SERVER;
@@ -124,4 +144,6 @@ void text_add_process_note(Text *text, const NamedProcess *entry)
     text_add(text, "%s", state_names[named_process_state(entry)].note);
     if (entry->orphan)
         text_add(text, "%d", (int)entry->listed->pid);
+    else if (entry->intruder && named_process_state(entry) == PROCESS_STATE_RUNNING)
+        text_add(text, "intruder");
 }

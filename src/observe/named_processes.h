@@ -8,6 +8,7 @@ typedef struct {
     Process process;          /* only its PID, unless `known` */
     bool known;
     bool orphan;
+    bool intruder;      /* it is on a GPU that another user has leased */
     int64_t memory;     /* orphans hold theirs together, so only the first of them has it */
     const Lease *lease; /* may be NULL */
 } NamedProcess;

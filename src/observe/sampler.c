@@ -7,7 +7,8 @@
 #define LONGEST_PAUSE (5 * SECOND)
 
 enum {
-    SENSORS_EVERY = 5,    /* temperature and power change slowly, and cost a call each */
+    SENSORS_EVERY = 5,
+    HEALTH_EVERY = 30,    /* temperature and power change slowly, and cost a call each */
     PAUSE_PER_COST = 140, /* 0.7% of a core */
 };
 
@@ -70,8 +71,9 @@ static bool take_answer(Sampler *sampler, Error *error)
 static bool ask(Sampler *sampler, Error *error)
 {
     unsigned extras = sampler->answers % SENSORS_EVERY ? READ_UTILIZATION : READ_SENSORS;
+    extras |= sampler->answers % HEALTH_EVERY ? 0 : READ_HEALTH;
     sampler->due = clock_now() + 2 * SECOND;
-    if (!driver_ask(&sampler->session->driver, EVERY_GPU, extras, error))
+    if (!session_ask_driver(sampler->session, EVERY_GPU, extras, error))
         return false;
     sampler->asked_at = clock_now();
     /* Doubled at each hang, since a helper that is stuck in the kernel stays for good. */
@@ -90,7 +92,8 @@ static void bear_silence(Sampler *sampler)
     read_leases(sampler);
     sampler->due = clock_now() + SECOND;
     if (silence > sampler->allowance) {
-        driver_close(&sampler->session->driver);
+        driver_abandon(&sampler->session->driver);
+        session_skip_stuck_card(sampler->session);
         sampler->asked_at = 0;
     }
 }

@@ -1,5 +1,4 @@
 #include "observe/session.h"
-#include "base/hash.h"
 #include "base/units.h"
 #include "model/recorded_gpus.h"
 #include "observe/gpu_processes.h"
@@ -22,6 +21,7 @@ bool session_open(Session *session, void (*on_slow_driver)(void), Error *error)
     bool sound = config_read(&session->config);
     identity_read(&session->identity);
     session->environment = environment_read(vendor->read_settings());
+    session->environment.whole_nodes = session->config.whole_nodes;
     session->driver.timeout = (Timeout){session->config.driver_timeout, on_slow_driver};
     session->store = (Store){.path = session->config.state_dir, .self = &session->identity};
     if (!sound)
@@ -39,34 +39,6 @@ void session_close(Session *session)
     session->processes = NULL;
     free(session->own_mask);
     session->own_mask = NULL;
-}
-
-static uint64_t inventory_of(const Snapshot *snapshot)
-{
-    uint64_t hash = HASH_START;
-    for (const Gpu *gpu = snapshot->gpus; gpu < snapshot->gpus + snapshot->gpu_count; gpu++)
-        hash = hash_text(hash_bytes(hash, &gpu->health, sizeof gpu->health), gpu->uuid);
-    return hash;
-}
-
-bool session_collect_driver(Session *session, Error *error)
-{
-    if (!driver_collect(&session->driver, session->readings, error))
-        return false;
-    session_forget_processes(session);
-    uint64_t inventory = inventory_of(session->snapshot);
-    if (inventory != session->inventory) {
-        session->inventory = inventory;
-        session->numbered = false;
-        store_locate(&session->store, session->snapshot, true);
-    }
-    return true;
-}
-
-bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *error)
-{
-    return driver_ask(&session->driver, gpus, extras, error) &&
-           session_collect_driver(session, error);
 }
 
 bool session_read_leases(Session *session, ScanDepth depth, Error *error)
@@ -97,11 +69,42 @@ bool session_number(Session *session, GpuList *unmasked, Error *error)
     return session->numbered;
 }
 
+/* Some machines' runtime cannot be asked for all its devices: it hangs on a card, or shows a
+ * process that sees an instance nothing else. What it shows under the caller's own mask is then all
+ * that can be known. */
+static bool read_masked_view(Session *session, MaskReading *reading)
+{
+    const Snapshot *snapshot = session->snapshot;
+    const RuntimeSettings *settings = &session->environment.runtime;
+    if (!settings->mask || !session->vendor->mask_needs_numbering(settings) ||
+        !(snapshot_hung(snapshot) ||
+          (snapshot_instances(snapshot) && !snapshot->combines_instances)))
+        return false;
+    RuntimeDevices *devices = session->has_masked_view ? NULL : malloc(sizeof *devices);
+    Error ignored; /* the usual way then says what is wrong */
+    if (devices &&
+        session->vendor->ask_runtime(&session->driver.timeout,
+                                     &(RuntimeQuestion){settings->mask, settings->order, false},
+                                     devices, &ignored)) {
+        session->masked_view.count = 0;
+        for (int i = 0;
+             i < devices->count && runtime_device_gpu(&devices->devices[i], snapshot) != UNKNOWN;
+             i++)
+            list_add(&session->masked_view, runtime_device_gpu(&devices->devices[i], snapshot));
+        session->has_masked_view = session->masked_view.count > 0;
+    }
+    free(devices);
+    *reading = (MaskReading){.gpus = session->masked_view};
+    return session->has_masked_view;
+}
+
 bool session_read_mask(Session *session, bool whole_view, MaskReading *reading, Error *error)
 {
     const Vendor *vendor = session->vendor;
     const RuntimeSettings *settings = &session->environment.runtime;
     GpuList unmasked = {0};
+    if (!session->numbered && read_masked_view(session, reading))
+        return true;
     if ((settings->mask || whole_view) && vendor->mask_needs_numbering(settings) &&
         !session_number(session, &unmasked, error)) {
         error_rephrase(error, "cannot tell how %s numbers these GPUs: %s", vendor->terms.runtime,
@@ -168,8 +171,16 @@ bool session_set_environment(Session *session, const Environment *environment, E
     session->environment = *environment;
     free(session->own_mask);
     session->environment.runtime.mask = session->own_mask = mask;
-    session->numbered = false;
+    session->numbered = session->has_masked_view = false;
     return true;
+}
+
+void session_number_as_scheduler(Session *session)
+{
+    Environment *environment = &session->environment;
+    if (environment->scheduler && same(environment->scheduler, "Slurm") &&
+        !environment->runtime.order)
+        environment->runtime.order = session->vendor->terms.bus_order;
 }
 
 void session_set_numbering(Session *session, const GpuList *unmasked)

@@ -3,6 +3,7 @@
 
 #include "host/config.h"
 #include "host/environment.h"
+#include "lease/hung_cards.h"
 #include "lease/store.h"
 #include "plan/input.h"
 #include "vendor/driver.h"
@@ -26,6 +27,11 @@ typedef struct {
     char *own_mask;
     bool numbered;
     GpuList runtime_order;
+    bool has_masked_view;
+    GpuList masked_view; /* what the runtime showed under the inherited mask */
+    HungCards hung;
+    bool found_hung;  /* a card has just hung, and is not noted yet */
+    bool doubts_hung; /* the note of hung cards is not believed */
 } Session;
 
 /* Reads the configuration and the environment, and nothing that can hang. Close it either way.
@@ -36,8 +42,13 @@ void session_close(Session *session);
 /* `extras` are the READ_ flags of vendor.h. */
 bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *error);
 
-/* The second half of that, for a caller that used driver_ask. */
+/* Its halves, for a caller with something to do meanwhile. */
+bool session_ask_driver(Session *session, GpuSet gpus, unsigned extras, Error *error);
 bool session_collect_driver(Session *session, Error *error);
+/* After driver_abandon: leaves out the card that it hung on. False if there was none. */
+bool session_skip_stuck_card(Session *session);
+/* Reads all, and tries the cards that were noted as hung too. */
+bool session_read_driver_afresh(Session *session, unsigned extras, Error *error);
 
 /* Ends the life of every Lease pointer taken from the session before. */
 bool session_read_leases(Session *session, ScanDepth depth, Error *error);
@@ -65,6 +76,9 @@ void session_forget_processes(Session *session);
 void session_use_records(Session *session, const Lease *const *leases, size_t count);
 /* For a caller that knows better than its own variables what it was given. Copies the mask. */
 bool session_set_environment(Session *session, const Environment *environment, Error *error);
+/* For a command that starts jobs: Slurm's mask counts the cards in bus order, whatever the
+ * runtime's is. */
+void session_number_as_scheduler(Session *session);
 /* For a caller that knows the runtime's numbering already. */
 void session_set_numbering(Session *session, const GpuList *unmasked);
 void session_set_timeout(Session *session, Timeout timeout);

@@ -4,6 +4,7 @@
 #include "plan/limits.h"
 #include "plan/names.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 static GpuSet hidden_free(const PlanInput *input, const Pool *pool)
@@ -37,6 +38,24 @@ void text_add_hidden(Text *text, const PlanInput *input, const Pool *pool)
     add_pool_limit(text, input, pool);
 }
 
+static bool has_whole_word(const char *name, const char *word)
+{
+    for (const char *at = name; *word && (at = strcasestr(at, word)); at++)
+        if ((at == name || !isalnum((unsigned char)at[-1])) &&
+            !isalnum((unsigned char)at[strlen(word)]))
+            return true;
+    return false;
+}
+
+/* "A10" means no A100 on a machine that has an A10. */
+static bool matches_model(const Snapshot *snapshot, const Gpu *gpu, const char *model)
+{
+    for (int other = 0; other < snapshot->gpu_count; other++)
+        if (has_whole_word(snapshot->gpus[other].name, model))
+            return has_whole_word(gpu->name, model);
+    return strcasestr(gpu->name, model);
+}
+
 /* Says why a GPU can never meet the request, if so. */
 static bool is_unfit(const PlanInput *input, const Request *request, int at, Text *why)
 {
@@ -46,7 +65,7 @@ static bool is_unfit(const PlanInput *input, const Request *request, int at, Tex
     int64_t capacity = request->memory ? gpu_capacity_for_jobs(input, at) : UNKNOWN;
     if (fault) {
         text_add(why, "is %s", fault);
-    } else if (request->model && !strcasestr(gpu->name, request->model)) {
+    } else if (request->model && !matches_model(input->snapshot, gpu, request->model)) {
         text_add(why, "(%s) does not match --model '%.60s'", gpu_short_name(gpu), request->model);
     } else if (request->min_capability && gpu->capability == UNKNOWN) {
         text_add(why, "has no known capability to hold against --min-cc");
@@ -93,8 +112,13 @@ static void sift(const PlanInput *input, const Pool *pool, const Request *reques
             rejects->outside |= gpu_bit(gpu);
             continue;
         }
-        if (!is_unfit(input, request, gpu, &why) && several &&
-            !can_be_combined(input->snapshot, kept, gpu))
+        bool is_unasked_instance = input->snapshot->gpus[gpu].instance != UNKNOWN &&
+                                   !request->devices && pool->source == POOL_MACHINE;
+        bool joins = !is_unfit(input, request, gpu, &why) && several;
+        if (joins && is_unasked_instance && input->snapshot->combines_instances)
+            text_add(&why, "is a %s, which joins other GPUs only if -g names it",
+                     input->snapshot->terms->instance);
+        else if (joins && !can_be_combined(input->snapshot, kept, gpu))
             text_add(&why, "is a %s that this driver shows to a process only alone",
                      input->snapshot->terms->instance);
         if (why.length == 0) {
@@ -190,6 +214,29 @@ static void leave_out(GpuList *gpus, GpuSet unwanted)
     gpus->count = kept;
 }
 
+/* Those that drive a display, and have under a quarter of the largest one's memory. */
+static GpuSet small_display_cards(const Snapshot *snapshot, GpuSet gpus)
+{
+    int64_t largest = 0;
+    GpuSet small = 0;
+    FOR_EACH_GPU (gpu, gpus)
+        largest = larger(largest, snapshot->gpus[gpu].memory_total);
+    FOR_EACH_GPU (at, gpus) {
+        const Gpu *gpu = &snapshot->gpus[at];
+        small |=
+            gpu->drives_display && gpu->memory_total != UNKNOWN && gpu->memory_total < largest / 4
+                ? gpu_bit(at)
+                : 0;
+    }
+    return small;
+}
+
+static void leave_out_if_spare(Candidates *candidates, GpuSet unwanted)
+{
+    if (gpus_count(list_to_set(&candidates->gpus) & ~unwanted) >= candidates->count)
+        leave_out(&candidates->gpus, unwanted);
+}
+
 bool candidates_find(const PlanInput *input, const Pool *pool, const Request *request,
                      Candidates *candidates, Error *error)
 {
@@ -204,7 +251,9 @@ bool candidates_find(const PlanInput *input, const Pool *pool, const Request *re
     candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
     if (candidates->gpus.count < candidates->count)
         return refuse(input, pool, request, candidates, &rejects, error);
-    if (gpus_count(list_to_set(&candidates->gpus) & ~request->avoid) >= candidates->count)
-        leave_out(&candidates->gpus, request->avoid);
+    if (!request->devices && !request->model)
+        leave_out_if_spare(candidates,
+                           small_display_cards(input->snapshot, list_to_set(&candidates->gpus)));
+    leave_out_if_spare(candidates, request->avoid);
     return limits_check(input, request, pool->lease, candidates->count, error);
 }

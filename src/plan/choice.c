@@ -1,10 +1,19 @@
 #include "plan/choice.h"
 
-enum { MOST_TO_SEARCH = 16 };
+#include "base/units.h"
+#include "model/health.h"
+
+enum { MOST_TO_SEARCH = 16, LARGEST_RING = 8 };
+
+/* More than all the PCIe paths of any set weigh together. */
+#define DIRECT_LINK_WEIGHT INT64_C(100000)
 
 /* The criteria, most important first. More is better, and a set scores the sum of its parts. */
 enum {
+    BY_HEALTH,
     BY_LINKS,
+    BY_RING,
+    BY_PATHS,
     BY_KNOWN_IDLE,
     BY_SPEED,
     BY_NO_DESKTOP,
@@ -28,7 +37,7 @@ typedef struct {
 
 int64_t link_weight(Link link)
 {
-    return link.direct_links * INT64_C(100000) + link.path;
+    return link.direct_links * DIRECT_LINK_WEIGHT + link.path;
 }
 
 static int compare_ranks(const int64_t *a, const int64_t *b, size_t count)
@@ -52,12 +61,28 @@ static int64_t links_to(const Snapshot *snapshot, int gpu, GpuSet others)
     return weight;
 }
 
-static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet open, int at)
+/* A whole card before an instance; and of instances the smallest, if the request says what it
+ * needs. */
+static int64_t merit_of(const Gpu *gpu, const Lease *request)
+{
+    if (gpu->instance == UNKNOWN)
+        return gpu->speed;
+    return request->memory ? -1 - larger(gpu->memory_total, 0) / GIB : -1;
+}
+
+static bool is_sick(const Gpu *gpu)
+{
+    return gpu_health(gpu).level > HEALTH_OK;
+}
+
+static Score own_score(const Snapshot *snapshot, const GpuState *states, GpuSet open, int at,
+                       const Lease *request)
 {
     const Gpu *gpu = &snapshot->gpus[at];
     return (Score){{
+        [BY_HEALTH] = !is_sick(gpu),
         [BY_KNOWN_IDLE] = gpu_shows_use(gpu),
-        [BY_SPEED] = gpu->instance == UNKNOWN ? gpu->speed : -1, /* a whole card before a slice */
+        [BY_SPEED] = merit_of(gpu, request),
         [BY_NO_DESKTOP] = !states[at].desktop,
         [BY_REST] = -links_to(snapshot, at, open),
         [BY_NOT_FIRST] = at != snapshot->default_gpu,
@@ -69,15 +94,39 @@ static Score with_gpu(const Search *search, Score score, int gpu, int64_t links)
 {
     for (size_t i = 0; i < CRITERIA; i++)
         score.by[i] += search->own[gpu].by[i];
-    score.by[BY_LINKS] += links;
+    score.by[BY_LINKS] += links / DIRECT_LINK_WEIGHT;
+    score.by[BY_PATHS] += links % DIRECT_LINK_WEIGHT;
     return score;
 }
 
-static void offer(Search *search, GpuSet chosen, const Score *score)
+/* Whether direct links lead from `last` through all of `rest` and back to `first`. */
+// NOLINTNEXTLINE(misc-no-recursion): at most LARGEST_RING deep
+static bool closes_ring(const Snapshot *snapshot, int first, int last, GpuSet rest)
 {
-    if (!search->best || is_better(score, &search->best_score)) {
+    FOR_EACH_GPU (next, rest)
+        if (snapshot->links[last][next].direct_links &&
+            closes_ring(snapshot, first, next, rest & ~gpu_bit(next)))
+            return true;
+    return !rest && snapshot->links[last][first].direct_links;
+}
+
+/* Collective operations go round a ring, and crawl if one step of it is over PCIe. */
+static bool has_ring(const Snapshot *snapshot, GpuSet gpus)
+{
+    int first = gpus_next(gpus, 0);
+    return gpus_count(gpus) <= LARGEST_RING &&
+           closes_ring(snapshot, first, first, gpus & ~gpu_bit(first));
+}
+
+static void offer(Search *search, GpuSet chosen, Score score)
+{
+    score.by[BY_RING] = score.by[BY_LINKS] > 0; /* at best; finding out costs more */
+    if (search->best && !is_better(&score, &search->best_score))
+        return;
+    score.by[BY_RING] = score.by[BY_RING] && has_ring(search->snapshot, chosen);
+    if (!search->best || is_better(&score, &search->best_score)) {
         search->best = chosen;
-        search->best_score = *score;
+        search->best_score = score;
     }
 }
 
@@ -85,7 +134,7 @@ static void offer(Search *search, GpuSet chosen, const Score *score)
 static void try_all(Search *search, int from, int missing, GpuSet chosen, Score score)
 {
     if (missing == 0) {
-        offer(search, chosen, &score);
+        offer(search, chosen, score);
         return;
     }
     for (int i = from; i + missing <= search->open.count; i++) {
@@ -118,16 +167,18 @@ static void grow_from(Search *search, int seed, int count)
         last = next;
         score = best;
     }
-    offer(search, chosen, &score);
+    offer(search, chosen, score);
 }
 
-GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet open, int count)
+GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet open,
+                        const Lease *request)
 {
+    int count = request->count;
     if (gpus_count(open) <= count)
         return open;
     Search search = {.snapshot = snapshot, .open = list_from_set(open)};
     FOR_EACH_GPU (gpu, open)
-        search.own[gpu] = own_score(snapshot, states, open, gpu);
+        search.own[gpu] = own_score(snapshot, states, open, gpu, request);
     if (search.open.count <= MOST_TO_SEARCH)
         try_all(&search, 0, count, 0, (Score){{0}});
     else
@@ -138,7 +189,7 @@ GpuSet choose_exclusive(const Snapshot *snapshot, const GpuState *states, GpuSet
 
 /* Criteria as in a Score, but less is better. */
 typedef struct {
-    int64_t by[8];
+    int64_t by[10];
 } Load;
 
 static Load load_of(const Snapshot *snapshot, const GpuState *state, int at, const Lease *request,
@@ -152,9 +203,10 @@ static Load load_of(const Snapshot *snapshot, const GpuState *state, int at, con
     bool by_memory = request->memory > 0;
     /* Without a size to go by, jobs are spread by number, but kept off cards that are nearly full.
      * Memory comes after `favoured` then, or a job that allocates would unsettle others' claims. */
-    return (Load){{percent > 90 && !by_memory, by_memory ? percent / 5 : 0, jobs,
-                   !gpus_have(favoured, at), percent / 5, -gpu->speed, state->desktop,
-                   at == snapshot->default_gpu}};
+    return (Load){
+        {is_sick(gpu), by_memory && gpu->instance != UNKNOWN ? -merit_of(gpu, request) : 0,
+         percent > 90 && !by_memory, by_memory ? percent / 5 : 0, jobs, !gpus_have(favoured, at),
+         percent / 5, -gpu->speed, state->desktop, at == snapshot->default_gpu}};
 }
 
 GpuSet choose_shared(const Snapshot *snapshot, const GpuState *states, GpuSet open,

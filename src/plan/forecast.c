@@ -129,7 +129,7 @@ bool forecast_begin(Forecast *forecast, const PlanInput *input, const Lease *sco
         while (at < count && forecast->occupants[at].gpu == gpu)
             at++;
         forecast->first[gpu + 1] = at;
-        forecast->promises[gpu] = (Promise){.from = FOREVER};
+        forecast->promises[gpu] = (Promise){.from = FOREVER, .first_start = FOREVER};
     }
     return true;
 }
@@ -245,6 +245,7 @@ static void promise_gpus(Forecast *forecast, const Lease *waiter, GpuSet gpus, i
         Promise *promise = &forecast->promises[gpu];
         bool joins = promise->start == start && joins_promise(forecast, gpu, waiter);
         *promise = (Promise){.from = smaller(promise->from, from),
+                             .first_start = smaller(promise->first_start, start),
                              .start = start,
                              .until = larger(promise->until, until),
                              .memory = (joins ? promise->memory : 0) + waiter->memory,
@@ -257,21 +258,33 @@ void forecast_add_start(Forecast *forecast, const Lease *waiter, GpuSet gpus)
     promise_gpus(forecast, waiter, gpus, forecast->input->now, forecast->input->now);
 }
 
-int64_t forecast_add_wait(Forecast *forecast, const Lease *waiter, GpuSet open)
+/* When the waiter could have a GPU that has room for it at `fits`, given the waiters ahead. */
+static int64_t turn_comes_at(const Forecast *forecast, int gpu, const Lease *waiter, int64_t fits)
+{
+    const Promise *promise = &forecast->promises[gpu];
+    bool fills_gap = waiter->limit && fits != FOREVER && promise->first_start != FOREVER &&
+                     waiter->limit + waiter->grace <= promise->first_start - fits;
+    if (fits < promise->from || fills_gap)
+        return fits;
+    return larger(fits, joins_promise(forecast, gpu, waiter) ? promise->start : promise->until);
+}
+
+int64_t forecast_add_wait(Forecast *forecast, const Lease *waiter, GpuSet open, bool *may_be_sooner)
 {
     int64_t moments[MAX_GPUS], now = forecast->input->now, start;
     GpuSet known = 0;
     moments[0] = FOREVER;
     FOR_EACH_GPU (gpu, waiter->gpus) {
-        const Promise *promise = &forecast->promises[gpu];
-        int64_t fits = gpus_have(open, gpu) ? now : fits_at(forecast, gpu, waiter, false);
-        moments[gpu] = fits < promise->from
-                           ? fits
-                           : larger(fits, joins_promise(forecast, gpu, waiter) ? promise->start
-                                                                               : promise->until);
+        /* What its neighbours will do to an instance's memory is not foreseen. */
+        bool is_foreseen = gpus_count(gpus_sharing_memory(forecast->input->snapshot, gpu)) == 1;
+        int64_t fits = gpus_have(open, gpu) ? now
+                       : is_foreseen        ? fits_at(forecast, gpu, waiter, false)
+                                            : FOREVER;
+        moments[gpu] = turn_comes_at(forecast, gpu, waiter, fits);
         known |= moments[gpu] == FOREVER ? 0 : gpu_bit(gpu);
     }
     GpuSet gpus = earliest_gpus(moments, known, waiter->count, &start);
+    *may_be_sooner = known != waiter->gpus;
     /* One with hope keeps each GPU as it comes free. One without takes them only if all are. */
     if (known && forecast_hope(forecast, waiter, open).earliest != FOREVER)
         promise_gpus(forecast, waiter, gpus ? gpus : known, now, start);

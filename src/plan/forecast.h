@@ -8,7 +8,8 @@ typedef struct Occupant Occupant;
 
 /* What the waiters so far will do to one GPU. */
 typedef struct {
-    int64_t from;         /* before this it is still to be had; FOREVER if nobody waits for it */
+    int64_t from; /* before this it is still to be had; FOREVER if nobody waits for it */
+    int64_t first_start;
     int64_t start, until; /* of the last one */
     int64_t memory;
     int sharers; /* that start together there; 0 for an exclusive request */
@@ -39,7 +40,8 @@ Hope forecast_hope(const Forecast *forecast, const Lease *waiter, GpuSet open);
 /* These two are called for the waiters in turn, since each delays those behind it. */
 void forecast_add_start(Forecast *forecast, const Lease *waiter, GpuSet gpus);
 /* Returns when it should start, going by known ends alone; or FOREVER. */
-int64_t forecast_add_wait(Forecast *forecast, const Lease *waiter, GpuSet open);
+int64_t forecast_add_wait(Forecast *forecast, const Lease *waiter, GpuSet open,
+                          bool *may_be_sooner);
 
 /* Whether it has waited so long that it goes before all who came later. */
 bool waiter_is_overdue(const PlanInput *input, const Lease *waiter);

@@ -1,23 +1,30 @@
 #include "plan/gpu_state.h"
 
+#include "model/health.h"
 #include "plan/occupants.h"
+
+/* Of a GPU that tells neither its memory nor its processes. */
+enum { MOST_IDLE_PERCENT = 10 };
 
 #define NO_BUDGET (INT64_MAX / 2)
 
 const char *gpu_fault(const PlanInput *input, int at)
 {
-    const Gpu *gpu = &input->snapshot->gpus[at];
-    if (gpu->health == HEALTH_LOST)
-        return "lost: it has fallen off the bus or needs a reset";
-    if (gpu->health == HEALTH_DENIED)
+    const Snapshot *snapshot = input->snapshot;
+    const Gpu *gpu = &snapshot->gpus[at];
+    Health health = gpu_health(gpu);
+    if (health.level == HEALTH_FAILED && !(input->tests_cards && gpu->response == RESPONSE_OK))
+        return health.cause;
+    if (gpu->response == RESPONSE_DENIED)
         return "denied to this user or job";
-    if (gpu->health == HEALTH_FAULTY)
-        return "faulty: the driver reports errors";
     if (gpus_have(input->excluded, at))
         return "excluded by the administrator";
     if (gpu->mode == MODE_PROHIBITED)
         return "in prohibited compute mode";
-    return gpu->partitioned ? input->snapshot->terms->partitioned : NULL;
+    bool has_instances = at + 1 < snapshot->gpu_count && gpu[1].instance != UNKNOWN;
+    return !gpu->partitioned ? NULL
+           : has_instances   ? snapshot->terms->partitioned
+                             : snapshot->terms->no_instances;
 }
 
 int64_t gpu_capacity_for_jobs(const PlanInput *input, int at)
@@ -68,6 +75,9 @@ static void add_lease(const PlanInput *input, const Lease *lease, const Lease *s
         if (bearing != BEARS_EXCLUSIVE)
             book_memory(&states[gpu], lease_booking(input, lease, gpu),
                         lease_memory_used(input, lease, gpu));
+        FOR_EACH_GPU (sibling, gpus_sharing_memory(input->snapshot, gpu) & ~lease->gpus)
+            book_memory(&states[sibling], lease_booking(input, lease, gpu),
+                        lease_memory_used(input, lease, gpu));
     }
 }
 
@@ -78,21 +88,26 @@ static void add_processes(const PlanInput *input, int at, const Lease *scope, Gp
     int64_t explained = gpu->driver_reserve;
     bool accountable = gpu->memory_used != UNKNOWN && !(scope && scope->inside_shared);
     bool has_work = false;
+    GpuSet siblings = gpus_sharing_memory(snapshot, at);
     for (int i = 0; i < input->process_count; i++) {
         const GpuProcess *process = &input->processes[i];
-        if (process->gpu != at)
+        if (!gpus_have(siblings, process->gpu))
             continue;
-        accountable &= process->memory != UNKNOWN;
-        explained += process->memory;
+        accountable &= process->memory != UNKNOWN || process->role == ROLE_DESKTOP;
+        explained += larger(process->memory, 0);
         state->desktop |= process->role == ROLE_DESKTOP;
         if (process->role == ROLE_DESKTOP && process->memory != UNKNOWN &&
             state->ceiling != UNKNOWN)
             state->ceiling = larger(state->ceiling - process->memory, 0);
         has_work |= process->role == ROLE_WORK;
-        if (process_is_unleased(process, scope) && state->unleased_count++ == 0)
+        if (process->gpu == at && process_is_unleased(process, scope) &&
+            state->unleased_count++ == 0)
             state->unleased_process = process;
     }
-    state->unexplained = accountable && gpu->memory_used - explained > input->idle_memory;
+    state->unexplained =
+        gpu_shows_use(gpu)
+            ? accountable && gpu->memory_used - explained > input->idle_memory
+            : gpu->utilization > MOST_IDLE_PERCENT && !(scope && scope->inside_shared);
     if (accountable && !has_work && !state->unexplained)
         state->ceiling = gpu->memory_free;
 }
@@ -157,6 +172,11 @@ GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at, c
     leave_out_own_reservations(input, at, request, &state);
     if (state.unleased_count && request->own_pids && request->own_pids[0])
         leave_out_own_processes(input, at, request, &state);
+    if (request->beside_others) {
+        state.unleased_count = 0;
+        state.unleased_process = NULL;
+        state.unexplained = false;
+    }
     return state;
 }
 

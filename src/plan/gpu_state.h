@@ -14,7 +14,7 @@ typedef struct {
     bool has_shared_reservation;
     const GpuProcess *unleased_process; /* the first of `unleased_count` */
     int unleased_count;
-    bool unexplained; /* memory is in use, and no process accounts for it */
+    bool unexplained; /* it is in use, and no process accounts for that */
     bool desktop;
     int64_t room;    /* free memory, less what sharers booked and have not used yet; or UNKNOWN */
     int64_t ceiling; /* the most room that it can have once its jobs have ended; or UNKNOWN */

@@ -19,5 +19,6 @@ typedef struct {
     int64_t max_reserve;
     int max_gpus_per_user; /* 0 for no limit */
 
+    bool tests_cards; /* a card that has failed, but answers, may be had */
     bool assume_idle; /* judge by the records alone: the snapshot's readings are old */
 } PlanInput;

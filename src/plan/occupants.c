@@ -121,7 +121,8 @@ bool process_is_unleased(const GpuProcess *process, const Lease *scope)
 {
     const Lease *lease = process->lease;
     bool leased = lease && gpus_have(lease->gpus, process->gpu) && !is_around(lease, scope);
-    return process->role == ROLE_WORK && !leased && !(scope && scope->inside_shared);
+    return (process->role == ROLE_WORK || process->takes_only_place) && !leased &&
+           !(scope && scope->inside_shared);
 }
 
 bool process_is_own(const GpuProcess *process, const Gpu *gpu, const Lease *request)

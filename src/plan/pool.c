@@ -8,7 +8,7 @@ static bool mask_is_foreign(const Environment *environment, const Snapshot *snap
         return false;
     /* A card that does not answer could be the lease's. */
     for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
-        if (snapshot->gpus[gpu].health != HEALTH_OK)
+        if (snapshot->gpus[gpu].response != RESPONSE_OK)
             return false;
     return (same(mask, uuids) || same(mask, environment->lease_gpus)) &&
            !snapshot_find_uuids(snapshot, uuids);
@@ -25,7 +25,8 @@ static bool sees_only_grant(const Environment *environment, const Snapshot *snap
 {
     int visible = 0;
     for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
-        visible += snapshot->gpus[gpu].health != HEALTH_DENIED && !snapshot->gpus[gpu].partitioned;
+        visible +=
+            snapshot->gpus[gpu].response != RESPONSE_DENIED && !snapshot->gpus[gpu].partitioned;
     return visible == environment->granted_count;
 }
 
@@ -36,7 +37,7 @@ bool pool_find(const PlanInput *input, const Environment *environment, const Mas
     *pool = (Pool){.gpus = list_from_set(snapshot_all(snapshot)),
                    .environment = environment,
                    .reading = *reading};
-    if (ignore_mask && environment->scheduler)
+    if (ignore_mask && environment->scheduler && environment->runtime.mask)
         return fail(error, ERROR_USAGE,
                     "--ignore-mask is refused inside a %s job; ask %s for the GPUs that you need",
                     environment->scheduler, environment->scheduler);
@@ -45,7 +46,8 @@ bool pool_find(const PlanInput *input, const Environment *environment, const Mas
     if (masked) {
         pool->source = POOL_MASK;
         pool->gpus = reading->gpus;
-    } else if (environment->scheduler && !sees_only_grant(environment, snapshot)) {
+    } else if (environment->scheduler && !ignore_mask && !environment->whole_nodes &&
+               !sees_only_grant(environment, snapshot)) {
         pool->gpus.count = 0;
     }
     if (environment->scheduler)
@@ -115,6 +117,12 @@ void text_add_pool_way_out(Text *text, const Pool *pool, const Snapshot *snapsho
     };
     if (comes_from_mask(pool) && pool->reading.fault == MASK_BAD_ORDER)
         text_add(text, "mend or unset %s", snapshot->terms->order_variable);
+    else if (pool->source == POOL_SCHEDULER && !pool->environment->runtime.mask &&
+             pool->gpus.count == 0)
+        text_add(text,
+                 "%s; or, where jobs get whole nodes, add --ignore-mask or set whole_nodes in "
+                 "gpuset.conf",
+                 ways[POOL_SCHEDULER]);
     else
         text_add(text, "%s", pool->narrowed ? "widen the mask" : ways[pool->source]);
 }

@@ -56,7 +56,7 @@ static GpuSet choose(const PlanInput *input, const GpuState *states, const Turn 
             continue;
         GpuSet chosen = request->share
                             ? choose_shared(input->snapshot, states, tries[i], request, favoured)
-                            : choose_exclusive(input->snapshot, states, tries[i], request->count);
+                            : choose_exclusive(input->snapshot, states, tries[i], request);
         if (within_limit(input, turn, chosen))
             return chosen;
     }
@@ -169,13 +169,29 @@ static void keep(Round *round, const Turn *turn, GpuSet left, Decision *decision
     }
 }
 
+/* Whether its user's waiters ahead of it could bring them to max_gpus_per_user, which no estimate
+ * foresees. */
+static bool may_meet_limit(const Round *round, const Turn *turn)
+{
+    int limit = turn->waiter->parents[0] ? 0 : round->input->max_gpus_per_user;
+    int wanted = gpus_count(turn->held) + turn->waiter->count;
+    for (size_t i = 0; limit && wanted <= limit && i < round->played; i++)
+        if (round->decisions[i].waiter->uid == turn->waiter->uid &&
+            round->decisions[i].verdict != VERDICT_START)
+            wanted += round->decisions[i].waiter->count;
+    return limit && wanted > limit;
+}
+
 /* Decides for one waiter, after all that are ahead of it. It starts if enough GPUs are left that
  * nobody keeps from it. If not, it may keep some from those behind it. */
 static Decision take_turn(Round *round, const Turn *turn)
 {
     const PlanInput *input = round->input;
     const Lease *waiter = turn->waiter;
-    Decision decision = {.waiter = waiter, .place = (int)round->played + 1, .starts_at = FOREVER};
+    Decision decision = {.waiter = waiter,
+                         .first = round->decisions,
+                         .place = (int)round->played + 1,
+                         .starts_at = FOREVER};
     if (waiter_is_passed_over(input, waiter)) {
         decision.verdict = VERDICT_STOPPED;
         return decision;
@@ -203,7 +219,10 @@ static Decision take_turn(Round *round, const Turn *turn)
     explain_refusal(round, turn, left, &decision);
     if (decision.verdict != VERDICT_LIMIT) {
         keep(round, turn, left, &decision);
-        decision.starts_at = forecast_add_wait(&round->forecast, waiter, decision.open);
+        decision.starts_at =
+            forecast_add_wait(&round->forecast, waiter, decision.open, &decision.may_be_sooner);
+        if (decision.starts_at != FOREVER && may_meet_limit(round, turn))
+            decision.starts_at = FOREVER;
     }
     return decision;
 }

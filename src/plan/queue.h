@@ -15,16 +15,18 @@ typedef enum {
     VERDICT_OLD_RULES, /* it is of release 0.1, whose rules have it yield to `blocker` */
 } Verdict;
 
-typedef struct {
+typedef struct Decision {
     const Lease *waiter;
+    const struct Decision *first; /* of its queue; those up to its own place follow */
     Verdict verdict;
     int place;   /* from 1, in the queue of the machine or of its enclosing lease */
     GpuSet gpus; /* for VERDICT_START */
     GpuSet open; /* what it could have if nobody else were waiting */
     const Lease *blocker;
-    GpuSet kept;       /* what it keeps from those behind it */
-    bool keeping;      /* whether its record is to say that it keeps GPUs */
-    int64_t starts_at; /* going by known ends; or FOREVER */
+    GpuSet kept;        /* what it keeps from those behind it */
+    bool keeping;       /* whether its record is to say that it keeps GPUs */
+    int64_t starts_at;  /* going by known ends; or FOREVER */
+    bool may_be_sooner; /* as it is if a job with no known end makes way */
 } Decision;
 
 /* Sorts the turns of one queue, and decides for each. `scope` is NULL for the machine's own queue.

@@ -5,6 +5,7 @@
 #include "job/bind.h"
 #include "plan/names.h"
 #include "rank/rank_lease.h"
+#include "rank/seat.h"
 
 #include <stdio.h>
 
@@ -43,8 +44,8 @@ static bool was_split(const Rank *self, const Inherited *inherited)
 {
     const Launcher *launcher = &self->launcher;
     int each = self->map.per_rank;
-    if (launcher->splits_gpus)
-        return true;
+    if (launcher->splits_gpus) /* with --gpu-bind=none or closest, it sees others' GPUs too */
+        return inherited->view.count <= larger(launcher->gpus_per_rank, each);
     /* It sees just its share, of a lease with enough for all or of a grant that it cannot count. */
     return inherited->view.count == each &&
            (launcher->size == UNKNOWN ||
@@ -61,6 +62,12 @@ static bool use_inherited(Session *session, Rank *self, Error *error)
     self->whole = inherited.grant;
     self->keeps_mask = was_split(self, &inherited) && session->environment.runtime.mask &&
                        !self->list && inherited.grant.gpus.count == inherited.view.count;
+    /* Which of the node's ranks were given the same part of its GPUs, no variable tells. */
+    if (self->launcher.splits_gpus && !self->keeps_mask && !self->list &&
+        inherited.view.count < self->launcher.gpus_on_node) {
+        self->launcher.rank = seat_take(&self->launcher, self->whole.uuids);
+        self->map.rank_count = UNKNOWN;
+    }
     return place_list(self, session->snapshot, &inherited.view, error);
 }
 
@@ -108,7 +115,7 @@ static bool check_map(const Session *session, Rank *self, Error *error)
         if (session->snapshot->gpus[gpus->at[position]].mode == MODE_EXCLUSIVE_PROCESS)
             refusing |= gpu_bit(gpus->at[position]);
     return !refusing || ranks_may_crowd(session) ||
-           fail_crowded(session->snapshot, refusing, error);
+           fail_crowded(session->snapshot, &self->request, refusing, error);
 }
 
 static void fill_place(const Session *session, const Rank *self, RankPlace *place)

@@ -1,4 +1,5 @@
 #include "rank/rank_lease.h"
+#include "base/quoting.h"
 #include "rank/rendezvous.h"
 
 bool ranks_may_crowd(const Session *session)
@@ -6,16 +7,25 @@ bool ranks_may_crowd(const Session *session)
     return session->vendor->server.is_reachable(&session->environment.runtime);
 }
 
-bool fail_crowded(const Snapshot *snapshot, GpuSet gpus, Error *error)
+bool fail_crowded(const Snapshot *snapshot, const Request *request, GpuSet gpus, Error *error)
 {
+    char options[256];
+    Text asked = TEXT(options);
+    if (request->devices) {
+        text_add(&asked, "-g ");
+        shell_add_word(&asked, request->devices);
+        text_add(&asked, " ");
+    }
+    if (request->count)
+        text_add(&asked, request->count == COUNT_ALL ? "-n all " : "-n %d ", request->count);
     char buffer[MAX_GPUS * 8];
     Text names = TEXT(buffer);
     text_add_gpus(&names, snapshot, gpus);
-    return fail(
-        error, ERROR_IMPOSSIBLE,
-        "more than one rank would land on %s, in exclusive-process mode; start no more "
-        "ranks than there are free GPUs, or write 'gpuset run --mps -- mpirun ... gpuset rank ...'",
-        buffer);
+    return fail(error, ERROR_IMPOSSIBLE,
+                "more than one rank would land on %s, in exclusive-process mode; start no more "
+                "ranks than there are free GPUs, or write 'gpuset run %s--mps -- mpirun ... gpuset "
+                "rank ...'",
+                buffer, options);
 }
 
 /* What the request could have now, and ever. */
@@ -54,7 +64,7 @@ static bool lead(Session *session, const RankRequest *asked, Grant *grant, Error
     /* Nobody should wait for GPUs on which the ranks would then be refused. */
     if (request.wait && size > 1 && admit_one_rank_each(session, prospect.candidates)) {
         if ((sized ? prospect.count : gpus_count(prospect.candidates)) < wanted)
-            return fail_crowded(session->snapshot, prospect.candidates, error);
+            return fail_crowded(session->snapshot, &asked->request, prospect.candidates, error);
         request.count = sized ? request.count : wanted;
         sized = true;
     }

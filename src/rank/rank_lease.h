@@ -19,4 +19,4 @@ bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error 
  */
 bool ranks_may_crowd(const Session *session);
 
-bool fail_crowded(const Snapshot *snapshot, GpuSet gpus, Error *error);
+bool fail_crowded(const Snapshot *snapshot, const Request *request, GpuSet gpus, Error *error);

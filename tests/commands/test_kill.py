@@ -105,7 +105,7 @@ def test_the_desktop_and_an_mps_server_are_never_signalled(simulate):
     assert "nothing to end" in machine.gpuset("kill", "-g", "0,1", "--yes").stderr
     for pid in services:
         assert "never ends" in machine.refusal("kill", pid, status=1)
-    assert len(services) == 4 and all(map(is_alive, services))
+    assert len(services) == 5 and all(map(is_alive, services))
 
 
 def test_a_pid_of_another_namespace_or_a_reused_one_is_never_signalled(lab):

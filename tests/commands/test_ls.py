@@ -32,16 +32,21 @@ def test_the_table(simulate):
     assert simulate("desktop").gpuset().stdout == (
         "GPU  CUDA  NAME         MEMORY           UTIL  STATE  WHO\n"
         "  0     1  RTX 2080 Ti   0.7 / 11.0 GiB    0%  free   (desktop)\n"
-        "  1     0  RTX 4090      0.0 / 24.0 GiB    0%  free\n")
+        "  1     0  RTX 4090      0.0 / 24.0 GiB    0%  free   (desktop)\n")
 
 
 @pytest.mark.parametrize("name", MACHINES)
 def test_every_machine_fits_80_columns(simulate, name):
     machine = simulate(name)
     machine.hold("--note", "long " * 40)
-    lines = machine.gpuset("ls").stdout.splitlines()
+    lines = on_terminal(machine, "ls", NO_COLOR="1").splitlines()
     assert len(lines) == len(machine.gpus()) + 1
     assert max(map(len, lines)) <= 80
+
+
+def test_columns_overrides_the_terminals_width(lab):
+    lab.hold("--note", "long " * 40)
+    assert max(map(len, on_terminal(lab, "ls", NO_COLOR="1", COLUMNS="120").splitlines())) == 120
 
 
 def test_colour_and_width_follow_the_terminal(lab):
@@ -96,7 +101,7 @@ def test_lost_output_is_an_error(lab):
 
 
 @pytest.mark.parametrize("card, state", [
-    ("display = yes\nresident = graphics blender 2G", "free"),
+    ("display = yes\nresident = graphics blender 2G", "busy"),
     ("resident = graphics blender 2G", "busy"),
     ("resident = graphics Xorg 400M", "free"),
     ("display = yes\nresident = compute python 10M", "busy"),

@@ -23,7 +23,7 @@ def test_a_process_has_its_user_card_memory_age_command_and_lease(lab):
         "pid": job.pid, "user": lease["user"], "gpu": 2, "label": "2", "uuid": lab.gpu(2)["uuid"],
         "cuda_index": 0, "memory_used": (1024 + 518) * MIB, "lease": lease["id"],
         "state": "running", "orphan": False, "orphan_of": None, "outside_lease": False,
-        "command": "gpuset-sim-job --wait --mem 1G"}
+        "intruder": False, "command": "gpuset-sim-job --wait --mem 1G"}
     heading, line = lab.gpuset("ps").stdout.splitlines()
     assert heading.split() == "PID USER GPU INSIDE MEMORY AGE LEASE COMMAND".split()
     assert line.split()[:6] == [str(job.pid), lease["user"], "2", "cuda:0", "1.5", "GiB"]
@@ -94,7 +94,7 @@ def test_states(simulate):
     job = machine.intrude(1)
     os.kill(job.pid, signal.SIGSTOP)
     machine.until(lambda: process_state(job.pid) == "T")
-    assert [p["state"] for p in listed(machine)] == ["desktop"] * 3 + ["mps_server", "stopped"]
+    assert [p["state"] for p in listed(machine)] == ["desktop"] * 4 + ["mps_server", "stopped"]
 
 
 def test_a_pid_of_the_host_is_not_taken_for_the_local_process_with_that_number(lab):
@@ -112,7 +112,8 @@ def test_an_empty_list_is_not_passed_off_as_an_idle_card(simulate):
 def test_wsl2_has_no_memory_figure(simulate):
     machine = simulate("wsl2")
     job = machine.spawn("sh", "-c", "exec gpuset-sim-job --wait >/dev/null")
-    [process] = machine.until(lambda: listed(machine))
+    process, display = machine.until(lambda: listed(machine)[1:] and listed(machine))
+    assert display["state"] == "desktop"
     assert (process["pid"], process["memory_used"], process["orphan"]) == (job.pid, None, False)
 
 

@@ -8,6 +8,8 @@ These wrong results of 0.1 are corrected too, though none of its tests saw them:
 - The library heeded only the last `exclude=`, took `wait=` with `no-wait`, and did not wait in a
   Slurm step of one task.
 - `reserve --pid` with `--for` got past max_reserve.
+- A small display card was given unasked, and a sick card before a healthy one.
+- Slurm's mask was read in CUDA's order, and `rank` left tasks with unbound masks on one card.
 - A limit in an unknown section of the configuration, such as [students], bound everybody.
 """
 from dataclasses import dataclass
@@ -36,8 +38,8 @@ DIFFERENCES = [
               "test_config.py", r'(b"\n\npateince = 1h", ":3: pateince: unknown key"), ', ""),
     Wording("A wait is explained by user, and not card by card.",
             "test_library.py", 'now: 0 is ")', 'now: 0,1,3,4 are yours")'),
-    Corrected("A wide request kept every card from earlier small ones, though it had waited far less "
-              "for each. It now goes first once it keeps a card.", "test_queue.py",
+    Corrected("A wide request kept every card from earlier small ones, though it had waited far "
+              "less for each. It now goes first once it keeps a card.", "test_queue.py",
               '    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]\n',
               '    jobs.pop().finish()\n    large.says("free")\n'
               '    small = [lab.enqueue(user=user) for user in (BOB, CAROL) * 10]\n'),
@@ -46,15 +48,32 @@ DIFFERENCES = [
             'assert f"kept for {ALICE}" in small[0].reason'),
     Corrected("Cards were kept idle behind an old job, from its owner for good and from others for "
               "`patience` each. They are now given at once.", "test_queue.py",
-              """    assert "kept for" in lab.refusal("run", "-q", "--wait", "1s", "true", user=DAVE, \
-status=75)
+              """    assert "kept for" in lab.refusal("run", "-q", "--wait", "1s", "true", \
+user=DAVE, status=75)
     others = [lab.enqueue(user=BOB) for _ in range(3)]
     assert "kept for" in others[0].reason
 """, """    lab.gpuset("run", "-q", "--wait", "9s", "true", user=DAVE)
     others = [lab.start(user=BOB) for _ in range(3)]
 """),
     Corrected("The same: a card that came free was kept idle, though the other jobs were old.",
-              "test_queue.py", '    small.says("kept for")\n', "    small.line(), small.finish()\n"),
+              "test_queue.py", '    small.says("kept for")\n',
+              "    small.line(), small.finish()\n"),
+    Corrected("A table in a pipe was cut at 80 columns, so that grep missed. It is now whole.",
+              "test_ls.py", "    assert max(map(len, lines)) <= 80\n",
+              '    assert "long " * 39 in "".join(lines)\n'),
+    Corrected("A large renderer on the display's card was taken for the desktop.", "test_ls.py",
+              'graphics blender 2G", "free")', 'graphics blender 2G", "busy")'),
+    Corrected("`ps` did not tell an intruder from a lease's own process. It has a key for that.",
+              "test_ps.py", '"outside_lease": False,',
+              '"outside_lease": False, "intruder": False,'),
+    Corrected("One hung card made all cards useless. Now only a driver that hangs on several does.",
+              "test_library.py", '"[gpu 1]\\nfault = hung"', '"[gpu 0-3]\\nfault = hung"'),
+    Corrected("The same.", "test_drivers.py", '"[gpu 2]\\nfault = hung"',
+              '"[gpu 0-3]\\nfault = hung"'),
+    Corrected("A count joined MIG instances and whole cards that nobody had named.",
+              "test_numbering.py", "that leaves only 4 GPUs;", "that leaves only 1 GPU;"),
+    Corrected("systemd-tmpfiles aged live leases out. It spares a file that is sticky.",
+              "test_run.py", "[(0o644, ALICE)]", "[(0o1644, ALICE)]"),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.

@@ -99,7 +99,7 @@ def test_neither_is_held_up_by_the_others_hopeless_waiter(lab, releases, first, 
 
 
 def test_waiters_that_each_release_ranks_otherwise_do_not_wait_for_each_other(lab, releases):
-    """The old rules have the wide one first, by arrival; today's the narrow one, by wait per GPU."""
+    """The old rules have the wide one first, by arrival; today's the narrow, by wait per GPU."""
     holder = lab.hold("-n", "4", user=DAVE)
     wide = lab.start("-n", "4", command=["true"], user=ALICE)
     wide.says("waiting for")
@@ -112,8 +112,8 @@ def test_waiters_that_each_release_ranks_otherwise_do_not_wait_for_each_other(la
 def test_the_old_queue_fails_the_histories_that_todays_passes(tmp_path):
     subprocess.run(["cc", "-O1", "-D_GNU_SOURCE", f"-I{release.FOLDER}/src", f"-I{ROOT}/tests/unit",
                     ROOT / "tests/compat/fixtures/old_policy.c",
-                    release.FOLDER / "build/libgpuset_core.a", "-lutf8proc", "-o", tmp_path / "old"],
-                   check=True)
+                    release.FOLDER / "build/libgpuset_core.a", "-lutf8proc",
+                    "-o", tmp_path / "old"], check=True)
     found = json.loads(subprocess.check_output([tmp_path / "old"]))
     assert all(found[fault] for fault in ("disagreements", "double_bookings", "late",
                                           "idle_in_vain")), found

@@ -36,7 +36,7 @@ static inline const Snapshot *sample_machine(void)
         *gpu = (Gpu){.index = i < 3 ? i : 3,
                      .instance = i > 3 ? i - 4 : UNKNOWN,
                      .partitioned = i == 3,
-                     .health = *uuids[i] ? HEALTH_OK : HEALTH_LOST,
+                     .response = *uuids[i] ? RESPONSE_OK : RESPONSE_LOST,
                      .memory_total = 16 * GIB,
                      .memory_free = 16 * GIB,
                      .lists_processes = true};

@@ -254,8 +254,14 @@ def test_it_leaves_no_child_descriptor_output_or_signal_change(simulate):
 
 @pytest.mark.parametrize("verb", ["list", "acquire", "context"])
 def test_a_hung_driver_is_an_error(simulate, verb):
-    call = Caller(simulate("lab", "[gpu 1]\nfault = hung"), GPUSET_DRIVER_TIMEOUT="0.2s")
+    call = Caller(simulate("lab", "[gpu 0-3]\nfault = hung"), GPUSET_DRIVER_TIMEOUT="0.2s")
     assert call(f"{verb} 0").startswith("driver the NVIDIA driver did not answer")
+
+
+def test_one_hung_card_leaves_the_others_but_cuda_is_not_started_on_it(simulate):
+    call = Caller(simulate("lab", "[gpu 1]\nfault = hung"), GPUSET_DRIVER_TIMEOUT="1s")
+    assert "did not answer for GPU 1" in call("context 0")
+    assert call("acquire 0") == "ok 2=cuda:0"
 
 
 def test_bad_input_gets_a_sentence(lab):

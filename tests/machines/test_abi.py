@@ -12,7 +12,8 @@ pytestmark = pytest.mark.unsanitized
 
 STRUCTS = {"NvmlPci": "nvmlPciInfo_t", "NvmlMemoryV1": "nvmlMemory_t", "CudaUuid": "CUuuid",
            "NvmlMemoryV2": "nvmlMemory_v2_t", "NvmlProcessV1": "nvmlProcessInfo_v1_t",
-           "NvmlProcessV2": "nvmlProcessInfo_v2_t", "NvmlUtilization": "nvmlUtilization_t"}
+           "NvmlProcessV2": "nvmlProcessInfo_v2_t", "NvmlUtilization": "nvmlUtilization_t",
+           "NvmlProcessUse": "nvmlProcessUtilizationSample_t", "NvmlField": "nvmlFieldValue_t"}
 
 # Two functions match if their parameters are alike in number, kind and size, pointees included.
 PRELUDE = """
@@ -56,6 +57,8 @@ def checks(ours):
     yield "CUDA_ATTRIBUTES(ATTRIBUTE)"
     yield "static_assert(NV_MEMORY_V2 == nvmlMemory_v2);"
     yield "static_assert(NV_NOT_AVAILABLE == (unsigned long long)NVML_VALUE_NOT_AVAILABLE);"
+    for name, reason in ("HARDWARE", ""), ("THERMAL", "Thermal"), ("POWER_BRAKE", "PowerBrake"):
+        yield f"static_assert(NV_SLOWDOWN_{name} == nvmlClocksThrottleReasonHw{reason}Slowdown);"
     for prefix, name in re.findall(r"\b(NV|CU)_(\w+) = ", ours):
         theirs = {"NV": "NVML", "CU": "CUDA"}[prefix]
         yield f"static_assert((int){prefix}_{name} == (int){theirs}_{name});"

@@ -129,7 +129,7 @@ def test_exclusions_add_up_and_may_overlap(lab):
 @pytest.mark.parametrize("name, words, env, told", [
     ("lab", "--exclude 1-3 -n 2", {}, "--exclude leaves only 1 GPU;"),
     ("lab", "-g 0,1 -n 3", {}, "-g names only 2 GPUs;"),
-    ("mig", "-n 5", {}, "that leaves only 4 GPUs;"),
+    ("mig", "-n 5", {}, "that leaves only 1 GPU;"),
     ("mig", "-g MIG-0000", {}, "ls -o label,uuid"),
     ("lab", "", {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "pci_bus_id"},
      "mend or unset CUDA_DEVICE_ORDER"),

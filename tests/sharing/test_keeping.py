@@ -196,3 +196,12 @@ def test_a_batchs_usual_length_tells_when_a_waiter_should_start(single):
     single.until(lambda: started() == 2)
     assert "starts in about" in single.enqueue(user=ALICE).reason
     end(1, 2)
+
+
+def test_what_has_left_a_reserved_card_does_not_make_a_keeper_give_up(lab):
+    lab.gpuset("reserve", "-g", "0", "--for", "30m", user=BOB)
+    passing, other = lab.intrude(0, user=BOB), lab.hold("-g", "1", user=DAVE)
+    wide = lab.enqueue("-g", "0,1", user=ALICE)
+    passing.finish(), other.finish()
+    wide.says("starts in about")
+    lab.refusal("run", "-g", "1", "--wait", "1s", "-q", "true", user=CAROL, status=75)

@@ -71,3 +71,30 @@ def test_queue_shows_what_waits_and_takes_columns(single):
     assert chosen["leases"] == [{"user": str(ALICE)}]
     assert chosen["waiting"][0] == {"user": str(BOB), "starts_in": None}
     assert "no column 'when'" in single.refusal("queue", "-o", "when", status=2)
+
+
+def test_each_kept_card_is_put_down_to_its_own_keeper(lab):
+    lab.hold("-g", "0,2", user=DAVE)
+    lab.enqueue("-g", "0,1", user=ALICE), lab.enqueue("-g", "2,3", user=BOB)
+    for count in (1, 3):
+        said = lab.refusal("run", "-n", count, "--no-wait", "true", user=CAROL, status=75)
+        assert f"1 kept for {ALICE}'s" in said and f"3 kept for {BOB}'s" in said
+
+
+def test_an_estimate_knows_of_gaps_unknown_ends_and_reservations(lab):
+    lab.hold("-g", "0", "--time-limit", "50m", user=DAVE)
+    lab.hold("-g", "1", "--time-limit", "5m", user=DAVE)
+    lab.enqueue("-g", "0,1", "--time-limit", "10h", user=ALICE)
+    lab.enqueue("-g", "1", "--time-limit", "1m", user=DAVE)
+    assert lab.json("queue")["waiting"][1]["starts_in"] < 300
+    lab.hold("-g", "2", "--time-limit", "7d", user=DAVE), lab.hold("-g", "3", user=DAVE)
+    lab.spawn("gpuset", "reserve", "-g", "2", "--for", "1d", user=BOB).says("starts in about 7d")
+    assert lab.enqueue("-g", "2,3", "-n", "1", user=CAROL).reason.endswith("starts within 8d")
+
+
+def test_no_estimate_is_given_beyond_a_users_limit(lab):
+    lab.configure("max_gpus_per_user = 3")
+    lab.hold("-n", "2", user=ALICE)
+    lab.hold("-n", "2", "--time-limit", "10m", user=BOB)
+    lab.enqueue(user=ALICE), lab.enqueue(user=ALICE)
+    assert [entry["starts_in"] is None for entry in lab.json("queue")["waiting"]] == [False, True]

@@ -25,24 +25,50 @@ static void make_machine(uint64_t *seed, int count)
 }
 
 typedef struct {
-    int64_t by[5];
+    int64_t by[6];
 } Merit;
+
+/* By the sets that a path from the lowest card can have covered, and the cards where it can then
+ * stand. */
+static bool has_ring(unsigned chosen)
+{
+    static unsigned ends[1 << 8];
+    int cards[16], count = 0;
+    for (int gpu = 0; gpu < snapshot.gpu_count; gpu++)
+        if (chosen >> gpu & 1)
+            cards[count++] = gpu;
+    if (count > 8 || count < 2)
+        return false;
+    memset(ends, 0, sizeof ends);
+    ends[1] = 1;
+    bool closed = false;
+    for (unsigned covered = 1; covered < 1U << count; covered += 2)
+        for (int last = 0; ends[covered] && last < count; last++)
+            for (int next = 0; ends[covered] >> last & 1 && next < count; next++) {
+                bool linked = snapshot.links[cards[last]][cards[next]].direct_links && next != last;
+                closed |= linked && next == 0 && covered == (1U << count) - 1;
+                if (linked && !(covered >> next & 1))
+                    ends[covered | 1U << next] |= 1U << next;
+            }
+    return closed;
+}
 
 static Merit merit_of(unsigned chosen, unsigned open)
 {
     Merit merit = {{0}};
     for (int a = 0; a < snapshot.gpu_count; a++) {
         if (chosen >> a & 1) {
-            merit.by[2] += snapshot.gpus[a].speed;
-            merit.by[3] += !states[a].desktop;
+            merit.by[3] += snapshot.gpus[a].speed;
+            merit.by[4] += !states[a].desktop;
         }
         for (int b = 0; b < a; b++) {
             unsigned pair = 1U << a | 1U << b;
             merit.by[0] += (chosen & pair) == pair ? snapshot.links[a][b].direct_links : 0;
-            merit.by[1] += (chosen & pair) == pair ? snapshot.links[a][b].path : 0;
-            merit.by[4] += (open & ~chosen & pair) == pair ? link_weight(snapshot.links[a][b]) : 0;
+            merit.by[2] += (chosen & pair) == pair ? snapshot.links[a][b].path : 0;
+            merit.by[5] += (open & ~chosen & pair) == pair ? link_weight(snapshot.links[a][b]) : 0;
         }
     }
+    merit.by[1] = merit.by[0] >= __builtin_popcount(chosen) - 1 && has_ring(chosen);
     return merit;
 }
 
@@ -63,7 +89,8 @@ TEST(no_subset_beats_the_choice_on_up_to_16_cards)
         unsigned all = (1U << size) - 1,
                  open = round % 2 ? all : 1 | (unsigned)pick(&seed, 1 << size);
         int count = 1 + pick(&seed, __builtin_popcount(open));
-        unsigned chosen = (unsigned)choose_exclusive(&snapshot, states, open, count);
+        unsigned chosen =
+            (unsigned)choose_exclusive(&snapshot, states, open, &(Lease){.count = count});
         assert_int_equal(__builtin_popcount(chosen & open), count);
         assert_int_equal(chosen & ~open, 0);
         Merit ours = merit_of(chosen, open);
@@ -81,7 +108,8 @@ TEST(on_64_cards_it_finds_the_whole_island)
         for (int b = 0; b < a; b++)
             join(a, b, a % 8 == b % 8 ? 18 : 0, pick(&seed, 1 + PATH_SWITCH));
     GpuSet open = snapshot_all(&snapshot) & ~(GpuSet)0xdf; /* every island but 5 lacks a card */
-    assert_true(choose_exclusive(&snapshot, states, open, 8) == UINT64_C(0x2020202020202020));
+    assert_true(choose_exclusive(&snapshot, states, open, &(Lease){.count = 8}) ==
+                UINT64_C(0x2020202020202020));
 }
 
 int main(void)

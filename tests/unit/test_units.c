@@ -31,7 +31,8 @@ TEST(times)
                 {"10m", "10m", 10 * MINUTE},    {"1h30m", "1h30m", 90 * MINUTE},
                 {"1.5h", "1h30m", 90 * MINUTE}, {"2d 5min", "2d", 2 * DAY + 5 * MINUTE},
                 {"500ms", "0.5s", SECOND / 2},  {"0", "0s", 0}};
-    static const char *const bad[] = {"", "h", "1h30", "-1s", "1:30", "1w", "3651d", "inf"};
+    static const char *const bad[] = {"",        "h",  "1h30",    "-1s",   "1:30", "1y",
+                                      "1:60:00", "2-", "1:2:3:4", "3651d", "inf"};
     Error error;
     int64_t span;
     for (size_t i = 0; i < LENGTH(good); i++) {

@@ -1,4 +1,5 @@
 #include "cli/request_report.h"
+#include "plan/names.h"
 #include "vendor/nvidia/cuda_trial.h"
 #include "vendor/nvidia/toolkits.h"
 
@@ -125,44 +126,108 @@ static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Timeout *timeout, j
     return passed;
 }
 
+/* What one command tests with, and what it has found. */
+typedef struct {
+    const Arguments *arguments;
+    Session *session;
+    TrialPlan plan;
+    json_t *results, *skipped; /* NULL without --json */
+    bool failed;
+} Check;
+
+/* Leases GPUs and tests them. False if they cannot be had. */
+static bool check_request(Check *check, const Request *request, Error *error)
+{
+    Session *session = check->session;
+    Observer observer = wait_observer(check->arguments);
+    Grant grant;
+    bool granted = acquire_gpus(session, request, &observer, &grant, error);
+    live_line_clear();
+    if (granted && request->dry_run)
+        print_dry_run(check->arguments, session->snapshot, &grant);
+    if (!granted || request->dry_run)
+        return granted;
+    /* Without the note on a slow driver: this work is meant to take seconds. */
+    Timeout timeout = {.limit = session->config.driver_timeout};
+    for (int i = 0; i < grant.gpus.count; i++)
+        check->failed |= !check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &check->plan,
+                                    &timeout, check->results);
+    lease_end(&grant.file);
+    return true;
+}
+
+static void report_skipped(Check *check, const char *label, const char *reason)
+{
+    if (check->skipped) {
+        json_array_append_new(check->skipped,
+                              json_pack("{ss,so}", "label", label, "reason", json_text(reason)));
+        return;
+    }
+    printf("GPU %s: skipped: ", label);
+    print_text(reason);
+    putchar('\n');
+}
+
+/* Each card is leased only while it is tested, so that a busy machine loses next to nothing. */
+static bool check_each_free(Check *check, const Request *request, Error *error)
+{
+    Session *session = check->session;
+    GpuList named;
+    if (!session_read_driver(session, EVERY_GPU, 0, error) ||
+        !session_find_gpus(session, "-g", request->devices, &named, error))
+        return false;
+    named = cards_as_instances(session->snapshot, &named);
+    char buffer[MAX_GPUS * 8], label[24];
+    Text labels = TEXT(buffer);
+    text_add_labels(&labels, session->snapshot, &named);
+    Request one = *request;
+    one.devices = label;
+    one.count = 0;
+    one.wait = 0;
+    for (const char *rest = buffer; text_next_entry(&rest, label, sizeof label);) {
+        if (check_request(check, &one, error))
+            continue;
+        if (error->kind != ERROR_BUSY && error->kind != ERROR_IMPOSSIBLE)
+            return false;
+        report_skipped(check, label, error->message);
+    }
+    return true;
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
     const char *matrix = argument(arguments, "matrix");
-    TrialPlan plan = {0};
+    bool each_free = argument(arguments, "free");
+    Check check = {.arguments = arguments, .session = session};
     Request request;
-    Grant grant;
     Error error;
     if (!request_parse(&arguments->request, &request, &error) ||
-        (matrix && !parse_shape(matrix, &plan.shape, &error)))
+        (matrix && !parse_shape(matrix, &check.plan.shape, &error)) ||
+        !arguments_exclude(arguments, "free", "count", &error) ||
+        !arguments_exclude(arguments, "free", "wait", &error) ||
+        !arguments_exclude(arguments, "free", "share", &error))
         return command_fail(arguments, &error);
     request.command = "gpuset check";
-    Observer observer = wait_observer(arguments);
-    bool granted = acquire_gpus(session, &request, &observer, &grant, &error);
-    live_line_clear();
-    if (!granted)
-        return command_fail(arguments, &error);
-    if (request.dry_run) {
-        print_dry_run(arguments, session->snapshot, &grant);
-        return EXIT_SUCCESS;
-    }
-
+    request.tests_cards = request.devices && !each_free;
     Libraries *libraries = allocate(1, sizeof *libraries);
     list_libraries(libraries);
-    plan.cublas = libraries->names;
-    json_t *results = argument(arguments, "json") ? json_array() : NULL;
-    /* Without the note on a slow driver: this work is meant to take seconds. */
-    Timeout timeout = {.limit = session->config.driver_timeout};
-    bool passed = true;
-    for (int i = 0; i < grant.gpus.count; i++)
-        passed &= check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &plan, &timeout, results);
-    lease_end(&grant.file);
+    check.plan.cublas = libraries->names;
+    if (argument(arguments, "json") && !request.dry_run) {
+        check.results = json_array();
+        check.skipped = json_array();
+    }
+    bool ran = (each_free ? check_each_free : check_request)(&check, &request, &error);
     free(libraries);
-    if (results)
-        print_json(json_pack("{si,so}", "schema", 1, "gpus", results));
-    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (ran && check.results)
+        print_json(
+            json_pack("{si,sO,sO}", "schema", 1, "gpus", check.results, "skipped", check.skipped));
+    json_decref(check.results);
+    json_decref(check.skipped);
+    return !ran ? command_fail(arguments, &error) : check.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static const Option options[] = {
+    {"free", 0, NULL, "test each GPU that is free now, one after another"},
     {"matrix", 0, "N|MxNxK", "the size of the matrix product (8192, if that fits)"},
     OPTION_JSON,
     {0},
@@ -176,7 +241,7 @@ const Command command_check = {
                    "FP32 throughput and, if cuBLAS is installed, a matrix product. Results are\n"
                    "verified, and no toolkit is needed. Exits 1 if kernels fail or cannot run.",
     .examples = "gpuset check -g 1\n"
-                "gpuset check -n all --json\n"
+                "gpuset check --free --json\n"
                 "gpuset check --matrix 4096x2048x1024",
     .options = options,
     .takes_request = true,

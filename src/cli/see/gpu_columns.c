@@ -1,7 +1,10 @@
 #include "cli/see/gpu_columns.h"
 #include "base/units.h"
+#include "model/health.h"
 #include "observe/explain.h"
 #include "observe/gpu_processes.h"
+
+#include <ctype.h>
 
 static const Gpu *gpu_of(const void *row)
 {
@@ -94,6 +97,26 @@ static void fill_reason(const void *row, Cell *cell)
         explain_gpu(&cell->text, line->input, line->state, line->gpu, NO_USER);
 }
 
+static void fill_health(const void *row, Cell *cell)
+{
+    static const Colour colours[] = {
+        [HEALTH_DEGRADED] = COLOUR_YELLOW, [HEALTH_FAILED] = COLOUR_RED};
+    HealthLevel level = gpu_health(gpu_of(row)).level;
+    text_add(&cell->text, "%s", level == HEALTH_UNKNOWN ? "" : health_level_name(level));
+    cell->colour = colours[level];
+}
+
+static void fill_ailment(const void *row, Cell *cell)
+{
+    text_add_ailment(&cell->text, gpu_of(row));
+}
+
+static void fill_vendor(const void *row, Cell *cell)
+{
+    for (const char *at = ((const GpuRow *)row)->input->snapshot->terms->vendor; *at; at++)
+        text_add(&cell->text, "%c", tolower((unsigned char)*at));
+}
+
 static bool add_command(Text *text, const GpuProcess *listed)
 {
     Process process;
@@ -118,7 +141,8 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
     text_add_time(text, span / SECOND * SECOND);
     if (lease->kind != LEASE_RESERVATION && lease_ends_by(lease) != FOREVER) {
         text_add(text, "  ");
-        text_add_time(text, lease_time_left(lease, now) / SECOND * SECOND);
+        int64_t left = lease_time_left(lease, now), unit = left > MINUTE ? MINUTE : SECOND;
+        text_add_time(text, left / unit * unit);
         text_add(text, " left");
     }
     if (lease->kept_by == KEPT_BY_LEFTOVERS)
@@ -197,7 +221,9 @@ static void fill_who(const void *row, Cell *cell)
                          : state->reservation ? state->reservation
                                               : state->sharer;
     const GpuProcess *unleased_process = state->unleased_process;
+    text_add_ailment(text, gpu_of(row));
     if (line->kept_for) {
+        text_separate(text, "; ");
         text_add(text, "kept for ");
         text_add_user(text, line->kept_for->uid);
     }
@@ -280,6 +306,9 @@ const Column gpu_columns[] = {
     {"compute_capability", "CC", 0, fill_capability, "such as 8.9"},
     {"state", "STATE", 0, fill_state, "free, leased, shared, busy or unavailable"},
     {"reason", "REASON", COLUMN_SHRINKS, fill_reason, "why it is in that state"},
+    {"health", "HEALTH", 0, fill_health, "ok, degraded (taken last) or failed"},
+    {"ailment", "AILMENT", COLUMN_SHRINKS, fill_ailment, "what is wrong with it, and the remedy"},
+    {"vendor", "VENDOR", 0, fill_vendor, "who made it"},
     {"compute_mode", "MODE", 0, fill_compute_mode, "default, exclusive_process or prohibited"},
     {"memory", "MEMORY", COLUMN_TEXT_ONLY, fill_memory, "used / total"},
     {"memory_total", "TOTAL", COLUMN_RIGHT, fill_memory_total, "bytes in JSON, as are all sizes"},
@@ -299,6 +328,10 @@ const Column gpu_columns[] = {
 unsigned gpu_columns_need(const Table *table, bool json)
 {
     unsigned extras = json && !table->chosen ? READ_UTILIZATION : 0;
+    if (json || table_shows(table, "state") || table_shows(table, "reason") ||
+        table_shows(table, "who") || table_shows(table, "health") ||
+        table_shows(table, "ailment") || table_shows(table, "kept_for"))
+        extras |= READ_HEALTH;
     for (size_t i = 0; i < table->shown_count; i++) {
         if (table->shown[i]->fill == fill_utilization)
             extras |= READ_UTILIZATION;

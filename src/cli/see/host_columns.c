@@ -32,6 +32,7 @@ static void show_members(Cell *cell, const json_t *list, const char *key)
     X(compute_mode, value, "") X(memory, value, "") X(memory_total, bytes, "") \
     X(memory_used, bytes, "") X(memory_free, bytes, "") X(utilization, value, "%") \
     X(temperature, value, "C") X(power, value, "W") X(who, value, "") X(kept_for, value, "") \
+    X(health, value, "") X(ailment, value, "") X(vendor, value, "") \
     X(processes, members, "pid") X(leases, members, "id")
 // clang-format on
 

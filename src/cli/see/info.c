@@ -1,6 +1,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "model/gpu_name.h"
+#include "model/health.h"
 #include "observe/explain.h"
 #include "plan/names.h"
 
@@ -137,6 +138,9 @@ static void put_driver_view(Sheet *sheet, const PlanInput *input, const GpuState
     if (gpu_availability(state) != GPU_FREE)
         explain_gpu(&reason->text, input, state, at, NO_USER);
     emit(sheet, "reason", reason->text.length ? "" : NULL);
+    put_text(sheet, "health", "Health", health_level_name(gpu_health(gpu).level));
+    text_add_ailment(&next_cell(sheet)->text, gpu);
+    emit(sheet, "ailment", sheet->cell.text.length ? "" : NULL);
     put_text(sheet, "compute_mode", "Compute mode", compute_mode_name(gpu->mode));
     put(sheet, "persistence_mode", "Persistence mode", gpu->persistent, AS_FLAG);
     cell_number(next_cell(sheet), gpu->temperature, " C");
@@ -243,14 +247,17 @@ static int run(const Arguments *arguments, Session *session)
     const char *devices = argument(arguments, "devices");
     GpuList named;
     Error error;
-    if (!gpu_names_check("-g", devices, &error) || !session_survey(session, READ_SENSORS, &error) ||
+    if (!gpu_names_check("-g", devices, &error) ||
+        !session_survey(session, READ_SENSORS | READ_HEALTH, &error) ||
         !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
     RuntimeDevices *all = allocate(1, sizeof *all);
     MaskReading view = {0};
+    /* With a card that hangs, the runtime would too; reading the mask says so. */
     bool whole =
-        session->vendor->ask_runtime(&session->driver.timeout,
-                                     &(RuntimeQuestion){.properties = true}, all, &error) &&
+        (snapshot_hung(session->snapshot) ||
+         session->vendor->ask_runtime(&session->driver.timeout,
+                                      &(RuntimeQuestion){.properties = true}, all, &error)) &&
         session_read_mask(session, true, &view, &error);
 
     PlanInput input = session_input(session);
@@ -293,5 +300,6 @@ const Command command_info = {
     .examples = "gpuset info -g 1\n"
                 "gpuset info --json",
     .options = options,
+    .only_looks = true,
     .run = run,
 };

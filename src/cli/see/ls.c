@@ -24,14 +24,6 @@ static GpuList read_runtime_view(Session *session)
     return reading.gpus;
 }
 
-static bool shows_cuda_index(const Table *table)
-{
-    for (size_t i = 0; i < table->shown_count; i++)
-        if (same(table->shown[i]->key, "cuda_index"))
-            return true;
-    return false;
-}
-
 static void print_document(const Snapshot *snapshot, json_t *gpus, size_t waiting)
 {
     char buffer[256];
@@ -99,7 +91,8 @@ static int run(const Arguments *arguments, Session *session)
         !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
 
-    GpuList runtime_view = shows_cuda_index(&table) ? read_runtime_view(session) : (GpuList){0};
+    GpuList runtime_view =
+        table_shows(&table, "cuda_index") ? read_runtime_view(session) : (GpuList){0};
     PlanInput input = session_input(session);
     if (!print_gpus(&input, &named, &runtime_view, &table, json, &error))
         return command_fail(arguments, &error);
@@ -130,6 +123,7 @@ const Command command_ls = {
                 "gpuset ls --hosts node1,node2,node3\n"
                 "gpuset ls -g cuda:0 -o index,uuid --no-header",
     .options = options,
+    .only_looks = true,
     .columns = gpu_columns,
     .warns_of_config = true,
     .run = run,

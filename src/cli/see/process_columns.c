@@ -81,6 +81,16 @@ static void fill_outside_lease(const void *row, Cell *cell)
     cell_flag(cell, process_is_outside_lease(entry_of(row)->listed));
 }
 
+static void fill_intruder(const void *row, Cell *cell)
+{
+    cell_flag(cell, entry_of(row)->intruder);
+}
+
+static void fill_utilization(const void *row, Cell *cell)
+{
+    cell_number(cell, entry_of(row)->listed->utilization, "%");
+}
+
 static void fill_command(const void *row, Cell *cell)
 {
     if (entry_of(row)->known)
@@ -90,7 +100,8 @@ static void fill_command(const void *row, Cell *cell)
 static void fill_note(const void *row, Cell *cell)
 {
     text_add_process_note(&cell->text, entry_of(row));
-    if (entry_of(row)->orphan || process_is_outside_lease(entry_of(row)->listed))
+    if (entry_of(row)->orphan || entry_of(row)->intruder ||
+        process_is_outside_lease(entry_of(row)->listed))
         cell->colour = COLOUR_RED;
 }
 
@@ -108,6 +119,9 @@ const Column process_columns[] = {
     {"orphan", "ORPHAN", 0, fill_orphan, "whether it holds a dead process's memory"},
     {"orphan_of", "OF", COLUMN_RIGHT, fill_orphan_of, "that dead process"},
     {"outside_lease", "OUTSIDE", 0, fill_outside_lease, "whether its lease is for other GPUs"},
+    {"intruder", "INTRUDER", 0, fill_intruder, "whether another user has leased that GPU"},
+    {"utilization", "UTIL", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_utilization,
+     "its percent of the GPU's last second"},
     {"note", "NOTE", COLUMN_TEXT_ONLY | COLUMN_MAY_BE_BLANK, fill_note, "its state, if unusual"},
     {"command", "COMMAND", COLUMN_SHRINKS, fill_command, "the start of its command line"},
     {0},

@@ -100,7 +100,7 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
             continue;
         rows[count++] = (ProcessRow){session->snapshot, entry,
                                      runtime_number_inside(session, &numberings, entry)};
-        notable |= named_process_state(entry) != PROCESS_STATE_RUNNING;
+        notable |= entry->intruder || named_process_state(entry) != PROCESS_STATE_RUNNING;
     }
     Table table;
     bool chosen =
@@ -125,10 +125,11 @@ static int run(const Arguments *arguments, Session *session)
     NamedProcesses processes = {0};
     GpuList named = {0};
     Error error;
-    bool read = parse_pids(arguments, &wanted, &error) && gpu_names_check("-g", devices, &error) &&
-                session_survey(session, 0, &error) &&
-                session_find_gpus(session, "-g", devices, &named, &error) &&
-                named_processes_read(session, &processes, &error);
+    bool read =
+        parse_pids(arguments, &wanted, &error) && gpu_names_check("-g", devices, &error) &&
+        session_survey(session, argument(arguments, "output") ? READ_PROCESS_USE : 0, &error) &&
+        session_find_gpus(session, "-g", devices, &named, &error) &&
+        named_processes_read(session, &processes, &error);
     if (read && wanted.count)
         process_list(&wanted.all);
     GpuSet gpus = with_instances(session->snapshot, list_to_set(&named));
@@ -167,6 +168,7 @@ const Command command_ps = {
                 "gpuset ps 6120\n"
                 "gpuset ps -g 1 -o pid,user --no-header",
     .options = options,
+    .only_looks = true,
     .columns = process_columns,
     .words = WORDS_ANYWHERE,
     .run = run,

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "host/pci.h"
+#include "model/health.h"
 
 #include <stdlib.h>
 
@@ -59,6 +60,8 @@ static void print_matrix(const Snapshot *snapshot, GpuSet cards)
             printf("  %4d  ", node);
         pci_read(gpu, "local_cpulist", cpus, sizeof cpus);
         print_text(cpus[0] ? cpus : "-");
+        if (gpu->response != RESPONSE_OK && gpu_health(gpu).cause)
+            printf("  (%s)", gpu_health(gpu).cause);
         putchar('\n');
     }
     print_legend(snapshot, cards);
@@ -70,7 +73,7 @@ static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
     json_t *links = json_array();
     FOR_EACH_GPU (peer, cards & ~gpu_bit(card)) {
         Link link = snapshot->links[card][peer];
-        bool known = gpu->health == HEALTH_OK && snapshot->gpus[peer].health == HEALTH_OK;
+        bool known = gpu->response == RESPONSE_OK && snapshot->gpus[peer].response == RESPONSE_OK;
         json_array_append_new(links,
                               json_pack("{si,so,so}", "gpu", snapshot->gpus[peer].index, "nvlinks",
                                         json_known(known ? link.direct_links : UNKNOWN), "pcie",
@@ -78,11 +81,11 @@ static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
     }
     char cpus[CPUS_SIZE];
     pci_read(gpu, "local_cpulist", cpus, sizeof cpus);
-    return json_pack("{si,so,so,so,so,so}", "index", gpu->index, "uuid",
-                     json_text(gpu->uuid[0] ? gpu->uuid : NULL), "pci_bus_id",
-                     json_text(gpu->pci_bus_id[0] ? gpu->pci_bus_id : NULL), "numa_node",
-                     json_known(pci_numa_node(gpu)), "cpus", json_text(cpus[0] ? cpus : NULL),
-                     "links", links);
+    return json_pack(
+        "{si,sb,so,so,so,so,so}", "index", gpu->index, "answers", gpu->response == RESPONSE_OK,
+        "uuid", json_text(gpu->uuid[0] ? gpu->uuid : NULL), "pci_bus_id",
+        json_text(gpu->pci_bus_id[0] ? gpu->pci_bus_id : NULL), "numa_node",
+        json_known(pci_numa_node(gpu)), "cpus", json_text(cpus[0] ? cpus : NULL), "links", links);
 }
 
 static int run(const Arguments *arguments, Session *session)

@@ -162,6 +162,7 @@ static int run(const Arguments *arguments, Session *session)
     bool detach = argument(arguments, "detach"), slurm = argument(arguments, "slurm");
     if (!prepare(arguments, &plan, &batch.retries, logs, &error))
         return command_fail(arguments, &error);
+    plan.whole_nodes = session->config.whole_nodes;
     if (argument(arguments, "slurm-task"))
         return task_run(arguments->words[0], &plan.setup, &plan.request, session, &status, &error)
                    ? status

@@ -32,7 +32,7 @@ static bool check_request(const Arguments *arguments, const Request *request, Er
     static const struct {
         const char *options, *way_out;
     } refused[] = {
-        {"devices exclude ignore-mask", "Slurm chooses the cards; ask with -n and --model"},
+        {"devices exclude", "Slurm chooses the cards; ask with -n and --model"},
         {"mem min-cc", "Slurm knows cards only by type; use --model, or -- --constraint=FEATURE"},
         {"share per-gpu", "sharing is the site's choice; if it has shards, use -- --gres=shard:1"},
         {"wait no-wait", "Slurm keeps the queue; to limit the wait, use -- --deadline=TIME"},
@@ -96,7 +96,7 @@ static const char **sbatch_options(const Arguments *arguments, const Dispatch *p
         text_add(next, "--comment=");
         text_add_printable(next++, request->note);
     }
-    if (!find_passed_gpus(arguments))
+    if (!find_passed_gpus(arguments) && !request->ignore_mask && !plan->whole_nodes)
         text_add(next++, "--gres=gpu:%s%s%d", request->model ? request->model : "",
                  request->model ? ":" : "", (int)larger(request->count, 1));
     /* The task ends its line itself. Slurm's limit, a little later, lets it fill gaps. */
@@ -119,7 +119,8 @@ static const char **sbatch_options(const Arguments *arguments, const Dispatch *p
 static const char **task_words(const Arguments *arguments, const char *logs)
 {
     static const char *const kept[] = {"--shell", "--time-limit", "--grace", "--ids"};
-    static const char *const flags[] = {"--bind", "--hide", "--mps", "--container"};
+    static const char *const flags[] = {"--bind", "--hide", "--mps", "--container",
+                                        "--ignore-mask"};
     static char program[PATH_MAX];
     static const char *words[6 + 2 * LENGTH(kept) + LENGTH(flags)] = {program, "batch",
                                                                       "--slurm-task", "--logs"};

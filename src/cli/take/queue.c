@@ -19,7 +19,7 @@ static bool observe(Session *session, PlanInput *input, Error *error)
         session, (Timeout){.limit = smaller(session->config.driver_timeout, DRIVER_ALLOWANCE)});
     if (!session_read_leases(session, SCAN_ALL, error))
         return false;
-    bool blind = session->store.live_count > 0 && !session_survey(session, 0, error);
+    bool blind = session->store.live_count > 0 && !session_survey(session, READ_HEALTH, error);
     if (blind) {
         print_message("showing the records alone, without the driver, which %s",
                       error->cause == CAUSE_DRIVER_HUNG ? "is slow or hung"

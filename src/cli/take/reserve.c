@@ -1,6 +1,8 @@
 #include "acquire/adoption.h"
 #include "cli/request_report.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 static bool prepare(const Arguments *arguments, Session *session, Request *request,
@@ -45,9 +47,17 @@ static int run(const Arguments *arguments, Session *session)
         text_add(&text, " for ");
         text_add_time(&text, request.duration);
     }
+    /* A caller that is told of a failure would never release it. */
+    signal(SIGPIPE, SIG_IGN);
+    if (printf("%s\n", grant.id) < 0 || fflush(stdout) != 0) {
+        error_set(&error, ERROR_SYSTEM, "cannot write the lease's ID: %s; nothing is held",
+                  strerror(errno));
+        clearerr(stdout);
+        lease_end(&grant.file);
+        return command_fail(arguments, &error);
+    }
     if (!argument(arguments, "quiet"))
         print_message("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
-    printf("%s\n", grant.id);
     return EXIT_SUCCESS;
 }
 

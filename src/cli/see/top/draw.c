@@ -2,10 +2,11 @@
 #include "base/units.h"
 #include "cli/see/gpu_columns.h"
 #include "cli/see/top/view.h"
+#include "model/health.h"
 
 enum {
     LIST_LINES = 4,
-    STATE_WIDTH = 6,
+    STATE_WIDTH = 7,
     PERCENT_WIDTH = 4,
     SENSORS_WIDTH = 9,
     WIDE = 100,
@@ -71,8 +72,14 @@ static void draw_card(Pen *pen, const Layout *layout, const CardLine *line)
         pen_write(pen, 0, COLOUR_RED, "%s, %s", availability_name(line->state), line->fault);
         return;
     }
-    pen_write(pen, STATE_WIDTH, availability_colour(line->state), "%s",
-              availability_name(line->state));
+    /* A degraded card that is at work keeps its gauges, and gets only a mark. */
+    bool degraded = gpu_health(gpu).level == HEALTH_DEGRADED;
+    pen_write(pen, STATE_WIDTH, degraded ? COLOUR_RED : availability_colour(line->state), "%s%s",
+              availability_name(line->state), degraded ? "!" : "");
+    if (degraded && line->state == GPU_FREE) {
+        pen_write(pen, 0, COLOUR_YELLOW, "degraded: %s", gpu_health(gpu).cause);
+        return;
+    }
     draw_reading(pen, PERCENT_WIDTH, gpu->utilization, "%");
     draw_gauges(pen, layout->gauge, &line->use, COLOUR_GREEN);
     if (gpu->memory_total == UNKNOWN)

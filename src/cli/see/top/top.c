@@ -218,5 +218,6 @@ const Command command_top = {
     .examples = "gpuset top\n"
                 "gpuset top -g 0-3 -d 0.5s",
     .options = options,
+    .only_looks = true,
     .run = run,
 };

@@ -53,7 +53,7 @@ static void add_process(View *view, const PlanInput *input, const NamedProcess *
     COPY(item->gpus, input->snapshot->gpus[entry->listed->gpu].label);
     text_add_process_note(&note, entry);
     item->memory = entry->memory;
-    item->alarming = entry->orphan || process_is_outside_lease(entry->listed);
+    item->alarming = entry->orphan || entry->intruder || process_is_outside_lease(entry->listed);
     if (!entry->known)
         return;
     item->start = entry->process.start;
@@ -101,7 +101,7 @@ static void add_queue(View *view, const PlanInput *input, GpuSet gpus, uid_t rea
         Item *item = add_lease(view, input, decision->waiter);
         Text reason = TEXT(item->note);
         if (decision->starts_at != FOREVER && decision->verdict != VERDICT_START) {
-            text_add(&reason, "starts in ");
+            text_add(&reason, decision->may_be_sooner ? "starts within " : "starts in ");
             text_add_time(&reason, (decision->starts_at - input->now) / SECOND * SECOND);
         }
         if (i < MOST_EXPLAINED) {
