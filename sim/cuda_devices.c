@@ -193,11 +193,11 @@ static const int limits[PROPERTY_COUNT] = {
 static int property_of(Unit unit, Property property)
 {
     const SimCard *card = &sim_machine()->cards[unit.card];
-    const SimInstance *instance =
-        unit.instance == WHOLE_CARD ? NULL : &card->instances[unit.instance];
-    if (instance && property == PROPERTY_MULTIPROCESSORS)
-        return instance->sevenths ? card->multiprocessors / 7 * instance->sevenths
-                                  : instance->multiprocessors;
+    if (unit.instance != WHOLE_CARD && property == PROPERTY_MULTIPROCESSORS) {
+        SimInstance instance = card->instances[unit.instance];
+        return instance.sevenths ? card->multiprocessors / 7 * instance.sevenths
+                                 : instance.multiprocessors;
+    }
     if (card->attributes[property] != UNKNOWN)
         return card->attributes[property];
     switch (property) {

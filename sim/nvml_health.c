@@ -1,4 +1,5 @@
-/* Simulated NVML: what tells of a sick card. Each call takes the middle of its measured times. */
+/* Simulated NVML: what tells of a sick card. The times are an H100's, in the order in which gpuset
+ * calls: the count of errors also fetches the remapped rows. */
 #include "nvml.h"
 
 /* Cards remap rows since capability 8.0, and retired pages before. */
@@ -7,7 +8,7 @@ enum { FIRST_TO_REMAP = 80 };
 int nvmlDeviceGetTotalEccErrors(NvmlDevice device, unsigned type, unsigned counter,
                                 unsigned long long *count)
 {
-    ENTER_FIRMWARE(device, 1500);
+    ENTER_FIRMWARE(device, 2600);
     (void)counter;
     *count = type == NV_MEMORY_ERROR_TYPE_UNCORRECTED ? (unsigned)call.card->ecc_errors : 0;
     return call.card->has_ecc ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;
@@ -16,7 +17,7 @@ int nvmlDeviceGetTotalEccErrors(NvmlDevice device, unsigned type, unsigned count
 int nvmlDeviceGetRemappedRows(NvmlDevice device, unsigned *corrected, unsigned *uncorrected,
                               unsigned *pending, unsigned *failed)
 {
-    ENTER_FIRMWARE(device, 900);
+    ENTER_FIRMWARE(device, 10);
     *corrected = 0;
     *uncorrected = call.card->remapping != REMAPPING_NONE;
     *pending = call.card->remapping == REMAPPING_PENDING;
@@ -39,14 +40,14 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(NvmlDevice device, unsigned long l
         [SLOWDOWN_HARDWARE] = NV_SLOWDOWN_HARDWARE,
         [SLOWDOWN_THERMAL] = NV_SLOWDOWN_HARDWARE | NV_SLOWDOWN_THERMAL,
         [SLOWDOWN_POWER_BRAKE] = NV_SLOWDOWN_HARDWARE | NV_SLOWDOWN_POWER_BRAKE};
-    ENTER_FIRMWARE(device, 900);
+    ENTER_FIRMWARE(device, 1200);
     *reasons = bits[call.card->slowdown];
     return NV_SUCCESS;
 }
 
 int nvmlDeviceGetFieldValues(NvmlDevice device, int count, NvmlField *fields)
 {
-    ENTER(device, 250);
+    ENTER(device, 30);
     for (NvmlField *field = fields; field < fields + count; field++) {
         bool known = field->fieldId == NV_FI_DEV_GET_GPU_RECOVERY_ACTION &&
                      sim_driver_at_least(call.machine, 565, 0);

@@ -212,7 +212,7 @@ static GpuSet earliest_gpus(const int64_t *moments, GpuSet gpus, int count, int6
 
 Hope forecast_hope(const Forecast *forecast, const Lease *waiter, GpuSet open)
 {
-    int64_t moments[MAX_GPUS];
+    int64_t moments[MAX_GPUS] = {0};
     Hope hope = {0};
     FOR_EACH_GPU (gpu, waiter->gpus) {
         moments[gpu] =
@@ -271,9 +271,9 @@ static int64_t turn_comes_at(const Forecast *forecast, int gpu, const Lease *wai
 
 int64_t forecast_add_wait(Forecast *forecast, const Lease *waiter, GpuSet open, bool *may_be_sooner)
 {
-    int64_t moments[MAX_GPUS], now = forecast->input->now, start;
+    int64_t moments[MAX_GPUS] = {0}, now = forecast->input->now, start;
     GpuSet known = 0;
-    moments[0] = FOREVER;
+
     FOR_EACH_GPU (gpu, waiter->gpus) {
         /* What its neighbours will do to an instance's memory is not foreseen. */
         bool is_foreseen = gpus_count(gpus_sharing_memory(forecast->input->snapshot, gpu)) == 1;
