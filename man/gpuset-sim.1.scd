@@ -71,6 +71,8 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 *fault*, *crash_error*
 	ok, lost, denied, faulty, hung, or crashed: then only the calls that need
 	its firmware fail, with that code.
+*mig_error*
+	The code with which asking for its MIG mode fails, though all else works.
 *ecc_errors*, *remapping*, *retiring*
 	A count; none, pending or failed; yes or no.
 *recovery*

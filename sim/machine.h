@@ -43,7 +43,7 @@ typedef struct {
     int64_t memory, reserved, used, cuda_memory;
     int capability, multiprocessors, cores, clock, memory_clock, bus_width;
     int64_t l2_cache;
-    int mode, fault, crash_error;
+    int mode, fault, crash_error, mig_error;
     int has_ecc, ecc_errors, remapping, retiring, recovery, slowdown;
     int utilization; /* or UNKNOWN, to go by its processes */
     int display, persistence, lists_processes, reports_memory;

@@ -67,6 +67,7 @@ static const Key card_keys[] = {
     KEY(SimCard, reports_memory, WORD_KEY, no_yes),
     KEY(SimCard, cuda_memory, SIZE_KEY, NULL),
     KEY(SimCard, crash_error, COUNT_KEY, NULL),
+    KEY(SimCard, mig_error, COUNT_KEY, NULL),
     KEY(SimCard, has_ecc, WORD_KEY, no_yes),
     KEY(SimCard, ecc_errors, COUNT_KEY, NULL),
     KEY(SimCard, remapping, WORD_KEY, remappings),

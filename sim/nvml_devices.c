@@ -207,6 +207,8 @@ int nvmlDeviceGetMaxClockInfo(NvmlDevice device, unsigned type, unsigned *megahe
 int nvmlDeviceGetMigMode(NvmlDevice device, unsigned *current, unsigned *pending)
 {
     ENTER_FIRMWARE(device, 300);
+    if (call.card->mig_error)
+        return call.card->mig_error;
     *current = *pending = sim_is_split(call.card);
     bool capable = call.card->capability == 80 || call.card->capability == 90 || *current;
     return capable ? NV_SUCCESS : NV_ERROR_NOT_SUPPORTED;

@@ -74,6 +74,11 @@ def test_a_card_whose_firmware_has_crashed_has_failed_and_shifts_no_mask(simulat
     assert machine.lands_on() == machine.lands_on("-g", "2") == "2"
 
 
+def test_one_odd_call_that_fails_is_no_crash(simulate):
+    machine = three(simulate, "mig_error = 999")
+    assert machine.gpu(1)["health"] == "ok" and machine.lands_on() == "1"
+
+
 def test_a_card_that_falls_sick_gets_no_further_line(simulate):
     machine = simulate(text="[gpu 0-1]\npersistence = yes")
     (machine.folder / "jobs").write_text("".join(
