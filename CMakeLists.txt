@@ -35,17 +35,18 @@ target_include_directories(gpuset_core PUBLIC src include)
 target_link_libraries(gpuset_core PUBLIC jansson utf8proc inih ${CMAKE_DL_LIBS} -pthread)
 
 include(cmake/library.cmake)
-# pip is building the Python package, which needs no more.
-if(SKBUILD)
-  install(FILES $<TARGET_FILE:gpuset_shared> DESTINATION gpuset RENAME libgpuset.so.1 COMPONENT python)
-  return()
-endif()
 
 gpuset_depend(ncursesw curses.h libncurses-dev)
 gpuset_depend(tinfo term.h libncurses-dev)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gpuset ${cli_sources})
 target_link_libraries(gpuset PRIVATE gpuset_core ncursesw tinfo)
+# pip is building the Python package, which needs no more.
+if(SKBUILD)
+  install(FILES $<TARGET_FILE:gpuset_shared> DESTINATION gpuset RENAME libgpuset.so.1 COMPONENT python)
+  install(TARGETS gpuset DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT python)
+  return()
+endif()
 install(TARGETS gpuset)
 
 include(cmake/simulator.cmake)

@@ -10,7 +10,7 @@ target_include_directories(gpuset_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_S
 # nodelete: unloading it would forget leases that are still held.
 target_link_options(gpuset_shared PRIVATE "-Wl,--version-script=${exports},-z,nodelete")
 set_target_properties(gpuset_shared PROPERTIES OUTPUT_NAME gpuset EXPORT_NAME gpuset SOVERSION 1
-                      VERSION 1.0.0 LINK_DEPENDS "${exports}")
+                      VERSION 1.1.0 LINK_DEPENDS "${exports}")
 if(SKBUILD)
   return()
 endif()

@@ -15,11 +15,17 @@ _gpuset_offer_list() {
     done
 }
 
+_gpuset_jobs() {
+    echo last
+    "$program" jobs -o id,name --no-header 2>/dev/null | tr -s ' ' '\n' | grep -E '^[[:alnum:]][[:alnum:]._-]*$'
+}
+
 # shellcheck disable=SC2046,SC2207 # these print plain words
 _gpuset_offer_value() {
     case $1 in
     LIST) _gpuset_offer_list $(GPUSET_DRIVER_TIMEOUT=3s "$program" ls -o label --no-header 2>/dev/null) ;;
     COLUMNS) _gpuset_offer_list $(sed -nE '/^Columns/,/^$/s/^  ([a-z_0-9]+) .*/\1/p' <<<"$help") ;;
+    JOB) offers=($(_gpuset_jobs)) ;;
     DIR | FILE | PATH) compopt -o default ;;
     *) offers=($(tr '|' '\n' <<<"$1" | grep -E '^[a-z]')) ;;
     esac
@@ -50,7 +56,7 @@ _gpuset() {
     fi
     if ((last >= at)) && [[ $command != help ]]; then
         help=$("$program" "$command" --help 2>/dev/null)
-        options=$(sed -nE 's/^  (-(.), |    )(--[a-z0-9-]+)( [^ ]+)?.*/-\2 \3\4/p' <<<"$help")
+        options=$(sed -nE 's/^  (-(.), |    )(--[a-z0-9-]+)( [^ [][^ ]*)?.*/-\2 \3\4/p' <<<"$help")
         for ((; at < last; at++)); do
             if [[ $value ]]; then
                 value=''
@@ -72,6 +78,9 @@ _gpuset() {
             offers+=($(cut -d ' ' -f 2 <<<"$options"))
         elif [[ ${help%%$'\n'*} == *' COMMAND'* && $current != */* ]]; then
             mapfile -t offers < <(compgen -c -- "$current")
+        elif [[ ${help%%$'\n'*} == *JOB* ]]; then
+            _gpuset_offer_value JOB
+            compopt -o default
         elif [[ ${help%%$'\n'*} =~ COMMAND|FILE ]]; then
             compopt -o default
         fi

@@ -14,6 +14,10 @@ function __gpuset_values --argument-names program command value current
             __gpuset_list "$current" (env GPUSET_DRIVER_TIMEOUT=3s $program ls -o label --no-header 2>/dev/null)
         case COLUMNS
             __gpuset_list "$current" ($program $command --help | sed -nE '/^Columns/,/^$/s/^  ([a-z_0-9]+) .*/\1/p')
+        case JOB
+            echo last
+            $program jobs -o id,name --no-header 2>/dev/null | string split -n ' ' | string match -r '^[[:alnum:]][[:alnum:]._-]*$'
+            __fish_complete_path "$current"
         case DIR FILE PATH
             __fish_complete_path "$current"
         case '*'
@@ -24,7 +28,7 @@ end
 # The name of an option's value in the help that follows it, or nothing for a flag.
 function __gpuset_value_of --argument-names option
     set option (string escape --style=regex -- $option)
-    string replace -rf -- "^  (?:$option, --\S+|(?:-., |    )$option) (\S+).*" '$1' $argv[2..-1]
+    string replace -rf -- "^  (?:$option, --\S+|(?:-., |    )$option) ([^ []\S*).*" '$1' $argv[2..-1]
 end
 
 function __gpuset_complete
@@ -66,6 +70,8 @@ function __gpuset_complete
     else if test -n "$ended"; or set -q words[1]; or not string match -q -- '-*' "$current"
         if set -q launches[1]
             complete -C (string join ' ' -- (string escape -- $words) "$current")
+        else if string match -q -- '*JOB*' $help[1]
+            __gpuset_values $program $command JOB "$current"
         else if string match -q -- '*FILE*' $help[1]
             __fish_complete_path "$current"
         end

@@ -9,6 +9,10 @@ _gpuset_gpus() {
     _sequence compadd - $gpus
 }
 
+_gpuset_jobs() {
+    compadd - last ${(M)${=$($program jobs -o id,name --no-header 2>/dev/null)}:#[[:alnum:]]*} || _files
+}
+
 if [[ $words[2] == help || ( $CURRENT == 2 && $words[2] != -* ) ]]; then
     for line in ${(f)"$($program --help 2>/dev/null)"}; do
         [[ $line == Examples:* ]] && break
@@ -34,6 +38,8 @@ for line in $help; do
     [[ $line =~ '^  (-(.), |    )--([a-z0-9-]+)( ([^ ]+))? +(.*)' ]] || continue
     local letter=$match[2] name=$match[3] value=$match[5] about=${match[6]//[\[\]]/}
     case $value in
+    \[*) value= ;;
+    JOB) action=_gpuset_jobs ;;
     LIST) action=_gpuset_gpus ;;
     COLUMNS) action="_sequence compadd - $columns" ;;
     DIR | FILE | PATH) action=_files ;;
@@ -46,6 +52,7 @@ done
 
 case $help[1] in
 *' COMMAND'*) specs+=('(-)1:command:_command_names -e' '*::argument:_normal') ;;
+*JOB*) specs+=('*:job:_gpuset_jobs') ;;
 *FILE*) specs+=('*:file:_files') ;;
 esac
 _arguments -S $specs

@@ -8,7 +8,7 @@ module gpuset
     public :: gpuset_list, gpuset_current, gpuset_acquire, gpuset_release, gpuset_count, &
               gpuset_index, gpuset_cuda_index, gpuset_label, gpuset_uuid, gpuset_pci_bus_id, &
               gpuset_name, gpuset_state, gpuset_memory_total, gpuset_memory_free, gpuset_error, &
-              gpuset_version
+              gpuset_version, gpuset_variable
 
     integer, parameter, public :: GPUSET_OK = 0, GPUSET_BUSY = 1, GPUSET_NO_CONTEXT = 2, &
                                   GPUSET_INVALID = 3, GPUSET_IMPOSSIBLE = 4, GPUSET_DRIVER = 5, &
@@ -109,6 +109,12 @@ module gpuset
             type(c_ptr), value :: gpus
             integer(c_int), value :: at
             type(c_ptr) :: c_state
+        end function
+        function c_variable(gpus, at) bind(c, name='gpuset_variable')
+            import
+            type(c_ptr), value :: gpus
+            integer(c_int), value :: at
+            type(c_ptr) :: c_variable
         end function
         function c_error() bind(c, name='gpuset_error')
             import
@@ -297,6 +303,13 @@ contains
         integer, intent(in) :: at
         character(len=:), allocatable :: text
         call copy_text(c_state(gpus%handle, int(at - 1, c_int)), text)
+    end function
+
+    function gpuset_variable(gpus, at) result(text)
+        type(gpuset_gpus), intent(in) :: gpus
+        integer, intent(in) :: at
+        character(len=:), allocatable :: text
+        call copy_text(c_variable(gpus%handle, int(at - 1, c_int)), text)
     end function
 
     function gpuset_error() result(text)

@@ -7,7 +7,9 @@
  * driver, so that a hung driver cannot hang the caller, and reap it before they return. Your
  * pthread_atfork handlers run, and you get a SIGCHLD. They fork again if another thread was in the
  * dynamic loader at that instant, so that can happen several times.
- * The calling thread's signals are blocked for the instant of a fork.
+ * Acquiring also starts the lease's watcher, if it finds the gpuset command; that is no child of
+ * yours, and has none of your descriptors. The calling thread's signals are blocked for the instant
+ * of a fork.
  *
  * Threads. Any thread may call any function at any time, given 256 KiB of stack, with three limits:
  *  - Nobody may use a handle during or after its gpuset_release.
@@ -85,6 +87,10 @@ const char *gpuset_name(const gpuset_gpus *gpus, int at);
 const char *gpuset_state(const gpuset_gpus *gpus, int at);    /* "free", "leased", "busy"... */
 int64_t gpuset_memory_total(const gpuset_gpus *gpus, int at); /* bytes */
 int64_t gpuset_memory_free(const gpuset_gpus *gpus, int at);
+
+/* "NAME=value": the variables that put a child process on this lease's GPUs and no others. NULL
+ * after the last, and for a handle that is no lease. Since 0.2. */
+const char *gpuset_variable(const gpuset_gpus *gpus, int at);
 
 /* Why the calling thread's last failed call failed, and the way out: one printable line. */
 const char *gpuset_error(void);

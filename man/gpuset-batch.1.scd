@@ -17,10 +17,41 @@ is standard input.
 
 Blank lines and those that begin with # are passed over, and a backslash at the
 end joins the next line. A line has no standard input, gets its number in
-*GPUSET_LINE*, and writes to _LINE_.log. What it leaves running is ended.
+*GPUSET_LINE*, and writes to _LINE_.log.
 
 Ctrl-C, TERM or HUP ends the running lines, and a second one cuts their grace
 short. If the batch itself is killed, they run on and their results are kept.
+
+# THE FILE
+
+A line gets the meaning that its shell would give it, or the file is refused before
+anything runs. *--dry-run* shows how each line is taken.
+
+- #! names the shell. Without it or *--shell*, syntax of bash that /bin/sh would
+  misread is refused.
+- A line that only sets the shell's state (cd, export, X=1, source, set, a
+  function, module load, conda activate) applies to the lines after it. Each of
+  those runs it anew, so a value that would differ, such as $(date), is refused.
+  A line that also does work, as "cd x && train" does, is a job, and keeps its
+  state to itself.
+- Work that a line puts in the background is waited for, and its failure is the
+  line's. *wait* alone lets the lines before it finish, and *exit* ends the file.
+- A loop, an if or a here-document over several lines is refused. Run such a file
+  as a script, with "gpuset run --detach \--" before each command inside it.
+- A line that replaces CUDA_VISIBLE_DEVICES is refused, unless that is sure to
+  be its own GPU.
+
+# WHILE IT RUNS
+
+The batch follows its file, so lines can be added, dropped and reordered. No line
+starts until the file has rested: for 0.2s, for 3s if its end has changed, and for
+a minute if it looks half saved. A bad edit is named and passed over.
+*gpuset kill* _FILE_:_LINE_ cancels one line, and *gpuset jobs* _FILE_ lists all.
+
+After three quick failures in a row on one GPU, the last line is tried once on
+another. Only if it passes there do lines keep off the first, which gets another
+after 8 have passed elsewhere, then after 32, then after every 128. Retries come
+last, on another GPU if there is one.
 
 # OPTIONS
 
@@ -29,7 +60,9 @@ short. If the batch itself is killed, they run on and their results are kept.
 	folder.
 *--resume*
 	Run only the lines that have not passed, and wait for those that still run
-	from before. A line is known by its text, so the file may be edited.
+	from before. A line is known by its text and the state that is set before
+	it, so the file may be edited. It refuses another file's folder of logs, and
+	to start afresh a file whose logs are elsewhere.
 *--retries* _N_
 	Try a line that fails up to _N_ more times. Each attempt has its own log.
 *-j*, *--jobs* _N_
@@ -41,7 +74,7 @@ short. If the batch itself is killed, they run on and their results are kept.
 *--grace* _TIME_
 	Between TERM and KILL. The default is 10s.
 *--shell* _PROGRAM_
-	Runs each line, with -c. The default is /bin/sh.
+	Runs each line, with -c. The default is the file's #!, or /bin/sh.
 *--bind*, *--hide*, *--mps*
 	For each line, as in *gpuset-run*(1). A line for which *--hide* or *--mps*
 	fails is not run, and has status 125. Each line has an MPS daemon of its own,
@@ -54,6 +87,12 @@ short. If the batch itself is killed, they run on and their results are kept.
 	container does has failed, and the container is stopped.
 *--detach*
 	Print the batch's PID and its log's path, and return.
+*--json*
+	Print {"schema": 1, "id", "name", "pid", "file", "logs", "log", "total"}: with
+	*--detach* at once, and else at the end with "passed", "failed", "cancelled"
+	and "unfinished".
+*--name* _NAME_, *--after* _JOB_, *--on-end* _CMD_
+	For the whole batch, as in *gpuset-run*(1).
 *--slurm*
 	Run the lines as Slurm job arrays; see below.
 
@@ -70,7 +109,8 @@ refused, but for *--ids*, *-q* and *--dry-run*.
 
 A file that is too long for one array goes in as several. Ctrl-C cancels them,
 and a second Ctrl-C stops waiting for that. If the batch is killed they run on,
-and *--slurm --resume* waits for them.
+and *--slurm --resume* waits for them. Such a batch does not follow edits, and a
+single line is cancelled with *scancel*(1).
 
 # EXIT STATUS
 
@@ -87,4 +127,4 @@ gpuset batch --slurm -n 2 sweep.txt -- --partition=gpu --cpus-per-task=8
 
 # SEE ALSO
 
-*gpuset*(1), *gpuset-run*(1), *gpuset-queue*(1), *sbatch*(1)
+*gpuset*(1), *gpuset-run*(1), *gpuset-jobs*(1), *gpuset-queue*(1), *sbatch*(1)

@@ -23,6 +23,10 @@ A second *env* replaces the first, and chooses from what the shell had before.
 If it fails the first stays, unless it had to wait: a shell lets go of its GPUs
 before it waits for others. In a script, *env* divides the caller's lease.
 
+A job that the shell has started in the background keeps the lease when the shell
+ends. At a second *env* it keeps its GPUs too, if others can be had at once; if
+not, the shell takes them as before, with a warning.
+
 The earlier values are kept in variables that begin with GPUSET_OUTER\_.
 
 # OPTIONS

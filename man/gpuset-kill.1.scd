@@ -6,7 +6,7 @@ gpuset-kill - end jobs or orphans, and check that the memory came back
 
 # SYNOPSIS
 
-*gpuset kill* [_OPTIONS_] _PID_|_LEASE_...++
+*gpuset kill* [_OPTIONS_] _PID_|_LEASE_|_JOB_...++
 *gpuset kill* [_OPTIONS_] [*--mine*] [*--orphans*] [*-g* _LIST_]
 
 # DESCRIPTION
@@ -18,7 +18,9 @@ grace period, and says how much memory came back.
 A _PID_ must be on a GPU, hold a lease, wait for one, or be the dead parent of
 orphans. Its forked workers go with it. A _LEASE_ is an ID from *gpuset queue*:
 the whole job or the waiter ends. Of a shell's lease or a reservation, only the
-GPU processes end. If one name is refused, nothing is ended.
+GPU processes end. A _JOB_ of yours, as in *gpuset*(1), ends wherever it waits or
+runs, and counts as cancelled. Of a batch, a line's name or lease ends that line
+alone, and the _FILE_ ends all. If one name is refused, nothing is ended.
 
 It never signals a PID that was reused or belongs to another namespace, a
 monitor, a display server, an MPS server, or the shell that it runs in.
@@ -41,6 +43,10 @@ A selection takes only your own processes, even for root.
 	Only show what would be ended.
 *-y*, *--yes*
 	Do not ask.
+*--json*
+	Print {"schema": 1, "processes", "ended", "killed", "survivors", "gpus"}: what
+	was chosen, how many ended, needed SIGKILL and outlived it, and each GPU's
+	memory_freed and memory_used. It never asks, so a selection needs *--yes*.
 
 # EXIT STATUS
 

@@ -16,7 +16,8 @@ CUDA, hidden by your mask. The states are those of *gpuset*(1).
 
 WHO names the holder of the lease, after anybody who is on the card without
 one. "(+2)" counts further processes that have no lease. A time limit shows as
-"9h left", and a GPU that the queue keeps for a waiter as "kept for bob". How
+"9h left", a lease whose kernels do not run as "idle 6h" or "uses 1 of 4", and a
+GPU that the queue keeps for a waiter as "kept for bob". How
 many requests wait is said on stderr, unless *-o* or *--no-header* is given.
 
 A sick card's WHO begins with what is wrong, and the remedy.
@@ -36,8 +37,8 @@ Long text is cut to fit a terminal, and is whole in a pipe. Colours appear only 
 	A GPU's keys are the columns, and "waiting" counts the requests in the queue.
 	Sizes are bytes, and what is unknown is null: so is "processes" where the
 	driver lists none. Keys are added, never changed.
-*--hosts* _LIST_
-	The GPUs of these machines; see below.
+*--hosts* [_LIST_]
+	The GPUs of these machines, or of *hosts* in *gpuset.conf*(5); see below.
 *--timeout* _TIME_
 	Give up on a host after this long. The default is 20s.
 
@@ -52,7 +53,8 @@ come. A host that fails gets a line in the table and its cause on stderr, and
 the exit status is 1.
 
 With *--json* the document is {"schema": 1, "hosts": [{"host", "error",
-"driver_version", "gpus"}]}. Either "error" or "gpus" is null.
+"driver_version", "gpus"}]}. Either "error" or "gpus" is null. *queue*, *ps*, *jobs*
+and *usage* have their own lists in place of the last two.
 
 # EXAMPLES
 

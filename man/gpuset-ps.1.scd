@@ -48,6 +48,8 @@ group or session. Their owner and root see all.
 	These columns; +_COLUMNS_ adds to the usual ones. *--help* lists them.
 *--no-header*
 	Leave out the headings.
+*--hosts* [_LIST_], *--timeout* _TIME_
+	Of these machines; see *gpuset-ls*(1).
 *--json*
 	Print {"schema": 1, "processes": [...]}, with the columns as keys.
 

@@ -11,12 +11,15 @@ gpuset-queue - show the leases, and who waits for what
 # DESCRIPTION
 
 Shows the leases, then the waiters in the order of their turns. If the driver
-does not answer within 3 seconds, it shows what the records alone tell.
+does not answer within 3 seconds, it shows what the records alone tell. Each
+batch has a line such as "4 of 12 done, 1 failed".
 
 A lease's STATE may say:
 
 *no GPU process*
 	Nothing of it is on its GPUs now.
+*idle* _TIME_, *uses 1 of 4*
+	None of its kernels has run for 30 seconds or more, on all its GPUs or some.
 *leftovers*
 	Its job has ended, and processes that the job left behind keep it.
 *nested*
@@ -52,12 +55,15 @@ a lease have a queue of their own, and are listed last.
 	shows those that apply to it. *--help* lists them.
 *--no-header*
 	Leave out the headings.
+*--hosts* [_LIST_], *--timeout* _TIME_
+	Of these machines; see *gpuset-ls*(1).
 *--json*
 	Print {"schema": 1, "leases": [...], "waiting": [...]}. Every entry has id,
 	user, pid, kind (job, shell or reservation), gpus and uuids (for a waiter,
 	all that it could use), count, share, memory (bytes), age (seconds), parent,
-	stopped, command and note. A lease also has time_left, idle and leftovers,
-	and a waiter position, starts_in (seconds) and reason. What is unknown or
+	stopped, command, note, name and progress ({"total", "done", "failed"} of its
+	batch). A lease also has time_left, idle, idle_for and leftovers, and a
+	waiter position, starts_in (seconds) and reason. What is unknown or
 	unset is null.
 
 # SEE ALSO

@@ -6,11 +6,11 @@ gpuset-release - end a reservation or another lease
 
 # SYNOPSIS
 
-*gpuset release* [*-q*] [_ID_...]
+*gpuset release* [*-q*] [_ID_|_JOB_...]
 
 # DESCRIPTION
 
-Ends the named leases, or with no _ID_ all your reservations. Root may name
+Ends the named leases, or with no name all your reservations. Root may name
 anybody's. It signals nobody: a job runs on, and its GPU is busy while the job
 uses it. It does not need the driver.
 

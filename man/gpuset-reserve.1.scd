@@ -27,6 +27,8 @@ holds no reserved GPU while it waits. A reservation ends at its deadline, at
 	Lease the GPUs that this process and its descendants are on, until it ends.
 	For one that is on none yet, give a _REQUEST_. The process must be yours,
 	unless you are root. Without *--for* it is a job like any other, with no limit.
+*--json*
+	Print {"schema": 1, "id", "gpus", "uuids", "until"}.
 
 # SEE ALSO
 

@@ -15,8 +15,14 @@ ends when the job does, however that ends. _REQUEST_, the job's variables and th
 exit status are described in *gpuset*(1).
 
 gpuset becomes the command, so its PID, signals and terminal are the job's own.
-It stays as the parent only for *--time-limit*, *--cleanup*, *--mps*, and
-*--container* with docker or podman.
+It stays as the parent only for *--time-limit*, *--cleanup*, *--mps*, *--container*
+with docker or podman, and to learn the status for *--detach*, *--name* and
+*--on-end*.
+
+What the job leaves behind keeps the lease, but for well-known agents such as
+ssh-agent. What has closed the lease's descriptor keeps it until it ends, or has
+been off the GPU and the CPU for a minute. A tmux server that is already running
+starts a job outside the lease, and gpuset warns of that.
 
 Under an MPI launcher it never waits, since that would hang the other ranks.
 Use *gpuset-rank*(1) there.
@@ -31,9 +37,24 @@ Use *gpuset-rank*(1) there.
 	Between TERM and KILL for those two. The default is 10s.
 *--detach*
 	Once the request is granted or queued, print the lease's ID and the log's
-	path, and return. The job outlives your login.
+	path, and return. The job outlives your login, and has not ended while work
+	that it put in the background runs.
 *--log* _FILE_
 	The log of *--detach*. The default is gpuset-_ID_.log.
+*--json*
+	With *--detach*, print {"schema": 1, "id", "name", "state", "gpus", "log", "pid"}.
+*--name* _NAME_
+	A name of up to 64 bytes, by which it is a _JOB_. Others see it too.
+*--after* _JOB_
+	Join the queue once _JOB_ has passed, and be cancelled if it does not. Until
+	then it holds no GPU and no place. It can be repeated. A _JOB_ that can never
+	be known to pass is refused.
+*--on-end* _CMD_
+	Run this shell command once afterwards, however the job ended, and without
+	the GPUs. It gets *GPUSET_JOB* (the ID), *GPUSET_STATUS* and *GPUSET_LOG*.
+*--linger* _TIME_
+	Keep the GPUs as a reservation of yours for this long after the job, up to
+	the site's *max_reserve*.
 *--bind*
 	Keep the job on those of its inherited CPUs that are near its GPUs, and
 	prefer their NUMA nodes for its memory. If there are none, say so and run
@@ -65,5 +86,5 @@ gpuset run -n 2 --container -- docker run --rm IMAGE python train.py
 
 # SEE ALSO
 
-*gpuset*(1), *gpuset-rank*(1), *gpuset-batch*(1), *gpuset-queue*(1),
+*gpuset*(1), *gpuset-rank*(1), *gpuset-batch*(1), *gpuset-queue*(1), *gpuset-jobs*(1),
 *nvidia-cuda-mps-control*(1)

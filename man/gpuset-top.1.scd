@@ -10,8 +10,10 @@ gpuset-top - watch the GPUs, their processes, the leases and the queue
 
 # DESCRIPTION
 
-Each GPU has a bar and a history for its use and its memory; from 100 columns,
-its temperature and power too. Processes, leases and waiters follow. 16 GPUs fit
+The top line has the host's CPU and memory. Each GPU has its owner, and a bar and
+a history for its use and its memory; from 100 columns, its temperature and power
+too. Processes follow with their use of the GPU and the CPU, then leases, waiters
+and batches. 16 GPUs fit
 in 80 by 24. Outside a UTF-8 locale it draws in ASCII, and it takes an unknown
 TERM for xterm.
 
@@ -24,8 +26,12 @@ leases go on working.
 
 *Up*, *Down*, *PageUp*, *PageDown*, *Home*, *End*
 	Select a line.
+*Enter*
+	Show its details, and the end of its log if it is a job of yours.
+*?*
+	Show the keys.
 *k*
-	End the selected process, lease or waiter after asking, by the rules of
+	End the selected process, lease, waiter or batch after asking, by the rules of
 	*gpuset-kill*(1).
 *s*
 	Sort by GPU, memory, age or user. The queue keeps its own order.

@@ -44,6 +44,10 @@ Each has *--help*, and a page of its own, such as *gpuset-run*(1).
 	Run a file of commands, spread over the GPUs.
 *rank*
 	Give each MPI rank its GPU.
+*jobs*, *log*, *wait*, *rerun*
+	Your jobs and their results; a job's output; wait for jobs; run them again.
+*usage*
+	Everybody's GPU time and energy.
 *kill*
 	End jobs, and check that the memory came back.
 *doctor*, *toolkit*, *check*
@@ -113,6 +117,16 @@ device 0 last, since jobs without gpuset land there.
 A card that drives a display, and has under a quarter of the largest one's
 memory, is given only by *-g* or *--model*, or to a count that needs it.
 
+# JOBS
+
+A _JOB_ is a lease's ID or a unique start of one, a *--name* (its newest job), *last*,
+or a batch's _FILE_ or _FILE_:_LINE_. An ID never names two jobs.
+
+Beside each lease runs a watcher, a small process of the same user that is no child
+of the job. It measures the use of the GPUs, keeps the lease for what the job
+leaves behind, and records the end. If it is killed or cannot start, the job runs
+on, and what it would have recorded is unknown.
+
 # STATES
 
 *free*
@@ -167,7 +181,7 @@ leave it alone for 5 minutes, or until *doctor* finds it well.
 *126*, *127*
 	The program cannot be run, or was not found.
 
-The other commands exit 0; 1 for a failure or a problem found; 2 for bad usage.
+*wait* has the status of its jobs. The other commands exit 0; 1 for a failure or a problem found; 2 for bad usage.
 
 # ENVIRONMENT
 
@@ -191,6 +205,8 @@ gpuset reads:
 	The configuration file.
 *GPUSET_DRIVER_TIMEOUT*
 	How long the driver may take to answer. The default is 60s.
+*XDG_STATE_HOME*
+	Where your history is kept. The default is ~/.local/state.
 *GPUSET_SYSROOT*
 	A folder to read /sys and /dev under, for tests.
 *NO_COLOR*
@@ -202,6 +218,8 @@ gpuset reads:
 
 _/var/tmp/gpuset_
 	The state folder: local, and of mode 1777.
+_~/.local/state/gpuset/HOST_
+	Your history. It has the environments of detached jobs, secrets included.
 _/etc/gpuset.conf_
 	Optional; see *gpuset.conf*(5).
 

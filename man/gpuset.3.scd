@@ -27,6 +27,7 @@ const char *gpuset_name(const gpuset_gpus *gpus, int at);
 const char *gpuset_state(const gpuset_gpus *gpus, int at);
 int64_t gpuset_memory_total(const gpuset_gpus *gpus, int at);
 int64_t gpuset_memory_free(const gpuset_gpus *gpus, int at);
+const char *gpuset_variable(const gpuset_gpus *gpus, int at);
 
 const char *gpuset_error(void);
 const char *gpuset_version(void);
@@ -66,9 +67,14 @@ with *no-wait*.
 
 Before CUDA has started, it sets the variables that *gpuset run* sets. A further
 lease appends its GPUs to the mask, and releasing the last restores the
-variables. After CUDA has started, it chooses among the GPUs that CUDA sees and
+variables. A released GPU leaves the mask, unless that would change a number that
+*gpuset_cuda_index*() or a listing has given out, or that CUDA is using. After CUDA has started, it chooses among the GPUs that CUDA sees and
 leaves the environment alone; *ids=* and *ignore-mask* then have no effect.
 Either way, select each GPU by *gpuset_cuda_index*().
+
+A child process inherits the mask of all the leases. *gpuset_variable*() gives
+the "NAME=value" strings that put it on one lease's GPUs instead, and NULL after
+the last.
 
 *gpuset_acquire_context*() starts CUDA, leases one GPU, and makes its primary
 context current in the calling thread. If the card has no place for a context,
@@ -112,6 +118,9 @@ out, as one printable line.
 The library never prints, exits, installs a signal handler or starts a thread.
 The first four calls fork a child that asks the driver, and reap it before they
 return, so fork handlers run and the program gets a SIGCHLD.
+Acquiring also starts the lease's watcher, which is no child of the program. That
+needs the *gpuset* command, beside the library or in PATH. Without it the lease
+works, and its use and history are not recorded.
 
 Any thread with 256 KiB of stack may make any call. Acquiring before CUDA has
 started calls *setenv*(3), as does releasing that lease; no code outside the

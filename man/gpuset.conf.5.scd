@@ -42,8 +42,13 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 	Further requests wait, and a single larger one is refused. There is no
 	default limit.
 *max_reserve* = _TIME_
-	The longest time that *gpuset reserve --for* may name. There is no default
-	limit.
+	The longest time that *gpuset reserve --for* or *--linger* may name. There is no
+	default limit.
+*keep_history* = _TIME_
+	How long histories and files of use are kept. Each user's own jobs remove what
+	is older. The default is 365d.
+*hosts* = _NAME_, _NAME_...
+	The machines that *--hosts* asks if it is given no list. May be repeated.
 *whole_nodes* = yes|no
 	The scheduler gives jobs whole nodes and sets no mask, so such a job has all
 	GPUs, and *batch --slurm* asks for none. The default is no.

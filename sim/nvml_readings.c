@@ -1,4 +1,5 @@
 /* Simulated NVML: memory, processes and sensors. */
+#include "base/clock.h"
 #include "contexts.h"
 #include "nvml.h"
 
@@ -122,10 +123,14 @@ int nvmlDeviceGetProcessUtilization(NvmlDevice device, NvmlProcessUse *samples, 
     contexts_list(call.machine, device->unit, &tenants);
     unsigned room = samples ? *count : 0;
     *count = 0;
-    for (const Tenant *at = tenants.at; at < tenants.at + tenants.count; at++)
-        if (use_of(at) && (*count)++ < room)
-            samples[*count - 1] = (NvmlProcessUse){
-                .pid = (unsigned)at->pid, .timeStamp = since + 1, .smUtil = use_of(at)};
+    for (const Tenant *at = tenants.at; at < tenants.at + tenants.count; at++) {
+        unsigned use = call.card->utilization == 0 ? 0 : use_of(at);
+        /* The context that ran last has a sample even while nothing runs. */
+        bool ran_last = *count == 0 && at == tenants.at + tenants.count - 1;
+        if ((use || ran_last) && (*count)++ < room)
+            samples[*count - 1] =
+                (NvmlProcessUse){.pid = (unsigned)at->pid, .timeStamp = since + 1, .smUtil = use};
+    }
     return *count == 0     ? NV_ERROR_NOT_FOUND
            : *count > room ? NV_ERROR_INSUFFICIENT_SIZE
                            : NV_SUCCESS;
@@ -149,6 +154,32 @@ int nvmlDeviceGetPowerUsage(NvmlDevice device, unsigned *milliwatts)
 {
     ENTER_FIRMWARE(device, 900);
     *milliwatts = by_load(&call, device, 25000, 240000);
+    return NV_SUCCESS;
+}
+
+int nvmlDeviceGetSamples(NvmlDevice device, unsigned kind, unsigned long long since, unsigned *type,
+                         unsigned *count, NvmlSample *samples)
+{
+    ENTER(device, QUICK);
+    if (kind != NV_GPU_UTILIZATION_SAMPLES || sim_is_split(call.card))
+        return NV_ERROR_NOT_SUPPORTED;
+    if (samples && *count)
+        samples[0] = (NvmlSample){since + 1, by_load(&call, device, 0, 98)};
+    *type = 1; /* unsigned int */
+    *count = 1;
+    return NV_SUCCESS;
+}
+
+/* Each caller has a counter of its own, which grows by the power at each call. */
+int nvmlDeviceGetTotalEnergyConsumption(NvmlDevice device, unsigned long long *millijoules)
+{
+    static int64_t counted_to[SIM_CARDS], counter[SIM_CARDS];
+    ENTER_FIRMWARE(device, 2400);
+    int card = device->unit.card;
+    int64_t now = clock_now() / MILLISECOND;
+    counter[card] += (now - counted_to[card]) * by_load(&call, device, 25, 240);
+    counted_to[card] = now;
+    *millijoules = (unsigned long long)counter[card];
     return NV_SUCCESS;
 }
 

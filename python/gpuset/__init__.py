@@ -5,13 +5,17 @@
 """
 from __future__ import annotations
 
+import itertools
 import os
+import sys
 import threading
+import time
+import warnings
 from ctypes import byref, c_char_p, c_void_p
 from dataclasses import dataclass
 from typing import Callable, Generator, Iterable, Iterator, Sequence, Union, overload
 
-from ._native import WaitCallback, library, refresh_environ
+from ._native import WaitCallback, environ_lock, library, refresh_environ
 
 __all__ = ["Busy", "DriverError", "Error", "Gpu", "Impossible", "InvalidRequest", "Lease",
            "NoContext", "acquire", "current", "list_gpus"]
@@ -120,13 +124,32 @@ class Lease(Sequence[Gpu]):
     Dropping the object does not release them, since CUDA may still be using them."""
 
     def __init__(self, handle: c_void_p) -> None:
-        self._gpus = _read_gpus(handle)
+        self._read: list[Gpu] | None = None
         self._handle = handle
-        self._lock = threading.Lock()  # it also keeps the handle from being copied or pickled
+        self._lock = threading.RLock()  # it also keeps the handle from being copied or pickled
+
+    @property
+    def _gpus(self) -> list[Gpu]:
+        """Not before they are needed: a number that was read keeps released cards in the mask."""
+        with self._lock:
+            if self._read is None:
+                self._read = _read_gpus(self._handle)
+            return self._read
+
+    def environ(self) -> dict[str, str]:
+        """The environment for a child process that is to see these GPUs and no others."""
+        with self._lock:
+            if not self._handle:
+                raise InvalidRequest("this lease was released; acquire another")
+            settings = (library.gpuset_variable(self._handle, at) for at in itertools.count())
+            own = [os.fsdecode(text).partition("=") for text in itertools.takewhile(bool, settings)]
+        with environ_lock:
+            return {**os.environ, **{name: value for name, _, value in own}}
 
     def release(self) -> None:
         """Does nothing the second time, and leaves the lease alone in a forked child."""
         with self._lock:
+            self._read = self._gpus
             handle, self._handle = self._handle, c_void_p()
         library.gpuset_release(handle)
         refresh_environ()
@@ -157,14 +180,32 @@ class Lease(Sequence[Gpu]):
         return f"<{held} on GPU {','.join(gpu.label for gpu in self)}>"
 
 
+def _warn_of_pool() -> None:
+    """A worker's context outlives its lease, so the other workers can wait for ever."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if not multiprocessing or not multiprocessing.parent_process():
+        return
+    busy = ",".join(gpu.label for gpu in list_gpus() if gpu.state == "busy")
+    if busy:
+        warnings.warn(
+            f"a worker is waiting while GPU {busy} is in use with no lease. If that is another "
+            "worker, whose CUDA context stays after its release, this can wait for ever; give each "
+            "task a new process, as with Pool(maxtasksperchild=1) and chunksize=1",
+            RuntimeWarning, stacklevel=4)
+
+
 def _watch(on_wait: Callable[[str], object] | None,
            raised: list[BaseException]) -> Generator[int, bytes, None]:
     """A generator resumes inside its `try`. A function would meet Ctrl-C before reaching one, and
     ctypes would drop the exception."""
     said = b""
+    check_pool_at = time.monotonic() + 3
     try:
         while True:
             reason = yield 0
+            if time.monotonic() > check_pool_at:
+                check_pool_at += 600
+                _warn_of_pool()
             if on_wait and reason != said:
                 said = reason
                 on_wait(reason.decode(errors="replace"))
@@ -183,11 +224,11 @@ def acquire(count: int | str | None = None, *, devices: Devices | None = None,
             on_wait: Callable[[str], object] | None = None) -> Lease:
     """Leases GPUs, by the options of `gpuset run`. Select each by its cuda_index.
 
-    wait is seconds or a time such as "10m"; 0 gives up at once, and None waits for its turn.
+    wait is seconds or a time such as "10m"; 0 gives up at once, and None or True waits its turn.
     context also makes a CUDA context on the one GPU. on_wait is told why the request waits.
     """
     if isinstance(wait, (int, float)):
-        wait = None if wait == float("inf") else f"{wait:f}"
+        wait = None if wait is True or wait == float("inf") else f"{wait:f}"
     values = {"count": count, "devices": _spell(devices), "exclude": _spell(exclude),
               "model": model, "min-cc": min_cc, "mem": mem, "wait": wait, "ids": ids, "note": note}
     words = [f"{name}={value}" for name, value in values.items() if value is not None]

@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import threading
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 
@@ -20,7 +21,7 @@ for _name in ("acquire", "acquire_context"):
     _function = getattr(library, f"gpuset_{_name}")
     _function.argtypes = [POINTER(c_char_p), WaitCallback, c_void_p, POINTER(c_void_p)]
 for _names, _result in (("index cuda_index", c_int), ("memory_total memory_free", c_int64),
-                        ("label uuid pci_bus_id name state", c_char_p)):
+                        ("label uuid pci_bus_id name state variable", c_char_p)):
     for _name in _names.split():
         _function = getattr(library, f"gpuset_{_name}")
         _function.argtypes = [c_void_p, c_int]
@@ -35,12 +36,17 @@ _getenv = ctypes.PyDLL(None).getenv
 _getenv.argtypes = [c_char_p]
 _getenv.restype = c_char_p
 
+environ_lock = threading.RLock()
+os.register_at_fork(before=environ_lock.acquire, after_in_parent=environ_lock.release,
+                    after_in_child=environ_lock.release)
+
 
 def refresh_environ() -> None:
     """os.environ is a copy, which misses the library's changes. PyTorch reads the mask there."""
-    for name in map(os.fsencode, VARIABLES):
-        value = _getenv(name)
-        if value is None:
-            os.environb.pop(name, None)
-        elif value != os.environb.get(name):
-            os.environb[name] = value
+    with environ_lock:
+        for name in map(os.fsencode, VARIABLES):
+            value = _getenv(name)
+            if value is None:
+                os.environb.pop(name, None)
+            elif value != os.environb.get(name):
+                os.environb[name] = value

@@ -32,7 +32,10 @@ static bool name_holder(Acquirer *acquirer, Error *error)
         self->pid = holder.pid;
         self->start = holder.start;
     }
-    lease_id_make(self->id, holder.pid);
+    if (acquirer->request.id)
+        COPY(self->id, acquirer->request.id);
+    else
+        lease_id_make(self->id, holder.pid);
     return true;
 }
 
@@ -69,6 +72,10 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                   .beside_others = session->environment.grant_is_shared,
                   .policy = QUEUE_POLICY,
                   .own_pids = acquirer->own_pids,
+                  .linger = request->linger,
+                  .batch = request->batch,
+                  .line = request->line,
+                  .name = request->name,
                   .command = request->command,
                   .note = request->note}};
     if (!name_holder(acquirer, error))

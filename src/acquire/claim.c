@@ -29,6 +29,7 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
         lease->mask = grant->mask;
     }
     lease->since = clock_now();
+    lease->waited = acquirer->ticket.fd >= 0 ? lease->since - acquirer->record.lease.since : 0;
     lease->keeping_since = lease->idle_since = lease->sharable_since = 0;
     lease->own_pids = NULL;
     lease->policy = 0;

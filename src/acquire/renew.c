@@ -2,6 +2,8 @@
 #include "model/health.h"
 #include "plan/gpu_state.h"
 
+#include <unistd.h>
+
 static bool are_free(Session *session, const Request *request, GpuSet gpus)
 {
     Error ignored;
@@ -24,15 +26,46 @@ static bool are_free(Session *session, const Request *request, GpuSet gpus)
     return gpus_open_to(&input, states, &(Lease){.gpus = gpus, .memory = request->memory}) == gpus;
 }
 
-bool lease_renew(Session *session, const Request *request, const Grant *grant,
-                 const char *own_ticket)
+static bool publish_successor(const Request *request, const Grant *grant, char *id, LeaseFile *file)
+{
+    char text[RECORD_SIZE + 1];
+    Record record;
+    Lease *lease = &record.lease;
+    if (!lease_read(&grant->file, text, &record))
+        return false;
+    if (request->id)
+        COPY(lease->id, request->id);
+    else
+        lease_id_make(lease->id, lease->pid);
+    text_copy(id, LEASE_ID_SIZE, lease->id);
+    lease->since = clock_now();
+    lease->waited = lease->watcher = lease->awaited = 0;
+    lease->usual = request->usual;
+    lease->container = request->container;
+    lease->command = request->command;
+    lease->line = request->line;
+    Error ignored;
+    return lease_begin(grant->file.folder, &record, file, &ignored);
+}
+
+bool lease_renew(Session *session, const Request *request, Grant *grant, const char **own,
+                 size_t own_count)
 {
     GpuSet gpus = list_to_set(&grant->gpus);
-    Error ignored; /* a record that is full, for one */
-    return !request->share && !(gpus & request->avoid) && lease_file_is_published(&grant->file) &&
-           !store_has_waiters(&session->store, own_ticket) && are_free(session, request, gpus) &&
-           lease_amend(
-               &grant->file,
-               &(Lease){.since = clock_now(), .usual = request->usual, .command = request->command},
-               KEY(SINCE) | KEY(USUAL) | KEY(COMMAND), &ignored);
+    char id[LEASE_ID_SIZE];
+    LeaseFile file;
+    if (request->share || gpus & request->avoid || !lease_file_is_published(&grant->file) ||
+        !are_free(session, request, gpus) || !publish_successor(request, grant, id, &file))
+        return false;
+    /* As after a claim. A rival that lists the folder between the two records could miss both, but
+     * has published its own by then. */
+    own[own_count] = file.name;
+    bool renewed =
+        store_is_calm(&session->store, own, own_count + 1) && lease_file_is_published(&grant->file);
+    lease_end(renewed ? &grant->file : &file);
+    if (renewed) {
+        grant->file = file;
+        COPY(grant->id, id);
+    }
+    return renewed;
 }

@@ -1,10 +1,12 @@
-/* Passing a lease on to its holder's next job, at a fraction of the cost of a new one. */
+/* Passing a lease's GPUs on to its holder's next job, at a fraction of the cost of a new request.
+ */
 #pragma once
 
 #include "acquire/grant.h"
 
-/* True if the grant now stands for `request`, as a new turn in the queue would have given it: it is
- * exclusive, nobody waits but `own_ticket`, and the driver shows its GPUs free. Any doubt or error
- * gives false, and the caller then lets go and asks in the usual way. */
-bool lease_renew(Session *session, const Request *request, const Grant *grant,
-                 const char *own_ticket);
+/* True if the grant now has a new lease for `request`, as a new turn in the queue would have given
+ * it: it is exclusive, nobody waits, and the driver shows its GPUs free. Any doubt or error gives
+ * false, and the caller then lets go and asks in the usual way. `own` are the names of the caller's
+ * records, with room for one more. */
+bool lease_renew(Session *session, const Request *request, Grant *grant, const char **own,
+                 size_t own_count);

@@ -2,9 +2,14 @@
 
 #include "base/files.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 typedef union {
@@ -32,6 +37,67 @@ void child_withdraw(const char *name, int input, int keep)
     dup2(null, STDOUT_FILENO);
     dup2(null, STDERR_FILENO);
     close_others(keep);
+}
+
+static void close_at_exec(int fd)
+{
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+_Noreturn void companion_become(const Companion *companion)
+{
+    enum { FIRST = STDERR_FILENO + 1, MOST = 8 };
+    int copies[MOST];
+    setsid();
+    prctl(PR_SET_NAME, companion->name);
+    for (size_t i = 0; i < companion->count; i++)
+        copies[i] = fcntl(companion->descriptors[i], F_DUPFD_CLOEXEC, FIRST + MOST);
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    for_each_descriptor(-1, close_at_exec);
+    for (size_t i = 0; i < companion->count; i++)
+        dup2(copies[i], FIRST + (int)i);
+    execvp(companion->path, companion->words);
+    _exit(EXIT_FAILURE);
+}
+
+Child child_fork_orphan(void)
+{
+    int adopts = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &adopts);
+    if (adopts)
+        prctl(PR_SET_CHILD_SUBREAPER, 0);
+    Child child = child_fork();
+    if (child.pid == 0) {
+        if ((child.pid = fork()) == 0)
+            return child;
+        send(child.socket, &child.pid, sizeof child.pid, MSG_NOSIGNAL);
+        _exit(EXIT_SUCCESS);
+    }
+    while (child.pid > 0 && waitpid(child.pid, NULL, 0) < 0 && errno == EINTR)
+        ;
+    if (child.pid > 0 &&
+        (recv(child.socket, &child.pid, sizeof child.pid, MSG_DONTWAIT) <= 0 || child.pid < 0)) {
+        close_fd(&child.socket);
+        child.pid = -1;
+    }
+    if (adopts)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return child;
+}
+
+pid_t companion_start(const Companion *companion)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    Child child = companion->as_child ? child_fork() : child_fork_orphan();
+    if (child.pid == 0)
+        companion_become(companion);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    close_fd(&child.socket);
+    return child.pid;
 }
 
 bool message_send(int socket, const void *data, size_t size, const int *descriptors, size_t count)

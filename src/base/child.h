@@ -14,9 +14,27 @@ typedef struct {
 
 Child child_fork(void);
 
+/* The same through a process that exits at once, so that the new one is no child of the caller's.
+ * The caller must not be PID 1. */
+Child child_fork_orphan(void);
+
 /* For a new process that is to outlive its parent: leaves the session, takes a name for ps, and
  * closes every descriptor but `keep` and `input`, which becomes standard input. */
 void child_withdraw(const char *name, int input, int keep);
+
+/* A program that is to run beside the caller, in a session of its own. */
+typedef struct {
+    const char *path, *name;
+    char *const *words;
+    const int *descriptors; /* they become 3, 4 and so on; -1 leaves one closed */
+    size_t count;
+    bool as_child; /* else it is no child of the caller's, which must not be PID 1 */
+} Companion;
+
+/* Returns its PID, or -1. It has no other descriptor of the caller's, and all signals blocked. */
+pid_t companion_start(const Companion *companion);
+/* For a process that has its signals blocked. */
+_Noreturn void companion_become(const Companion *companion);
 
 /* One message, with copies of `count` descriptors. */
 bool message_send(int socket, const void *data, size_t size, const int *descriptors, size_t count);

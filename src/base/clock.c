@@ -43,6 +43,16 @@ int64_t clock_to_epoch(int64_t moment)
     return read_clock(CLOCK_REALTIME) / SECOND + (moment - clock_now()) / SECOND;
 }
 
+int64_t clock_to_epoch_ms(int64_t moment)
+{
+    return (read_clock(CLOCK_REALTIME) + (moment - clock_now())) / MILLISECOND;
+}
+
+int64_t clock_epoch_ms(void)
+{
+    return read_clock(CLOCK_REALTIME) / MILLISECOND;
+}
+
 void clock_sleep(int64_t span)
 {
     nanosleep(&(struct timespec){.tv_sec = span / SECOND, .tv_nsec = span % SECOND}, NULL);

@@ -18,6 +18,9 @@ int64_t clock_namespace_offset(void);
 
 /* A time of clock_now() as seconds since 1970. */
 int64_t clock_to_epoch(int64_t moment);
+/* The same in milliseconds, as the history and the files of use have it. */
+int64_t clock_to_epoch_ms(int64_t moment);
+int64_t clock_epoch_ms(void);
 
 void clock_sleep(int64_t span);
 

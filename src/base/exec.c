@@ -9,8 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Above the 200 of the flock idiom and bash's own 255, and below the usual limit of 1024. */
-enum { HIGH_DESCRIPTOR = 900, FALLBACK_DESCRIPTOR = 10 };
+enum { FALLBACK_DESCRIPTOR = 10 };
 
 static const char *way_to_find(const char *command)
 {
@@ -90,9 +89,9 @@ void keep_across_exec(int *fd)
     }
 }
 
-void exec_command(char *const *words, Error *error)
+void exec_command(char *const *words, char *const *environment, Error *error)
 {
-    execvp(words[0], words);
+    execvpe(words[0], words, environment);
     int cause = errno;
     if (cause != ENOENT || !exec_check(words[0], error))
         refuse(words[0], cause, error);

@@ -3,8 +3,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 ssize_t read_small_file(const char *path, char *buffer, size_t size)
@@ -34,6 +37,37 @@ bool write_all(int fd, const void *data, size_t size)
         size -= (size_t)written;
     }
     return true;
+}
+
+int64_t append_line(int fd, const char *line, size_t length)
+{
+    char last = '\n';
+    off_t size = lseek(fd, 0, SEEK_END);
+    bool torn = size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+    const struct iovec parts[] = {{"\n", torn}, {(char *)line, length}, {"\n", 1}};
+    errno = ENOSPC; /* a short write sets none */
+    if (writev(fd, parts, LENGTH(parts)) != (ssize_t)(torn + length + 1))
+        return -1;
+    return lseek(fd, 0, SEEK_CUR) - (int64_t)length - 1;
+}
+
+void make_folders(const char *folder, mode_t mode)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", folder);
+    for (char *slash = path; *path && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, mode);
+    }
+    mkdir(path, mode);
+}
+
+void absolute_path(const char *name, char *path)
+{
+    if (realpath(name, path))
+        return;
+    size_t length = name[0] != '/' && getcwd(path, PATH_MAX) ? strlen(path) : 0;
+    snprintf(path + length, PATH_MAX - length, "%s%s", length ? "/" : "", name);
 }
 
 void close_fd(int *fd)

@@ -13,6 +13,16 @@ void system_path(char *buffer, size_t size, const char *path);
 
 bool write_all(int fd, const void *data, size_t size);
 
+/* Appends a line and its newline in one write, after a newline if a crash tore the line before. The
+ * file must be open to read too. Returns where the line begins, or -1 with errno. */
+int64_t append_line(int fd, const char *line, size_t length);
+
+/* As mkdir -p. */
+void make_folders(const char *folder, mode_t mode);
+/* The real path of a file that exists, and else the path from the root. `path` has PATH_MAX bytes.
+ */
+void absolute_path(const char *name, char *path);
+
 /* Closes an open descriptor and marks it -1. Keeps errno. */
 void close_fd(int *fd);
 

@@ -1,4 +1,5 @@
 #include "base/tool.h"
+#include "base/files.h"
 #include "base/units.h"
 
 #include <errno.h>
@@ -24,8 +25,16 @@ static int spawn(const Tool *tool, FILE *const *streams, pid_t *pid)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-    int cause = posix_spawnp(pid, tool->words[0], &actions, &attributes, (char *const *)tool->words,
-                             environ);
+    /* Old C libraries cannot change the folder in the child. */
+    int here = tool->folder ? open(".", O_PATH | O_CLOEXEC) : -1;
+    int cause = tool->folder && chdir(tool->folder) < 0
+                    ? errno
+                    : posix_spawnp(pid, tool->program ? tool->program : tool->words[0], &actions,
+                                   &attributes, (char *const *)tool->words,
+                                   tool->environment ? tool->environment : environ);
+    if (here >= 0)
+        (void)!fchdir(here);
+    close_fd(&here);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return cause;
@@ -66,7 +75,12 @@ static void complain(const Tool *tool, FILE *const *streams, Error *error)
         return;
     for (char *end; (end = strchr(said, '\n'));)
         *end = end[1] ? ' ' : '\0';
-    error_set(error, ERROR_SYSTEM, "%s failed%s%.600s", tool->words[0], *said ? ": " : "", said);
+    size_t name = strlen(tool->words[0]);
+    if (tool->program && starts_with(said, tool->words[0]) && starts_with(said + name, ": "))
+        error_set(error, ERROR_SYSTEM, "%.600s", said + name + 2);
+    else
+        error_set(error, ERROR_SYSTEM, "%s failed%s%.600s", tool->words[0], *said ? ": " : "",
+                  said);
     for (const Complaint *known = tool->complaints; known && known->words; known++)
         if (strstr(said, known->words))
             error->cause = known->cause;

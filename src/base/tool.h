@@ -13,6 +13,8 @@ typedef struct {
     const char *const *words;
     const char *input; /* or NULL */
     int64_t timeout;
+    const char *program, *folder; /* each NULL for the usual: the first word, and the caller's */
+    char *const *environment;
     const Complaint *complaints; /* that give the error a cause; or NULL */
 } Tool;
 

@@ -1,6 +1,7 @@
 #include "base/variables.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 void variables_set(Variables *variables, const char *name, const char *value)
 {
@@ -25,4 +26,23 @@ void variables_set_all(Variables *variables, const Variables *more)
 {
     for (size_t i = 0; i < more->count; i++)
         variables_set(variables, more->at[i].name, more->at[i].value);
+}
+
+static bool is_changed(const Variables *variables, const char *entry)
+{
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++)
+        if (at->name[0] == entry[0] && starts_with(entry, at->name) &&
+            entry[strlen(at->name)] == '=')
+            return true;
+    return false;
+}
+
+void variables_add_environment(WordList *environment, const Variables *variables)
+{
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!is_changed(variables, *entry))
+            words_add(environment, "%s", *entry);
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++)
+        if (at->value)
+            words_add(environment, "%s=%s", at->name, at->value);
 }

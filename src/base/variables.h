@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/words.h"
 
 enum { MOST_VARIABLES = 24 };
 
@@ -21,3 +22,5 @@ void variables_set(Variables *variables, const char *name, const char *value);
 void variables_set_all(Variables *variables, const Variables *more);
 /* Puts them into this process's environment. */
 bool variables_apply(const Variables *variables, Error *error);
+/* This process's environment as it would be with them. */
+void variables_add_environment(WordList *environment, const Variables *variables);

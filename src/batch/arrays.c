@@ -1,7 +1,7 @@
 #include "batch/arrays.h"
 #include "base/files.h"
 #include "batch/array_folder.h"
-#include "batch/stop_signals.h"
+#include "batch/signals.h"
 #include "batch/task.h"
 
 #include <limits.h>
@@ -42,7 +42,8 @@ typedef struct {
     Array arrays[MOST_ARRAYS];
     int count, largest;
     int64_t submit_at;
-    char said[MESSAGE_SIZE], command[LONGEST_COMMAND + 1];
+    char said[MESSAGE_SIZE];
+    JobText text;
 } Follower;
 
 static Task **task_of(const Follower *self, const BatchJob *job)
@@ -54,7 +55,8 @@ static void book(Follower *self, Task *task, bool interrupted)
 {
     task->state = TASK_BOOKED;
     *task_of(self, task->job) = NULL;
-    batch_ended(self->batch, task->job, &task->attempt, task->status, interrupted);
+    batch_ended(self->batch, task->job, &task->attempt, task->status,
+                interrupted ? END_INTERRUPTED : END_OWN);
 }
 
 static void hear_event(void *context, const Attempt *attempt, int status)
@@ -62,18 +64,18 @@ static void hear_event(void *context, const Attempt *attempt, int status)
     Follower *self = context;
     BatchJob *job = job_file_find(&self->batch->file, attempt->key);
     Task *task = job ? *task_of(self, job) : NULL;
-    if (job && !task && status == 0 && job->state == JOB_PENDING) { /* in an earlier run's array */
-        batch_started(self->batch, job);
-        batch_ended(self->batch, job, attempt, 0, false);
-    }
+    if (job && !task && status == 0 &&
+        job->course.state == JOB_PENDING) /* in an earlier run's array */
+        batch_set_state(self->batch, job, JOB_PASSED);
     if (!task)
         return;
     if (task->state == TASK_QUEUED) {
         self->queued--;
-        job->attempts++;
-        batch_started(self->batch, job);
+        job->course.attempts++;
+        batch_set_state(self->batch, job, JOB_RUNNING);
     }
-    job->log_number = log_number(attempt->log);
+    job->course.log_line = attempt->line;
+    job->course.log_number = log_number(attempt->log);
     /* Slurm may yet start an interrupted task again, as after preemption. */
     *task = (Task){job, status == UNKNOWN ? TASK_RUNNING : TASK_INTERRUPTED, *attempt, status};
     if (status != UNKNOWN && !attempt->interrupted)
@@ -93,7 +95,7 @@ static void tell_wait(Follower *self, const Array *array, const char *reason)
     text_add(&text, "%s%s", *reason ? ": " : "", reason);
     if (ends_with(reason, "PartitionTimeLimit"))
         text_add(&text, ", which never ends; " TIME_ADVICE);
-    if (!observer->on_wait || self->plan->signal || self->batch->running ||
+    if (!observer->on_wait || self->plan->signal || self->batch->counts[JOB_RUNNING] ||
         same(buffer, self->said))
         return;
     observer->on_wait(observer->context, buffer);
@@ -166,10 +168,15 @@ static void follow(Follower *self)
     }
 }
 
+/* Those that no line of `wait` holds back. */
 static size_t count_unsubmitted(const Follower *self)
 {
-    const Batch *batch = self->batch;
-    return batch->file.count - batch->passed - batch->failed - batch->running - self->queued;
+    const JobFile *file = &self->batch->file;
+    int32_t stage = batch_stage(self->batch);
+    size_t count = self->batch->counts[JOB_PENDING] - self->queued;
+    for (size_t i = file->count; i-- > 0 && file->jobs[i].stage > stage;)
+        count -= file->jobs[i].course.state == JOB_PENDING && !self->task_of[i];
+    return count;
 }
 
 /* The next array goes in once all of the last has started, so that one slow line idles nothing.
@@ -192,11 +199,11 @@ static bool write_list(Follower *self, Array *array, Error *error)
     bool written = true;
     Task *task = array->tasks;
     for (BatchJob *job = file->jobs; written && task < array->tasks + array->count; job++) {
-        if (job->state != JOB_PENDING)
+        if (job->course.state != JOB_PENDING)
             continue;
         (task++)->job = job;
-        written = job_file_command(file, job, self->command, error) &&
-                  (task_list_add(list, job, self->command) ||
+        written = job_file_text(file, job, &self->text, error) &&
+                  (task_list_add(list, job, &self->text) ||
                    journal_fail_writing(self->plan->logs, error));
     }
     return (fclose(list) == 0 || journal_fail_writing(self->plan->logs, error)) && written;
@@ -264,12 +271,12 @@ static void run_arrays(Follower *self, int signals)
     Batch *batch = self->batch;
     adopt_earlier(self);
     for (;;) {
-        int signal = stop_signals_take(signals);
+        int signal = stop_signals_take(signals, NULL);
         if (signal && !hear_signal(self, signal))
             return;
         follow(self);
         bool stopping = self->failed || self->plan->signal;
-        if (self->count == 0 && (stopping || batch->passed + batch->failed == batch->file.count))
+        if (self->count == 0 && (stopping || !batch_unfinished(batch)))
             return;
         batch->on_progress(batch);
         if (!stopping && may_submit(self))

@@ -36,6 +36,12 @@ static void drop_unwatched(Batch *batch, Unwatched *unwatched)
     *unwatched = batch->unwatched[--batch->unwatched_count];
 }
 
+/* Only release 0.1 wrote neither an ID nor a host. */
+static bool counts_as_pass(const BatchJob *job, const Attempt *attempt, int status)
+{
+    return status == 0 && (!job->fooled_0_1 || attempt->id[0] || attempt->host[0]);
+}
+
 static void replay_event(void *context, const Attempt *attempt, int status)
 {
     Replay *replay = context;
@@ -47,11 +53,11 @@ static void replay_event(void *context, const Attempt *attempt, int status)
     for (size_t i = batch->unwatched_count; i-- > 0;)
         if (batch->unwatched[i].job == job)
             drop_unwatched(batch, &batch->unwatched[i]);
-    if (status == UNKNOWN && job->state != JOB_PASSED)
+    if (status == UNKNOWN && job->course.state != JOB_PASSED)
         replay->failed |= !batch_add_unwatched(batch, job, attempt, replay->error);
-    if (status == 0 && job->state != JOB_PASSED) {
-        job->state = JOB_PASSED;
-        batch->passed_before = ++batch->passed;
+    if (counts_as_pass(job, attempt, status) && job->course.state != JOB_PASSED) {
+        batch_set_state(batch, job, JOB_PASSED);
+        batch->passed_before++;
     }
 }
 
@@ -62,24 +68,34 @@ static bool replay(Batch *batch, Error *error)
     if (!journal_read(&batch->journal, replay_event, &context, error) || context.failed)
         return false;
     for (size_t i = 0; i < batch->unwatched_count; i++)
-        batch_started(batch, batch->unwatched[i].job);
+        batch_set_state(batch, batch->unwatched[i].job, JOB_RUNNING);
     return batch_check_unwatched(batch, error);
 }
 
-bool batch_open(Batch *batch, const char *path, const LineCheck *check, const char *logs,
-                bool resume, Error *error)
+static void count_states(Batch *batch)
 {
-    batch->lock = batch->journal.fd = -1;
+    memset(batch->counts, 0, sizeof batch->counts);
+    for (size_t i = 0; i < batch->file.count; i++)
+        batch->counts[batch->file.jobs[i].course.state]++;
+    batch->first_unfinished = batch->next = batch->next_retry = 0;
+}
+
+bool batch_open(Batch *batch, const char *logs, OpenMode mode, Error *error)
+{
+    batch->journal.folder = logs;
     batch->began = clock_now();
-    if (!job_file_read(&batch->file, path, check, error) ||
-        (batch->lock = journal_lock(logs, error)) < 0)
+    count_states(batch);
+    if (mode == OPEN_TO_PREVIEW)
+        return !journal_exists(logs) || replay(batch, error);
+    if ((batch->lock = journal_lock(logs, error)) < 0)
         return false;
-    if (!resume && journal_exists(logs))
+    if (mode == OPEN_NEW && journal_exists(logs))
         return fail(error, ERROR_USAGE,
                     "%s holds an earlier batch; go on with --resume, or remove it or give another "
                     "folder with --logs",
                     logs);
-    return journal_open(&batch->journal, logs, error) && replay(batch, error);
+    return journal_open(&batch->journal, logs, error) &&
+           (mode == OPEN_TO_REPEAT || replay(batch, error));
 }
 
 void batch_close(Batch *batch)
@@ -91,35 +107,135 @@ void batch_close(Batch *batch)
     batch->unwatched = NULL;
 }
 
+static void note_earlier_pass(void *context, const Attempt *attempt, int status)
+{
+    Batch *batch = context;
+    BatchJob *job = job_file_find(&batch->file, attempt->key);
+    if (job && job->course.state == JOB_PENDING && !job->course.log_number &&
+        counts_as_pass(job, attempt, status)) {
+        batch_set_state(batch, job, JOB_PASSED);
+        batch->passed_before++;
+    }
+}
+
+bool batch_replace_file(Batch *batch, JobFile *file, Error *error)
+{
+    if (!job_file_inherit(file, &batch->file, error))
+        return false;
+    for (size_t i = 0; i < batch->unwatched_count; i++)
+        batch->unwatched[i].job = job_file_match(file, batch->unwatched[i].job);
+    JobFile earlier = batch->file;
+    batch->file = *file;
+    *file = earlier;
+    count_states(batch);
+    /* A line may have come back that passed before the batch was resumed. */
+    Error ignored;
+    journal_read(&(Journal){.folder = batch->journal.folder}, note_earlier_pass, batch, &ignored);
+    return true;
+}
+
+size_t batch_total(const Batch *batch)
+{
+    return batch->file.count - batch->counts[JOB_DROPPED];
+}
+
+size_t batch_unfinished(const Batch *batch)
+{
+    return batch->counts[JOB_PENDING] + batch->counts[JOB_RUNNING];
+}
+
+BatchProgress batch_progress(const Batch *batch)
+{
+    return (BatchProgress){(int)batch_total(batch),
+                           (int)(batch_total(batch) - batch_unfinished(batch)),
+                           (int)batch->counts[JOB_FAILED]};
+}
+
+int32_t batch_stage(Batch *batch)
+{
+    const JobFile *file = &batch->file;
+    while (batch->first_unfinished < file->count &&
+           file->jobs[batch->first_unfinished].course.state > JOB_RUNNING)
+        batch->first_unfinished++;
+    return batch->first_unfinished < file->count ? file->jobs[batch->first_unfinished].stage
+                                                 : INT32_MAX;
+}
+
 BatchJob *batch_next(Batch *batch)
 {
-    if (batch->running + batch->passed + batch->failed == batch->file.count)
-        return NULL;
-    while (batch->file.jobs[batch->next].state != JOB_PENDING)
-        batch->next = (batch->next + 1) % batch->file.count;
-    return &batch->file.jobs[batch->next];
+    BatchJob *jobs = batch->file.jobs;
+    int32_t stage = batch_stage(batch);
+    for (; batch->next < batch->file.count && jobs[batch->next].stage <= stage; batch->next++)
+        if (jobs[batch->next].course.state == JOB_PENDING && !jobs[batch->next].course.attempts)
+            return &jobs[batch->next];
+    size_t first = batch->first_unfinished,
+           span = batch->counts[JOB_PENDING] && batch->next > first ? batch->next - first : 0;
+    for (size_t tried = 0; tried < span; tried++, batch->next_retry++) {
+        batch->next_retry = batch->next_retry < first || batch->next_retry >= batch->next
+                                ? first
+                                : batch->next_retry;
+        if (jobs[batch->next_retry].course.state == JOB_PENDING &&
+            jobs[batch->next_retry].stage <= stage)
+            return &jobs[batch->next_retry];
+    }
+    return NULL;
 }
 
-void batch_started(Batch *batch, BatchJob *job)
+BatchJob *batch_line(const Batch *batch, int32_t line)
 {
-    if (job == &batch->file.jobs[batch->next] && job->attempts > 0)
-        batch->next = (batch->next + 1) % batch->file.count;
-    job->state = JOB_RUNNING;
-    batch->running++;
+    for (BatchJob *job = batch->file.jobs; job < batch->file.jobs + batch->file.count; job++)
+        if (job->line == line && !job->is_gone)
+            return job;
+    return NULL;
 }
 
-void batch_ended(Batch *batch, BatchJob *job, const Attempt *attempt, int status, bool interrupted)
+void batch_set_state(Batch *batch, BatchJob *job, JobState state)
 {
-    bool failed = status != 0 && !interrupted;
-    job->status = status;
-    job->state = status == 0                                ? JOB_PASSED
-                 : failed && job->attempts > batch->retries ? JOB_FAILED
-                                                            : JOB_PENDING;
-    batch->running--;
-    batch->passed += job->state == JOB_PASSED;
-    batch->failed += job->state == JOB_FAILED;
-    if (failed && batch->on_failure)
+    size_t at = (size_t)(job - batch->file.jobs);
+    state = state == JOB_PENDING && job->is_gone ? JOB_DROPPED : state;
+    batch->counts[job->course.state]--;
+    batch->counts[state]++;
+    job->course.state = state;
+    if (state == JOB_PENDING && at < batch->first_unfinished)
+        batch->first_unfinished = at;
+    if (state == JOB_RUNNING && at == batch->next_retry)
+        batch->next_retry++;
+}
+
+void batch_ended(Batch *batch, BatchJob *job, const Attempt *attempt, int status, EndKind kind)
+{
+    bool is_final = kind == END_OWN && (job->course.attempts > batch->retries || job->is_gone);
+    job->course.status = status;
+    batch_set_state(batch, job,
+                    status == 0             ? JOB_PASSED
+                    : kind == END_CANCELLED ? JOB_CANCELLED
+                    : is_final              ? JOB_FAILED
+                                            : JOB_PENDING);
+    if (status != 0 && (kind == END_OWN || kind == END_ON_TRIAL) && batch->on_failure)
         batch->on_failure(batch, job, attempt);
+    if (status != 0 && kind == END_CANCELLED)
+        batch_note(batch, false, "line %d was cancelled", job->line);
+}
+
+bool batch_cancel(Batch *batch, BatchJob *job, Error *error)
+{
+    Attempt attempt = {.line = job->line};
+    JobEnding ending = {.interrupted = true};
+    job_key(job, attempt.key);
+    batch_ended(batch, job, &attempt, ending_status(&ending), END_CANCELLED);
+    return journal_end(&batch->journal, &attempt, &ending, error);
+}
+
+void batch_note(const Batch *batch, bool is_trouble, const char *format, ...)
+{
+    char buffer[2 * MESSAGE_SIZE];
+    Text text = TEXT(buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    if (batch->on_note)
+        batch->on_note(buffer, is_trouble);
 }
 
 static void note_unwatched_end(void *context, const Attempt *attempt, int status)
@@ -146,7 +262,7 @@ bool batch_check_unwatched(Batch *batch, Error *error)
             continue;
         /* An earlier run's attempt counts for nothing unless it passed. */
         batch_ended(batch, unwatched->job, &unwatched->attempt, unwatched->status,
-                    unwatched->job->attempts == 0);
+                    unwatched->job->course.attempts ? END_OWN : END_INTERRUPTED);
         drop_unwatched(batch, unwatched);
     }
     return true;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "acquire/acquire.h"
-#include "batch/batch.h"
+#include "batch/edits.h"
 #include "batch/worker.h"
 
 enum { MOST_AT_ONCE = 500 /* two descriptors each, within the usual 1024 */ };
@@ -11,13 +11,14 @@ typedef struct {
     Request request;
     Observer observer;
     LineSetup setup;
+    Edits edits;
     bool whole_nodes; /* Slurm is not asked for GPUs */
     int most_at_once;
     const char *name; /* of the file, for the leases */
 
     /* Results. */
-    int signal;        /* that stopped it, or 0 */
-    GpuSet distrusted; /* cards on which lines kept failing while they passed elsewhere */
+    int signal; /* that stopped it, or 0 */
+    pid_t ended_by;
 } Dispatch;
 
 /* Returns once no worker is left. False if an error stopped it early. */

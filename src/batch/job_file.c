@@ -1,18 +1,9 @@
 #include "batch/job_file.h"
-#include "base/hash.h"
-#include "base/units.h"
-#include "host/text_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define BLANKS " \t\f\v"
-#define LARGEST_FILE GIB
-
-enum { LINE_ROOM = LONGEST_COMMAND + 1 };
 
 static bool fail_spool(Error *error)
 {
@@ -20,106 +11,66 @@ static bool fail_spool(Error *error)
                 strerror(errno));
 }
 
-static bool ends_in_escape(const char *line, size_t length)
+bool job_file_begin(JobFile *file, Error *error)
 {
-    size_t backslashes = 0;
-    while (backslashes < length && line[length - 1 - backslashes] == '\\')
-        backslashes++;
-    return backslashes % 2;
+    *file = (JobFile){.spool = tmpfile()};
+    return file->spool || fail_spool(error);
 }
 
-/* The next command, with the lines that a backslash joins to it, and its first line's number. */
-static LineStatus next_command(TextFile *source, char *command, char *more, int32_t *line,
-                               Error *error)
-{
-    LineStatus status;
-    const char *start = command;
-    do {
-        if ((status = text_file_next(source, command, LINE_ROOM, error)) != LINE_READ)
-            return status;
-        start = command + strspn(command, BLANKS);
-    } while ((!*start || *start == '#') && source->number <= MOST_JOB_LINES);
-    *line = (int32_t)source->number;
-    size_t length = strlen(start);
-    memmove(command, start, length + 1);
-    while (ends_in_escape(command, length) && source->number <= MOST_JOB_LINES) {
-        if ((status = text_file_next(source, more, LINE_ROOM, error)) == LINE_BAD)
-            return status;
-        if (status == LINE_END || length + strlen(more) > LINE_ROOM) {
-            error_set(error, ERROR_USAGE, "%s:%" PRId32 ": %s", source->name, *line,
-                      status == LINE_END ? "a backslash continues the last line; remove it"
-                                         : "the command is over 100000 bytes; put it in a script");
-            return LINE_BAD;
-        }
-        memcpy(command + length - 1, more, strlen(more) + 1);
-        length = strlen(command);
-    }
-    while (length > 0 && strchr(BLANKS, command[length - 1]) &&
-           !ends_in_escape(command, length - 1))
-        command[--length] = '\0';
-    return LINE_READ;
-}
-
-static bool add_job(JobFile *file, const char *command, int32_t line, int64_t offset, Error *error)
+static BatchJob *append(JobFile *file, const BatchJob *job)
 {
     if ((file->count & (file->count - 1)) == 0) {
         BatchJob *grown = realloc(file->jobs, (2 * file->count + 1) * sizeof *grown);
         if (!grown)
-            return fail_no_memory(error);
+            return NULL;
         file->jobs = grown;
     }
-    file->jobs[file->count++] = (BatchJob){.hash = hash_text(HASH_START, command),
-                                           .line = line,
-                                           .offset = offset,
-                                           .length = (uint32_t)strlen(command),
-                                           .failed_on = UNKNOWN};
-    return fputs(command, file->spool) >= 0 || fail_spool(error);
+    file->jobs[file->count] = *job;
+    return &file->jobs[file->count++];
 }
 
-static bool read_jobs(JobFile *file, TextFile *source, const LineCheck *check, Error *error)
+/* `setup` is NULL if it is that of the job before. */
+bool job_file_add(JobFile *file, const BatchJob *job, const char *setup, const char *command,
+                  Error *error)
 {
-    char command[LINE_ROOM + 1], more[LINE_ROOM];
-    int32_t line;
-    LineStatus status;
-    for (int64_t offset = 0;
-         (status = next_command(source, command, more, &line, error)) == LINE_READ;
-         offset += (int64_t)strlen(command)) {
-        if (source->number > MOST_JOB_LINES || offset > LARGEST_FILE)
-            return fail(error, ERROR_USAGE, "%s is over the limit of %d lines and 1 GiB; split it",
-                        source->name, MOST_JOB_LINES);
-        JobSpec job = *check->job;
-        job.line = command;
-        if (!job_check_command(&job, check->vendor, error)) {
-            error_rephrase(error, "%s:%" PRId32 ": %s", source->name, line, error->message);
-            return false;
-        }
-        if (!add_job(file, command, line, offset, error))
-            return false;
-    }
-    return status == LINE_END && (fflush(file->spool) == 0 || fail_spool(error));
-}
-
-static int compare_keys(const BatchJob *a, const BatchJob *b)
-{
-    return a->hash != b->hash ? (a->hash > b->hash) - (a->hash < b->hash)
-                              : compare(a->occurrence, b->occurrence);
+    BatchJob *added = append(file, job);
+    if (!added)
+        return fail_no_memory(error);
+    const BatchJob *before = file->count > 1 ? added - 1 : &(BatchJob){0};
+    int64_t end = before->offset + before->length;
+    added->setup_offset = setup ? end : before->setup_offset;
+    added->setup_length = setup ? (uint32_t)strlen(setup) : before->setup_length;
+    added->offset = end + (setup ? added->setup_length : 0);
+    added->length = (uint32_t)strlen(command);
+    added->course = (JobCourse){.failed_on = UNKNOWN};
+    return fprintf(file->spool, "%s%s", setup ? setup : "", command) >= 0 || fail_spool(error);
 }
 
 static int by_key(const void *a, const void *b)
 {
-    return compare_keys(*(BatchJob *const *)a, *(BatchJob *const *)b);
+    const BatchJob *left = *(BatchJob *const *)a, *right = *(BatchJob *const *)b;
+    return left->hash != right->hash ? (left->hash > right->hash) - (left->hash < right->hash)
+                                     : compare(left->occurrence, right->occurrence);
 }
 
 static bool index_jobs(JobFile *file, Error *error)
 {
+    free(file->by_key);
     file->by_key = calloc(file->count + 1, sizeof(BatchJob *));
     if (!file->by_key)
         return fail_no_memory(error);
-    for (size_t i = 0; i < file->count; i++) {
-        file->jobs[i].occurrence = (uint32_t)i; /* for now, to keep identical lines in order */
+    for (size_t i = 0; i < file->count; i++)
         file->by_key[i] = &file->jobs[i];
-    }
     qsort(file->by_key, file->count, sizeof(BatchJob *), by_key);
+    return fflush(file->spool) == 0 || fail_spool(error);
+}
+
+bool job_file_number_and_index(JobFile *file, Error *error)
+{
+    for (size_t i = 0; i < file->count; i++)
+        file->jobs[i].occurrence = (uint32_t)i; /* for now, to keep identical lines in order */
+    if (!index_jobs(file, error))
+        return false;
     for (size_t i = 0; i < file->count; i++) {
         const BatchJob *previous = i ? file->by_key[i - 1] : NULL;
         BatchJob *job = file->by_key[i];
@@ -128,20 +79,59 @@ static bool index_jobs(JobFile *file, Error *error)
     return true;
 }
 
-bool job_file_read(JobFile *file, const char *path, const LineCheck *check, Error *error)
+static BatchJob job_of_key(const char *key)
 {
-    bool piped = same(path, "-");
-    *file = (JobFile){.spool = tmpfile()};
-    if (!file->spool)
-        return fail_spool(error);
-    TextFile source = {.file = piped ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re"),
-                       .name = piped ? "standard input" : path};
-    if (!source.file)
-        return fail(error, ERROR_USAGE, "cannot read %s: %s; give a file with one command a line",
-                    source.name, strerror(errno));
-    bool read = read_jobs(file, &source, check, error) && index_jobs(file, error);
-    fclose(source.file);
-    return read;
+    char *dot;
+    BatchJob job = {.hash = strtoull(key, &dot, 16)};
+    job.occurrence = *dot == '.' ? (uint32_t)strtoul(dot + 1, NULL, 10) : 0;
+    return job;
+}
+
+bool job_file_of_entries(JobFile *file, const Entries *lines, Error *error)
+{
+    if (!job_file_begin(file, error))
+        return false;
+    for (const Entry *line = lines->at; line < lines->at + lines->count; line++) {
+        const char *setup = line->setup ? line->setup : "";
+        if (!line->key || !line->command || !line->shell ||
+            strlen(line->command) > LONGEST_COMMAND || strlen(setup) > LONGEST_SETUP)
+            return fail(error, ERROR_USAGE, "the history does not have job %s as a line of a batch",
+                        line->id);
+        BatchJob job = job_of_key(line->key);
+        job.line = (int32_t)line->line;
+        job.stage = (int32_t)line->stage;
+        file->shell = job_shell_of(line->shell);
+        COPY(file->shell.option, line->shell_option ? line->shell_option : "");
+        if (!job_file_add(file, &job, setup, line->command, error))
+            return false;
+    }
+    return index_jobs(file, error);
+}
+
+bool job_file_inherit(JobFile *file, const JobFile *earlier, Error *error)
+{
+    JobFile gone = {0}; /* apart, since adding to the file would move its jobs under its index */
+    bool whole = true;
+    for (const BatchJob *old = earlier->jobs; whole && old < earlier->jobs + earlier->count;
+         old++) {
+        BatchJob *job = job_file_match(file, old);
+        JobCourse course = old->course;
+        if (course.state == JOB_PENDING || course.state == JOB_DROPPED)
+            course.state = job ? JOB_PENDING : JOB_DROPPED;
+        if (job)
+            job->course = course;
+        else if (course.state != JOB_DROPPED || course.attempts)
+            whole = append(&gone, &(BatchJob){.hash = old->hash,
+                                              .occurrence = old->occurrence,
+                                              .line = old->line,
+                                              .stage = INT32_MAX,
+                                              .is_gone = true,
+                                              .course = course});
+    }
+    for (size_t i = 0; whole && i < gone.count; i++)
+        whole = append(file, &gone.jobs[i]);
+    job_file_close(&gone);
+    return (whole || fail_no_memory(error)) && index_jobs(file, error);
 }
 
 void job_file_close(JobFile *file)
@@ -153,10 +143,16 @@ void job_file_close(JobFile *file)
     *file = (JobFile){0};
 }
 
-bool job_file_command(const JobFile *file, const BatchJob *job, char *command, Error *error)
+static bool read_spool(const JobFile *file, char *text, uint32_t length, int64_t offset)
 {
-    command[job->length] = '\0';
-    return pread(fileno(file->spool), command, job->length, job->offset) == (ssize_t)job->length ||
+    text[length] = '\0';
+    return length == 0 || pread(fileno(file->spool), text, length, offset) == (ssize_t)length;
+}
+
+bool job_file_text(const JobFile *file, const BatchJob *job, JobText *text, Error *error)
+{
+    return (read_spool(file, text->setup, job->setup_length, job->setup_offset) &&
+            read_spool(file, text->command, job->length, job->offset)) ||
            fail_spool(error);
 }
 
@@ -165,11 +161,15 @@ void job_key(const BatchJob *job, char key[JOB_KEY_SIZE])
     snprintf(key, JOB_KEY_SIZE, "%016" PRIx64 ".%" PRIu32, job->hash, job->occurrence);
 }
 
+BatchJob *job_file_match(const JobFile *file, const BatchJob *job)
+{
+    BatchJob **found =
+        file->by_key ? bsearch(&job, file->by_key, file->count, sizeof(BatchJob *), by_key) : NULL;
+    return found ? *found : NULL;
+}
+
 BatchJob *job_file_find(const JobFile *file, const char *key)
 {
-    char *dot;
-    BatchJob wanted = {.hash = strtoull(key, &dot, 16)}, *pointer = &wanted;
-    wanted.occurrence = *dot == '.' ? (uint32_t)strtoul(dot + 1, NULL, 10) : 0;
-    BatchJob **found = bsearch(&pointer, file->by_key, file->count, sizeof(BatchJob *), by_key);
-    return found ? *found : NULL;
+    BatchJob wanted = job_of_key(key);
+    return job_file_match(file, &wanted);
 }

@@ -1,14 +1,33 @@
-/* The lines of a job file. Their text is kept on disk, so that a huge file costs little memory and
- * an edit during the run changes nothing. */
+/* The jobs of a job file. Their text is kept on disk, so that a huge file costs little memory. */
 #pragma once
 
+#include "batch/job_shell.h"
+#include "batch/setup_lines.h"
+#include "job/entry.h"
 #include "job/job.h"
 
 #include <stdio.h>
 
 enum { MOST_JOB_LINES = 1000000, LONGEST_COMMAND = 100000, JOB_KEY_SIZE = 32 };
 
-typedef enum { JOB_PENDING, JOB_RUNNING, JOB_PASSED, JOB_FAILED } JobState;
+typedef enum {
+    JOB_PENDING,
+    JOB_RUNNING,
+    JOB_PASSED,
+    JOB_FAILED,
+    JOB_CANCELLED,
+    JOB_DROPPED,
+    JOB_STATES
+} JobState;
+
+/* How a job fares, which goes with it when its file is edited. */
+typedef struct {
+    JobState state;
+    int32_t attempts; /* in this run */
+    int32_t status;
+    int32_t log_line, log_number; /* of its last attempt */
+    int32_t failed_on;            /* a GPU of its last failure, or UNKNOWN */
+} JobCourse;
 
 typedef struct {
     /* Together they know a line again in an edited file, wherever it has moved. */
@@ -16,14 +35,13 @@ typedef struct {
     uint32_t occurrence; /* among identical lines */
 
     int32_t line;
-    int64_t offset;
-    uint32_t length;
-
-    JobState state;
-    int32_t attempts; /* in this run */
-    int32_t status;
-    int32_t log_number;
-    int32_t failed_on; /* a GPU of its last failure, or UNKNOWN */
+    int32_t stage; /* how many lines of `wait` stand before it */
+    int64_t offset, setup_offset;
+    uint32_t length, setup_length;
+    bool was_in_background; /* its line ends in &, which is left out */
+    bool fooled_0_1;        /* release 0.1 would have ended its work, and called that a pass */
+    bool is_gone;           /* from the file, after it had started */
+    JobCourse course;
 } BatchJob;
 
 typedef struct {
@@ -31,20 +49,42 @@ typedef struct {
     BatchJob **by_key;
     size_t count;
     FILE *spool;
+    JobShell shell;
+    int32_t open_line; /* the last line, if no newline ends it; else 0 */
 } JobFile;
 
-/* The job that each line must be fit to be. */
+/* What each line must be fit for. */
 typedef struct {
-    const JobSpec *job;
+    const char *shell;  /* the argument of --shell, or NULL */
+    const JobSpec *job; /* NULL to check nothing that depends on the batch's options */
     const Vendor *vendor;
+    const char *own_mask; /* the entries of a mask that are sure to mean a line's own GPUs */
 } LineCheck;
+
+/* What one job's shell is given. */
+typedef struct {
+    char setup[LONGEST_SETUP + 1], command[LONGEST_COMMAND + 1];
+} JobText;
 
 /* `path` may be "-". Reads and checks all of it. Close it either way. */
 bool job_file_read(JobFile *file, const char *path, const LineCheck *check, Error *error);
+/* One of lines as the history has them, whatever has become of their file. */
+bool job_file_of_entries(JobFile *file, const Entries *lines, Error *error);
 void job_file_close(JobFile *file);
 
-/* Needs room for LONGEST_COMMAND + 1 bytes. */
-bool job_file_command(const JobFile *file, const BatchJob *job, char *command, Error *error);
+/* Gives the jobs of an edited file their course so far, and keeps those that have started and are
+ * no longer in it. */
+bool job_file_inherit(JobFile *file, const JobFile *earlier, Error *error);
+
+bool job_file_text(const JobFile *file, const BatchJob *job, JobText *text, Error *error);
 
 void job_key(const BatchJob *job, char key[JOB_KEY_SIZE]);
 BatchJob *job_file_find(const JobFile *file, const char *key);
+/* The same job in another reading of the file, or NULL. */
+BatchJob *job_file_match(const JobFile *file, const BatchJob *job);
+
+/* For job_file_reader.c. */
+bool job_file_begin(JobFile *file, Error *error);
+bool job_file_add(JobFile *file, const BatchJob *job, const char *setup, const char *command,
+                  Error *error);
+bool job_file_number_and_index(JobFile *file, Error *error);

@@ -1,5 +1,4 @@
 #include "batch/journal.h"
-#include "base/exec.h"
 #include "base/files.h"
 #include "host/process.h"
 
@@ -9,10 +8,10 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#define ORIGIN_NAME ".job-file"
 
 enum { SCHEMA = 1, LONGEST_EVENT = 32768 };
 
@@ -30,20 +29,9 @@ bool journal_fail_writing(const char *folder, Error *error)
                 folder, strerror(errno));
 }
 
-static void make_folders(const char *folder)
-{
-    char path[PATH_MAX];
-    COPY(path, folder);
-    for (char *slash = path; *path && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
-    mkdir(path, 0777);
-}
-
 int journal_lock(const char *folder, Error *error)
 {
-    make_folders(folder);
+    make_folders(folder, 0777);
     int lock = open_in(folder, ".lock", O_RDWR | O_CREAT);
     if (lock < 0) {
         journal_fail_writing(folder, error);
@@ -81,29 +69,25 @@ static double seconds_now(void)
 static bool append(const Journal *journal, const char *kind, const Attempt *attempt, json_t *more,
                    Error *error)
 {
-    json_t *event = json_pack("{si,ss,si,ss,si,ss,ss,sf,ss*,ss*}", "schema", SCHEMA, "event", kind,
-                              "line", attempt->line, "key", attempt->key, "attempt",
+    json_t *event = json_pack("{si,ss,si,ss,si,ss,ss,sf,ss*,ss*,ss*}", "schema", SCHEMA, "event",
+                              kind, "line", attempt->line, "key", attempt->key, "attempt",
                               attempt->number, "gpus", attempt->gpus, "log", attempt->log, "start",
                               attempt->started, "host", attempt->host[0] ? attempt->host : NULL,
-                              "slurm_job", attempt->slurm_job[0] ? attempt->slurm_job : NULL);
+                              "slurm_job", attempt->slurm_job[0] ? attempt->slurm_job : NULL, "id",
+                              attempt->id[0] ? attempt->id : NULL);
     char line[LONGEST_EVENT];
     size_t length = 0;
     if (event && json_object_update(event, more) == 0)
-        length = json_dumpb(event, line + 1, sizeof line - 2,
+        length = json_dumpb(event, line, sizeof line,
                             JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
     json_decref(event);
     json_decref(more);
-    if (length == 0 || length > sizeof line - 2)
+    if (length == 0 || length > sizeof line)
         return fail_no_memory(error);
     if (journal->networked)
         flock(journal->fd, LOCK_EX);
-    /* A line that a crash or a full disk tore must not take this one with it. */
-    char last = '\n';
-    off_t size = lseek(journal->fd, 0, SEEK_END);
-    bool torn = size > 0 && pread(journal->fd, &last, 1, size - 1) == 1 && last != '\n';
-    line[0] = line[length + 1] = '\n';
-    bool written = write_all(journal->fd, line + !torn, length + 1 + torn) ||
-                   journal_fail_writing(journal->folder, error);
+    bool written =
+        append_line(journal->fd, line, length) >= 0 || journal_fail_writing(journal->folder, error);
     if (journal->networked)
         flock(journal->fd, LOCK_UN);
     return written;
@@ -121,32 +105,48 @@ bool journal_start(const Journal *journal, const Attempt *attempt, const char *c
                   error);
 }
 
-int ending_status(const JobEnding *ending)
-{
-    int status = exit_status_of(ending->wait_status);
-    return ending->timed_out                ? EXIT_TIME_LIMIT
-           : ending->interrupted && !status ? 128 + SIGTERM
-                                            : status;
-}
-
 bool journal_end(const Journal *journal, const Attempt *attempt, const JobEnding *ending,
                  Error *error)
 {
     return append(journal, "end", attempt,
-                  json_pack("{sf,si,sb}", "end", seconds_now(), "status", ending_status(ending),
-                            "interrupted", ending->interrupted),
+                  json_pack("{sf,si,sb,so*}", "end", seconds_now(), "status", ending_status(ending),
+                            "interrupted", ending->interrupted, "peak_memory",
+                            attempt->peak_memory > 0 ? json_integer(attempt->peak_memory) : NULL),
                   error);
+}
+
+bool journal_again(const Journal *journal, const Attempt *attempt, Error *error)
+{
+    return append(journal, "again", attempt, json_object(), error);
+}
+
+void journal_read_origin(const char *folder, char *file)
+{
+    int fd = open_in(folder, ORIGIN_NAME, O_RDONLY | O_NONBLOCK);
+    file[fd < 0 ? 0 : larger(read(fd, file, PATH_MAX - 1), 0)] = '\0';
+    close_fd(&fd);
+}
+
+void journal_write_origin(const char *folder, const char *file)
+{
+    int fd = open_in(folder, ORIGIN_NAME, O_WRONLY | O_CREAT | O_TRUNC);
+    write_all(fd, file, strlen(file));
+    close_fd(&fd);
 }
 
 static void read_details(json_t *event, Attempt *attempt)
 {
-    const char *gpus = "", *host = "", *slurm_job = "";
-    json_unpack(event, "{s?i,s?F,s?s,s?s,s?s}", "attempt", &attempt->number, "start",
-                &attempt->started, "gpus", &gpus, "host", &host, "slurm_job", &slurm_job);
+    const char *gpus = "", *host = "", *slurm_job = "", *id = "", *command = "";
+    json_unpack(event, "{s?i,s?F,s?F,s?s,s?s,s?s,s?s,s?s}", "attempt", &attempt->number, "start",
+                &attempt->started, "end", &attempt->ended, "gpus", &gpus, "host", &host,
+                "slurm_job", &slurm_job, "id", &id, "command", &command);
     COPY(attempt->gpus, gpus);
     COPY(attempt->host, host);
     COPY(attempt->slurm_job, slurm_job);
+    COPY(attempt->id, id);
+    COPY(attempt->command, command);
     attempt->interrupted = json_is_true(json_object_get(event, "interrupted"));
+    attempt->peak_memory = json_integer_value(json_object_get(event, "peak_memory"));
 }
 
 bool journal_parse(const char *line, size_t length, Attempt *attempt, int *status)
@@ -159,12 +159,14 @@ bool journal_parse(const char *line, size_t length, Attempt *attempt, int *statu
     bool known = json_unpack(event, "{ss,ss,ss,si,s?i,s?I,s?i}", "event", &kind, "key", &key, "log",
                              &log, "line", &attempt->line, "pid", &attempt->pid, "pid_start",
                              &pid_start, "status", status) == 0 &&
-                 (same(kind, "start") ? *status == UNKNOWN : same(kind, "end") && *status >= 0) &&
+                 (text_has_word("start again", kind) ? *status == UNKNOWN
+                                                     : same(kind, "end") && *status >= 0) &&
                  !strchr(log, '/');
     if (known) {
         COPY(attempt->key, key);
         COPY(attempt->log, log);
         attempt->pid_start = pid_start;
+        *status = same(kind, "again") ? STATUS_AGAIN : *status;
         read_details(event, attempt);
     }
     json_decref(event);
@@ -182,7 +184,7 @@ bool journal_read(Journal *journal, JournalReader reader, void *context, Error *
         Attempt attempt;
         int status;
         bool known = journal_parse(line, (size_t)length, &attempt, &status);
-        if (known)
+        if (known && (status != STATUS_AGAIN || journal->hears_again))
             reader(context, &attempt, status);
         if (known || line[length - 1] == '\n') /* else it may still be on its way */
             journal->read_to += length;
@@ -209,11 +211,15 @@ int32_t log_number(const char *name)
 
 int attempt_begin(Attempt *attempt, const char *folder, BatchJob *job, Error *error)
 {
-    *attempt = (Attempt){.line = job->line, .number = ++job->attempts, .started = seconds_now()};
+    *attempt =
+        (Attempt){.line = job->line, .number = ++job->course.attempts, .started = seconds_now()};
     job_key(job, attempt->key);
+    JobCourse *course = &job->course;
+    course->log_number = course->log_line == job->line ? course->log_number : 0;
+    course->log_line = job->line;
     int log;
     do {
-        log_name(attempt->log, job->line, ++job->log_number);
+        log_name(attempt->log, job->line, ++course->log_number);
         log = open_in(folder, attempt->log, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
     } while (log < 0 && errno == EEXIST);
     if (log < 0)

@@ -18,14 +18,21 @@ typedef struct {
     pid_t pid;               /* of the process that will record its end */
     int64_t pid_start;
     char host[64], slurm_job[32]; /* empty unless Slurm runs it */
-    bool interrupted;             /* only as read from an end */
+    char id[LEASE_ID_SIZE];       /* of its lease, or empty */
+    int64_t peak_memory;          /* of an end; 0 if it is not known */
+
+    /* Only as read from the journal. */
+    bool interrupted;
+    double ended;
+    char command[256];
 } Attempt;
 
 typedef struct {
     const char *folder;
     int fd;
     int64_t read_to;
-    bool networked; /* other hosts append too, and NFS makes that safe only under a lock */
+    bool hears_again; /* its reader is told of lines that are to run again */
+    bool networked;   /* other hosts append too, and NFS makes that safe only under a lock */
 } Journal;
 
 /* Makes the folder, and keeps any other batch out of it. Returns the lock's descriptor, or -1. */
@@ -43,8 +50,14 @@ bool journal_start(const Journal *journal, const Attempt *attempt, const char *c
 bool journal_end(const Journal *journal, const Attempt *attempt, const JobEnding *ending,
                  Error *error);
 
-/* What the journal records as an attempt's status. Never 0 unless it ran to its end. */
-int ending_status(const JobEnding *ending);
+/* That `rerun` wants a line to run again. */
+bool journal_again(const Journal *journal, const Attempt *attempt, Error *error);
+
+/* The job file whose batch the folder holds, in PATH_MAX bytes; empty if that is not known. */
+void journal_read_origin(const char *folder, char *file);
+void journal_write_origin(const char *folder, const char *file);
+
+enum { STATUS_AGAIN = -2 };
 
 /* `status` is UNKNOWN for a start. */
 typedef void (*JournalReader)(void *context, const Attempt *attempt, int status);

@@ -31,7 +31,9 @@ static char *ask(const char *const *words, const char *input, Error *error)
             unsetenv(name);
         entry += *entry == before;
     }
-    return tool_run(&(Tool){words, input, ANSWER_TIME, complaints}, error);
+    return tool_run(
+        &(Tool){.words = words, .input = input, .timeout = ANSWER_TIME, .complaints = complaints},
+        error);
 }
 
 static size_t append(const char **words, size_t count, const char *const *more)

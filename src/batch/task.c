@@ -7,10 +7,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-bool task_list_add(FILE *list, const BatchJob *job, const char *command)
+/* Each line of the setup ends in a carriage return, which no job file can hold. */
+bool task_list_add(FILE *list, const BatchJob *job, const JobText *text)
 {
-    return fprintf(list, "%" PRIu64 " %" PRIu32 " %" PRId32 " %" PRId32 " %s\n", job->hash,
-                   job->occurrence, job->line, job->attempts, command) > 0;
+    fprintf(list, "%" PRIu64 " %" PRIu32 " %" PRId32 " %" PRId32 " ", job->hash, job->occurrence,
+            job->line, job->course.attempts);
+    for (const char *at = text->setup; *at; at++)
+        fputc(*at == '\n' ? '\r' : *at, list);
+    return fprintf(list, "%s\n", text->command) > 0;
+}
+
+static const JobText *split_text(const char *entry)
+{
+    static JobText text;
+    const char *command = strrchr(entry, '\r') ? strrchr(entry, '\r') + 1 : entry;
+    snprintf(text.setup, sizeof text.setup, "%.*s", (int)(command - entry), entry);
+    for (char *at = text.setup; (at = strchr(at, '\r'));)
+        *at = '\n';
+    COPY(text.command, command);
+    return &text;
 }
 
 /* Returns the command, in `*entry`, which the caller frees; or NULL. */
@@ -30,7 +45,7 @@ static const char *find_entry(const char *path, int64_t index, BatchJob *job, ch
     *job = (BatchJob){.hash = strtoull(at, &at, 10)};
     job->occurrence = (uint32_t)strtoul(at, &at, 10);
     job->line = (int32_t)strtol(at, &at, 10);
-    job->attempts = (int32_t)strtol(at, &at, 10);
+    job->course.attempts = (int32_t)strtol(at, &at, 10);
     return *at == ' ' ? at + 1 : NULL;
 }
 
@@ -56,9 +71,9 @@ static bool is_being_ended(void)
     return sigtimedwait(&term, NULL, &(struct timespec){.tv_nsec = 100 * MILLISECOND}) > 0;
 }
 
-static bool run_entry(const Journal *journal, BatchJob *job, const char *command,
-                      const LineSetup *setup, const Request *request, Session *session,
-                      JobEnding *ending, Error *error)
+static bool run_entry(const Journal *journal, BatchJob *job, const JobText *text,
+                      const JobShell *shell, const LineSetup *setup, const Request *request,
+                      Session *session, JobEnding *ending, Error *error)
 {
     Attempt attempt;
     int log = attempt_begin(&attempt, setup->logs, job, error);
@@ -74,19 +89,19 @@ static bool run_entry(const Journal *journal, BatchJob *job, const char *command
         COPY(attempt.gpus, inherited.grant.labels);
     inherited.grant.id[0] = '\0';       /* the submitter's lease, if anybody's */
     supervisor_begin(&(Supervisor){0}); /* from here on, Slurm's TERM is heard and recorded */
-    bool recorded = journal_start(journal, &attempt, command, error);
+    bool recorded = journal_start(journal, &attempt, text->command, error);
+    Line line = {
+        .attempt = &attempt, .shell = shell, .text = text, .grant = &inherited.grant, .log = log};
     if (recorded)
-        *ending = (granted ? line_run(setup, session, &attempt, command, &inherited.grant, log)
-                           : line_refuse(log, &refusal))
-                      .ending;
+        *ending = (granted ? line_run(setup, session, &line) : line_refuse(log, &refusal)).ending;
     ending->interrupted = ending->interrupted || ending->late_term || is_being_ended();
     recorded = recorded && journal_end(journal, &attempt, ending, error);
     close(log);
     return recorded;
 }
 
-bool task_run(const char *list, const LineSetup *setup, const Request *request, Session *session,
-              int *status, Error *error)
+bool task_run(const char *list, const LineSetup *setup, const JobShell *shell,
+              const Request *request, Session *session, int *status, Error *error)
 {
     int64_t index;
     if (!parse_number(slurm_says("SLURM_ARRAY_TASK_ID"), 0, MOST_JOB_LINES, &index))
@@ -102,7 +117,8 @@ bool task_run(const char *list, const LineSetup *setup, const Request *request, 
     JobEnding ending = {0};
     bool ran = command && journal_open(&journal, setup->logs, error);
     journal.networked = true;
-    ran = ran && run_entry(&journal, &job, command, setup, request, session, &ending, error);
+    ran = ran && run_entry(&journal, &job, split_text(command), shell, setup, request, session,
+                           &ending, error);
     *status = ending_status(&ending);
     close_fd(&journal.fd);
     free(entry);

@@ -7,8 +7,8 @@
 #include "observe/session.h"
 
 /* An array's list has an entry for each task, in their order. */
-bool task_list_add(FILE *list, const BatchJob *job, const char *command);
+bool task_list_add(FILE *list, const BatchJob *job, const JobText *text);
 
 /* Runs the entry of SLURM_ARRAY_TASK_ID. False if it could not be run and recorded. */
-bool task_run(const char *list, const LineSetup *setup, const Request *request, Session *session,
-              int *status, Error *error);
+bool task_run(const char *list, const LineSetup *setup, const JobShell *shell,
+              const Request *request, Session *session, int *status, Error *error);

@@ -16,11 +16,10 @@ typedef struct {
     Error error; /* if the end could not be recorded */
 } Report;
 
-bool worker_start(Worker *worker, const LineSetup *setup, const Session *session, Error *error);
+bool worker_start(Worker *worker, const LineSetup *setup, Session *session, Error *error);
 
 /* Hands it a line, with copies of the log's and the lease's descriptors. */
-bool worker_assign(const Worker *worker, const Attempt *attempt, const char *command, int log,
-                   const Grant *grant, Error *error);
+bool worker_assign(const Worker *worker, const Line *line, int32_t stage, Error *error);
 
 /* False if the worker has gone. */
 bool worker_report(const Worker *worker, Report *report);

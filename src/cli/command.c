@@ -55,10 +55,29 @@ static bool refuse_option(const Arguments *arguments, int found, const char *wor
                 command);
 }
 
+/* An option whose value is written "[LIST]" in the help has none if it is last, or before another.
+ */
+static int allow_bare_option(const Arguments *arguments, int found, char **argv)
+{
+    size_t at = position_of(arguments, found == ':' ? optopt : found);
+    const char *value =
+        at < arguments->option_count ? arguments->options[at].option->argument : NULL;
+    bool took_option = found != ':' && optarg && optarg == argv[optind - 1] &&
+                       (starts_with(optarg, "--") || (optarg[0] == '-' && strlen(optarg) == 2));
+    if (!value || *value != '[' || !(found == ':' || took_option))
+        return found;
+    optind -= took_option;
+    optarg = BARE_OPTION;
+    return FIRST_LONG + (int)at;
+}
+
 bool arguments_parse(const Command *command, int argc, char **argv, Arguments *arguments,
                      Error *error)
 {
-    *arguments = (Arguments){.command = command};
+    size_t room = 0; /* letters can be written together */
+    for (int i = 0; i < argc; i++)
+        room += argv[i][0] == '-' && argv[i][1] != '-' ? strlen(argv[i]) : 1;
+    *arguments = (Arguments){.command = command, .given = allocate(room, sizeof(Given))};
     for (size_t at = 0; command->takes_request && request_option(at); at++)
         add_option(arguments, request_option(at));
     size_t of_request = arguments->option_count;
@@ -71,6 +90,7 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
     prepare_getopt(arguments, longs, &letters);
     optind = 0;
     for (int found; (optopt = 0, found = getopt_long(argc, argv, buffer, longs, NULL)) != -1;) {
+        found = allow_bare_option(arguments, found, argv);
         size_t at = position_of(arguments, found);
         const char *word = argv[optind - 1 - (optarg == argv[optind - 1])];
         /* No abbreviations: a later option would make them ambiguous, and break scripts. */
@@ -79,6 +99,7 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
              strcspn(word + 2, "=") != strlen(arguments->options[at].option->name)))
             return refuse_option(arguments, found, word, error);
         arguments->options[at].value = optarg ? optarg : "";
+        arguments->given[arguments->given_count++] = arguments->options[at];
         /* For a command that only looks, all GPUs are what it shows without -g. */
         if (command->only_looks && optarg && same(arguments->options[at].option->name, "devices") &&
             gpu_names_mean_all(optarg))

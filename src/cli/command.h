@@ -8,14 +8,18 @@
 
 enum { MOST_OPTIONS = 48 };
 
+typedef struct {
+    const Option *option;
+    const char *value; /* "" for a flag that was given, NULL for any option that was not */
+} Given;
+
 /* A parsed command line. */
 typedef struct {
     const struct Command *command;
-    struct {
-        const Option *option;
-        const char *value; /* "" for a flag that was given, NULL for any option that was not */
-    } options[MOST_OPTIONS];
+    Given options[MOST_OPTIONS]; /* each with its last value */
     size_t option_count;
+    Given *given; /* as they were written, repeats included. The caller frees it */
+    size_t given_count;
     RequestText request;
     char **words; /* what follows the options, ending in NULL */
     int word_count;
@@ -46,6 +50,9 @@ typedef struct Command {
     int (*run)(const Arguments *arguments, Session *session);
 } Command;
 
+/* The value of an option that was given without the one that it may have. */
+#define BARE_OPTION "--"
+
 #define OPTION_JSON                                                                                \
     {                                                                                              \
         "json", 0, NULL, "print JSON"                                                              \
@@ -70,4 +77,5 @@ void command_print_help(const Command *command);
 int command_fail(const Arguments *arguments, const Error *error);
 
 /* The commands of each folder, in the order of the help; NULL ends them. */
-extern const Command *const see_commands[], *const take_commands[], *const fix_commands[];
+extern const Command *const see_commands[], *const take_commands[], *const follow_commands[],
+                                                                        *const fix_commands[];

@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "host/bystanders.h"
+#include "job/watcher.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -11,7 +13,10 @@ enum { LEAST_STACK = 256, LEAST_STACK_TO_TAKE = 512 }; /* KiB */
 static const struct {
     const char *heading;
     const Command *const *commands;
-} groups[] = {{"See", see_commands}, {"Take", take_commands}, {"Fix", fix_commands}};
+} groups[] = {{"See", see_commands},
+              {"Take", take_commands},
+              {"Follow", follow_commands},
+              {"Fix", fix_commands}};
 
 static void print_overview(void)
 {
@@ -26,7 +31,8 @@ static void print_overview(void)
     printf("\nExamples:\n"
            "  gpuset                            who is on which GPU\n"
            "  gpuset run -- python train.py     take a free GPU, or wait for one\n"
-           "  gpuset run -g 1 -- ./solver       run on nvidia-smi's GPU 1\n\n"
+           "  gpuset run -g 1 -- ./solver       run on nvidia-smi's GPU 1\n"
+           "  gpuset run --detach -- ./solver   leave it running; 'gpuset jobs' has the result\n\n"
            "See 'gpuset COMMAND --help' and gpuset(1). 'gpuset --version' shows the version.\n");
 }
 
@@ -51,20 +57,6 @@ static void guard_standard_streams(void)
             open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
-static void carry_on(int signal)
-{
-    (void)signal;
-}
-
-/* Under 'ulimit -f' a write then fails, and says why. A handler, unlike ignoring, ends at the job's
- * exec. */
-static void survive_file_size_limit(void)
-{
-    struct sigaction inherited;
-    if (sigaction(SIGXFSZ, NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL)
-        signal(SIGXFSZ, carry_on);
-}
-
 static bool check_stack(const Command *command, Error *error)
 {
     struct rlimit limit;
@@ -81,35 +73,56 @@ static void note_slow_driver(void)
         "the GPUs' driver is slow to answer (as it is without persistence mode); still waiting");
 }
 
-static int run_command(const Command *command, int argc, char **argv)
+static int run_in_session(const Arguments *arguments)
 {
-    Arguments arguments;
-    Error error;
-    if (!arguments_parse(command, argc, argv, &arguments, &error) || !check_stack(command, &error))
-        return command_fail(&arguments, &error);
-    if (argument(&arguments, "help")) {
-        command_print_help(command);
-        return EXIT_SUCCESS;
-    }
+    const Command *command = arguments->command;
     Session session;
+    Error error;
     bool opened =
-        session_open(&session, argument(&arguments, "quiet") ? NULL : note_slow_driver, &error) ||
+        session_open(&session, argument(arguments, "quiet") ? NULL : note_slow_driver, &error) ||
         (command->examines_config && error.kind == ERROR_USAGE);
     if (opened && command->warns_of_config && session.config.unknown[0])
         print_message("%s", session.config.unknown);
-    if (arguments.request.repeats_devices && !argument(&arguments, "quiet"))
+    if (arguments->request.repeats_devices && !argument(arguments, "quiet"))
         print_message("only the last -g counts; for several GPUs write a list, like -g 0,1");
     if (opened && command->takes_request)
         session_number_as_scheduler(&session);
-    int status = opened ? command->run(&arguments, &session) : command_fail(&arguments, &error);
+    int status = opened ? command->run(arguments, &session) : command_fail(arguments, &error);
     fflush(stdout); /* the reader need not wait while the driver closes */
     session_close(&session);
     return status;
 }
 
+static int run_command(const Command *command, int argc, char **argv)
+{
+    Arguments arguments;
+    Error error;
+    int status = EXIT_SUCCESS;
+    if (!arguments_parse(command, argc, argv, &arguments, &error) || !check_stack(command, &error))
+        status = command_fail(&arguments, &error);
+    else if (argument(&arguments, "help"))
+        command_print_help(command);
+    else
+        status = run_in_session(&arguments);
+    free(arguments.given);
+    return status;
+}
+
+static int serve_as_watcher(int argc, char **argv)
+{
+    Session session;
+    Error error;
+    if (session_open(&session, NULL, &error) || error.kind == ERROR_USAGE)
+        watcher_serve(&session, argv + 2, argc - 2);
+    session_close(&session);
+    return EXIT_SUCCESS;
+}
+
 static int dispatch(int argc, char **argv, const Command **command)
 {
     const char *first = argc > 1 ? argv[1] : "-";
+    if (same(first, WATCHER_OPTION) && same(argv[0], WATCHER_NAME))
+        return serve_as_watcher(argc, argv);
     if (same(first, "--version") || same(first, "-V")) {
         printf("gpuset %s\n", GPUSET_VERSION);
         return EXIT_SUCCESS;
@@ -131,7 +144,7 @@ static int dispatch(int argc, char **argv, const Command **command)
 int main(int argc, char **argv)
 {
     guard_standard_streams();
-    survive_file_size_limit();
+    survive_signal(SIGXFSZ); /* under 'ulimit -f' a write then fails, and says why */
     const Command *command = NULL;
     int status = dispatch(argc, argv, &command);
     if (!output_finish() && status == EXIT_SUCCESS)

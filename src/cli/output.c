@@ -5,6 +5,9 @@
 #include "model/snapshot.h"
 
 #include <errno.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -66,6 +69,12 @@ bool wants_colour(int fd)
     return is_terminal(fd) && !(refusal && *refusal);
 }
 
+bool wants_unicode(void)
+{
+    setlocale(LC_CTYPE, "");
+    return same(nl_langinfo(CODESET), "UTF-8");
+}
+
 int terminal_width(int fd)
 {
     struct winsize size;
@@ -108,6 +117,15 @@ json_t *json_user(uid_t uid)
     return json_text(buffer);
 }
 
+json_t *json_cards(const char *labels)
+{
+    json_t *cards = json_array();
+    char label[24];
+    while (labels && text_next_entry(&labels, label, sizeof label))
+        json_array_append_new(cards, json_integer(strtol(label, NULL, 10)));
+    return cards;
+}
+
 json_t *json_document(void)
 {
     return json_pack("{si}", "schema", 1);
@@ -129,6 +147,18 @@ void *allocate(size_t count, size_t size)
         exit(EXIT_FAILURE);
     }
     return memory;
+}
+
+static void carry_on(int number)
+{
+    (void)number;
+}
+
+void survive_signal(int number)
+{
+    struct sigaction inherited;
+    if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL)
+        signal(number, carry_on);
 }
 
 bool output_finish(void)

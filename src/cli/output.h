@@ -18,6 +18,7 @@ bool is_terminal(int fd); /* one that can move its cursor */
 /* Also false for a job in the background, which must not rewrite the line being typed on. */
 bool owns_terminal(int fd);
 bool wants_colour(int fd);
+bool wants_unicode(void);   /* by the locale, which it sets */
 int terminal_width(int fd); /* COLUMNS if that is set; 80 if neither tells */
 
 /* Prints raw text to stdout with its control characters escaped. */
@@ -27,6 +28,8 @@ void print_text(const char *raw);
 json_t *json_text(const char *raw);
 json_t *json_known(int64_t number);
 json_t *json_user(uid_t uid);
+/* The monitor's numbers of the cards in a list of labels, which may be NULL. */
+json_t *json_cards(const char *labels);
 
 /* {"schema": 1} */
 json_t *json_document(void);
@@ -36,6 +39,9 @@ void print_json(json_t *document);
 
 /* Zeroed memory, or the end of the program. */
 void *allocate(size_t count, size_t size);
+
+/* Lets a write fail, in place of the signal. Unlike ignoring that, it ends at a job's exec. */
+void survive_signal(int number);
 
 /* Flushes stdout. Says so and returns false if any output was lost. */
 bool output_finish(void);

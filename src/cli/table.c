@@ -1,4 +1,5 @@
 #include "cli/table.h"
+#include "base/dates.h"
 #include "base/units.h"
 #include "host/identity.h"
 #include "model/snapshot.h"
@@ -77,7 +78,7 @@ static Shown show(const char *raw, Colour colour)
 static Shown show_cell(const Column *column, const void *row)
 {
     char buffer[CELL_SIZE];
-    Cell cell = {.text = TEXT(buffer)};
+    Cell cell = {.text = TEXT(buffer), .key = column->key};
     column->fill(row, &cell);
     json_decref(cell.json);
     return show(buffer[0] || column->flags & COLUMN_MAY_BE_BLANK ? buffer : "-", cell.colour);
@@ -154,7 +155,7 @@ static void add_value(json_t *object, const Column *column, const void *row)
     if (json_object_get(object, column->key)) /* named by -o, and a usual key too */
         return;
     char buffer[CELL_SIZE];
-    Cell cell = {.text = TEXT(buffer)};
+    Cell cell = {.text = TEXT(buffer), .key = column->key};
     column->fill(row, &cell);
     json_object_set_new(object, column->key,
                         cell.json ? cell.json : json_text(buffer[0] ? buffer : NULL));
@@ -174,6 +175,34 @@ json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t
         json_array_append_new(array, object);
     }
     return array;
+}
+
+static void print_csv_text(const char *text)
+{
+    printf("\"%s", *text && strchr("=+-@\t\r", *text) ? "'" : "");
+    Shown printable = show(text, COLOUR_NONE);
+    for (const char *at = printable.text; *at; at++)
+        printf(*at == '"' ? "\"%c" : "%c", *at);
+    putchar('"');
+    free(printable.text);
+}
+
+void table_print_csv(const Table *table, const void *rows, size_t row_size, size_t count)
+{
+    for (size_t i = 0; i < table->shown_count && !table->no_header; i++)
+        printf("%s%c", table->shown[i]->key, i + 1 < table->shown_count ? ',' : '\n');
+    for (size_t line = 0; line < count; line++)
+        for (size_t i = 0; i < table->shown_count; i++) {
+            json_t *object = json_object();
+            add_value(object, table->shown[i], (const char *)rows + line * row_size);
+            const json_t *value = json_object_get(object, table->shown[i]->key);
+            if (json_is_string(value))
+                print_csv_text(json_string_value(value));
+            else if (json_is_number(value))
+                printf("%.15g", json_number_value(value));
+            putchar(i + 1 < table->shown_count ? ',' : '\n');
+            json_decref(object);
+        }
 }
 
 void table_print_help(const Column *columns)
@@ -215,4 +244,17 @@ void cell_user(Cell *cell, uid_t uid)
 {
     if (uid != NO_USER)
         text_add_user(&cell->text, uid);
+}
+
+void cell_moment(Cell *cell, int64_t epoch_ms)
+{
+    if (epoch_ms <= 0)
+        return;
+    cell->json = json_integer(epoch_ms / 1000);
+    text_add_moment(&cell->text, "%Y-%m-%d %H:%M", epoch_ms);
+}
+
+void cell_text(Cell *cell, const char *text)
+{
+    text_add(&cell->text, "%s", text ? text : "");
 }

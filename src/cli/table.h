@@ -9,6 +9,7 @@ typedef struct {
     Text text;    /* raw; left empty, it shows as "-" */
     json_t *json; /* left NULL, it is the text, or null if that is empty */
     Colour colour;
+    const char *key; /* of its column */
 } Cell;
 
 enum {
@@ -45,6 +46,8 @@ bool table_shows(const Table *table, const char *key);
 void table_print(const Table *table, const void *rows, size_t row_size, size_t count);
 json_t *table_json(const Table *table, const void *rows, size_t row_size, size_t count);
 void table_print_help(const Column *columns);
+/* The values of JSON under the columns' keys. No text is taken for a formula by a spreadsheet. */
+void table_print_csv(const Table *table, const void *rows, size_t row_size, size_t count);
 
 /* Each leaves the cell empty for UNKNOWN. */
 void cell_number(Cell *cell, int64_t number, const char *unit);
@@ -52,3 +55,5 @@ void cell_bytes(Cell *cell, int64_t bytes);
 void cell_span(Cell *cell, int64_t span); /* whole seconds in JSON */
 void cell_flag(Cell *cell, bool flag);
 void cell_user(Cell *cell, uid_t uid);
+void cell_moment(Cell *cell, int64_t epoch_ms); /* also empty for 0; seconds since 1970 in JSON */
+void cell_text(Cell *cell, const char *text);   /* also empty for NULL */

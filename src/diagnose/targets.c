@@ -1,5 +1,7 @@
 #include "diagnose/targets.h"
+#include "base/files.h"
 #include "base/units.h"
+#include "host/bystanders.h"
 #include "plan/gpu_state.h"
 
 #include <stdio.h>
@@ -47,7 +49,7 @@ static void take(Choice *choice, const Process *process, const char *why)
     Targets *targets = choice->targets;
     const Process *current = process_list_find(&choice->all, process->pid);
     if (!current || current->start != process->start || is_taken(targets, process->pid) ||
-        protection(choice, process))
+        protection(choice, process) || process_is_watcher(process))
         return;
     Target *target = &targets->at[targets->count++];
     *target = (Target){.process = *process, .memory = UNKNOWN};
@@ -66,6 +68,26 @@ static void take(Choice *choice, const Process *process, const char *why)
     if (!note.length)
         text_add(&note, "%s", why);
     targets->gpus |= target->gpus;
+}
+
+static void take_job(Choice *choice, const Process *process, const char *id, const char *why)
+{
+    Targets *targets = choice->targets;
+    size_t before = targets->count;
+    take(choice, process, why);
+    if (targets->count > before)
+        COPY(targets->at[before].job, id);
+}
+
+static void take_queued_line(Choice *choice, pid_t batch_pid, int64_t start, int line)
+{
+    Targets *targets = choice->targets;
+    const Process *batch = process_list_find(&choice->all, batch_pid);
+    if (!batch || batch->start != start)
+        return;
+    Target *target = &targets->at[targets->count++];
+    *target = (Target){.process = *batch, .memory = UNKNOWN, .line = line};
+    snprintf(target->why, sizeof target->why, "only line %d, which has not started", line);
 }
 
 /* Its forked workers go with it, or they would keep its memory as orphans. */
@@ -103,8 +125,11 @@ static void take_lease(Choice *choice, const Lease *lease)
     if (holder && holder->start != lease->start)
         holder = NULL;
     bool whole = is_whole_job(choice, lease);
+    size_t first = choice->targets->count;
     if (whole && holder)
-        take(choice, holder, why);
+        take_job(choice, holder, lease->id, why);
+    if (lease->state != LEASE_WAITING && choice->targets->count > first)
+        choice->targets->at[first].is_worker = lease->batch[0];
     if (lease->state == LEASE_WAITING)
         return;
     for (const Process *at = choice->all.at; whole && at < choice->all.at + choice->all.count;
@@ -113,7 +138,7 @@ static void take_lease(Choice *choice, const Lease *lease)
             (holder && process_list_descends(&choice->all, at, holder->pid)) ||
             (at->uid == lease->uid && lease_named_by(&choice->session->store, at) == lease);
         if (member && !choice->session->vendor->process_is_monitor(at))
-            take(choice, at, why);
+            take_job(choice, at, lease->id, why);
     }
     for (size_t i = 0; i < choice->processes.count; i++) {
         const NamedProcess *entry = &choice->processes.at[i];
@@ -145,7 +170,10 @@ static bool take_named_lease(Choice *choice, const char *name, const Lease *leas
         return fail(error, ERROR_IMPOSSIBLE,
                     "the job of lease %s is in another PID namespace; end it from its container",
                     lease->id);
-    take_lease(choice, lease);
+    if (lease->state == LEASE_WAITING && lease->line && same(name, lease->id))
+        take_queued_line(choice, lease->pid, lease->start, lease->line);
+    else
+        take_lease(choice, lease);
     return choice->targets->count > before || is_taken(choice->targets, lease->pid) ||
            fail(error, ERROR_IMPOSSIBLE,
                 "lease %s has no job that can be ended; 'gpuset release %s' gives its GPUs back",
@@ -207,6 +235,31 @@ static bool take_named(Choice *choice, const char *name, Error *error)
     return found || fail(error, ERROR_IMPOSSIBLE, "there is no lease %s; see 'gpuset queue'", name);
 }
 
+static bool take_job_of_history(Choice *choice, const Entry *job, Error *error)
+{
+    if (job->kind == ENTRY_LINE) {
+        take_queued_line(choice, (pid_t)job->pid, job->start, (int)job->line);
+        return true;
+    }
+    bool waits = process_lives((pid_t)job->waiter, job->waiter_start);
+    const Process *process =
+        process_list_find(&choice->all, (pid_t)(waits ? job->waiter : job->pid));
+    if (!process || process->start != (waits ? job->waiter_start : job->start))
+        return fail(
+            error, ERROR_IMPOSSIBLE,
+            "the process of job %s cannot be seen from here; end it from where it was started",
+            job->id);
+    take_job(choice, process, job->id,
+             job->kind == ENTRY_BATCH ? "the batch, with all its lines"
+             : waits                  ? "waits for another job"
+                                      : "waits for the job's leftovers");
+    const Store *store = &choice->session->store;
+    for (size_t i = 0; i < store->live_count; i++)
+        if (store->live[i]->uid == store->self->uid && same(store->live[i]->batch, job->id))
+            take_lease(choice, store->live[i]);
+    return true;
+}
+
 static void take_selected(Choice *choice, const Selection *selection)
 {
     uid_t caller = choice->session->identity.uid;
@@ -251,15 +304,36 @@ bool targets_choose(Session *session, const Selection *selection, Targets *targe
                     "/proc is missing or belongs to another PID namespace; mount this one's");
     bool chosen = named_processes_read(session, &choice.processes, error);
     if (chosen && process_list(&choice.all))
-        targets->at = calloc(choice.all.count + 1, sizeof(Target));
+        targets->at = calloc(choice.all.count + selection->name_count + selection->job_count + 1,
+                             sizeof(Target));
     chosen = chosen && (targets->at || fail_no_memory(error));
     for (size_t i = 0; chosen && i < selection->name_count; i++)
         chosen = take_named(&choice, selection->names[i], error);
-    if (chosen && !selection->name_count)
+    for (size_t i = 0; chosen && i < selection->job_count; i++)
+        chosen = take_job_of_history(&choice, &selection->jobs[i], error);
+    if (chosen && !selection->name_count && !selection->job_count)
         take_selected(&choice, selection);
     if (chosen)
         qsort(targets->at, targets->count, sizeof(Target), eldest_first);
     free(choice.processes.at);
     free(choice.all.at);
     return chosen;
+}
+
+void targets_commit(Session *session, Targets *targets)
+{
+    History history = history_of(session);
+    Error ignored;
+    bool read = session_read_leases(session, SCAN_HOLDERS, &ignored);
+    const Store *store = &session->store;
+    for (Target *target = targets->at; target < targets->at + targets->count; target++) {
+        if (target->is_worker && read &&
+            !leases_find(store->live, store->live_count, target->job, target->process.uid))
+            target->process.start = UNKNOWN; /* so that it counts as gone */
+        int entry = target > targets->at && same(target[-1].job, target->job)
+                        ? -1
+                        : history_reopen(&history, target->job);
+        history_amend(entry, &(Entry){.cancelled = true});
+        close_fd(&entry);
+    }
 }

@@ -1,4 +1,5 @@
 #include "diagnose/termination.h"
+#include "batch/signals.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -10,7 +11,10 @@ static size_t signal_all(Targets *targets, int signal)
 {
     size_t sent = 0;
     for (Target *target = targets->at; target < targets->at + targets->count; target++) {
-        if (process_signal(&target->process, signal))
+        if (target->line && signal != SIGTERM)
+            continue;
+        if (target->line ? line_wish_send(&target->process, target->line)
+                         : process_signal(&target->process, signal))
             sent++;
         else if (errno != ESRCH)
             target->refusal = errno;
@@ -35,7 +39,8 @@ bool termination_continues(Termination *termination)
     termination->alive = 0;
     for (size_t i = 0; i < termination->targets->count; i++) {
         const Target *target = &termination->targets->at[i];
-        bool lives = process_lives(target->process.pid, target->process.start);
+        bool lives = (!target->line || target->refusal) &&
+                     process_lives(target->process.pid, target->process.start);
         termination->alive += lives;
         awaited += lives && !target->refusal;
     }
@@ -50,7 +55,8 @@ bool termination_continues(Termination *termination)
 bool termination_explain(const Target *target, Text *text)
 {
     Process now;
-    if (process_read(target->process.pid, &now) != PROCESS_FOUND ||
+    if ((target->line && !target->refusal) ||
+        process_read(target->process.pid, &now) != PROCESS_FOUND ||
         now.start != target->process.start)
         return false;
     if (target->refusal)

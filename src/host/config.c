@@ -76,6 +76,22 @@ static bool set_desktop(Config *config, const char *what, const char *value, Err
     return extend(config->desktop, what, bare, error);
 }
 
+static bool set_hosts(Config *config, const char *what, const char *value, Error *error)
+{
+    char bare[CONFIG_LINE_SIZE], *rest;
+    unquote_list(value, false, bare);
+    for (const char *host = strtok_r(bare, ", \t", &rest); host;
+         host = strtok_r(NULL, ", \t", &rest))
+        if (!extend(config->hosts, what, host, error))
+            return false;
+    return true;
+}
+
+static bool set_keep_history(Config *config, const char *what, const char *value, Error *error)
+{
+    return parse_time(what, value, &config->keep_history, error);
+}
+
 static bool set_whole_nodes(Config *config, const char *what, const char *value, Error *error)
 {
     config->whole_nodes = strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
@@ -112,10 +128,16 @@ typedef struct {
 } Key;
 
 static const Key keys[] = {
-    {"state_dir", set_state_dir, false},       {"exclude", set_exclude, false},
-    {"desktop", set_desktop, false},           {"patience", set_patience, false},
-    {"idle_memory", set_idle_memory, false},   {"max_reserve", set_max_reserve, true},
-    {"max_gpus_per_user", set_max_gpus, true}, {"whole_nodes", set_whole_nodes, false},
+    {"state_dir", set_state_dir, false},
+    {"exclude", set_exclude, false},
+    {"desktop", set_desktop, false},
+    {"patience", set_patience, false},
+    {"idle_memory", set_idle_memory, false},
+    {"max_reserve", set_max_reserve, true},
+    {"max_gpus_per_user", set_max_gpus, true},
+    {"whole_nodes", set_whole_nodes, false},
+    {"hosts", set_hosts, false},
+    {"keep_history", set_keep_history, true},
 };
 
 static const Key *find_key(const char *name)
@@ -242,6 +264,7 @@ bool config_read(Config *config)
                        .patience = HOUR,
                        .idle_memory = 256 * MIB,
                        .max_reserve = FOREVER,
+                       .keep_history = 365 * DAY,
                        .driver_timeout = MINUTE};
     read_file(config);
     for (const Key *variable = variables; variable < variables + LENGTH(variables); variable++) {

@@ -14,7 +14,9 @@ typedef struct {
     int max_gpus_per_user; /* 0 for no limit */
     int64_t max_reserve;
     int64_t driver_timeout;
-    bool whole_nodes; /* the scheduler gives jobs whole nodes, and sets no mask */
+    int64_t keep_history;
+    char hosts[CONFIG_LINE_SIZE]; /* the machines of a bare --hosts, or empty */
+    bool whole_nodes;             /* the scheduler gives jobs whole nodes, and sets no mask */
 
     /* A sentence on the keys and sections that this release does not know, or empty. */
     char unknown[1024];

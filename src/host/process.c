@@ -15,10 +15,19 @@
 
 /* Old headers lack these; the numbers are the same on x86-64, Arm and POWER. */
 enum { CALL_PIDFD_SEND_SIGNAL = 424, CALL_PIDFD_OPEN = 434 };
-enum { FLAG_EXITING = 0x4, FLAG_FORKED_ONLY = 0x40 };
+enum { FLAG_EXITING = 0x4, FLAG_FORKED_ONLY = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { PARENT = 4, GROUP = 5, SESSION = 6, FLAGS = 9, THREADS = 20, START = 22 };
+enum {
+    PARENT = 4,
+    GROUP = 5,
+    SESSION = 6,
+    FLAGS = 9,
+    USER_TIME = 14,
+    SYSTEM_TIME = 15,
+    THREADS = 20,
+    START = 22
+};
 
 typedef struct {
     char text[48];
@@ -58,8 +67,11 @@ Lookup process_parse_stat(const char *stat, Process *process)
     process->group = (pid_t)fields[GROUP];
     process->session = (pid_t)fields[SESSION];
     process->start = fields[START];
+    process->processor_time =
+        (int64_t)(((uint64_t)fields[USER_TIME] + (uint64_t)fields[SYSTEM_TIME]) * (uint64_t)tick());
     process->forked_only = fields[FLAGS] & FLAG_FORKED_ONLY;
     process->ending = fields[FLAGS] & FLAG_EXITING;
+    process->is_kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
     /* The first thread shows as a zombie while the others are still running. */
     bool dead = process->state == 'Z' || process->state == 'X';
     return dead && fields[THREADS] <= 1 ? PROCESS_GONE : PROCESS_FOUND;
@@ -163,14 +175,24 @@ static int is_process_folder(const struct dirent *entry)
     return isdigit((unsigned char)entry->d_name[0]);
 }
 
-bool process_list(ProcessList *list)
+/* A process's folder is dated at the first look into it, so an old date rules a new process out. */
+static bool may_be_recent(pid_t pid, uid_t uid, int64_t since)
+{
+    struct stat status;
+    return stat(proc_path(pid, "").text, &status) == 0 && status.st_uid == uid &&
+           status.st_ctime >= clock_to_epoch(since) - 2;
+}
+
+bool process_list_recent(ProcessList *list, uid_t uid, int64_t since)
 {
     struct dirent **entries;
     int count = scandir("/proc", &entries, is_process_folder, NULL);
     *list = (ProcessList){.at = count < 0 ? NULL : calloc((size_t)count + 1, sizeof(Process))};
     for (int i = 0; i < count; i++) {
         pid_t pid = (pid_t)strtol(entries[i]->d_name, NULL, 10);
-        if (list->at && process_read(pid, &list->at[list->count]) == PROCESS_FOUND)
+        if (list->at && (!since || may_be_recent(pid, uid, since)) &&
+            process_read(pid, &list->at[list->count]) == PROCESS_FOUND &&
+            (!since || list->at[list->count].start >= since / tick()))
             list->count++;
         free(entries[i]);
     }
@@ -179,6 +201,11 @@ bool process_list(ProcessList *list)
     if (list->at)
         qsort(list->at, list->count, sizeof(Process), by_pid);
     return list->at != NULL;
+}
+
+bool process_list(ProcessList *list)
+{
+    return process_list_recent(list, 0, 0);
 }
 
 const Process *process_list_find(const ProcessList *list, pid_t pid)

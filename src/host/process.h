@@ -11,9 +11,11 @@ typedef struct {
     uid_t uid;
     char state;
     char name[32];
-    int64_t start;    /* clock ticks since boot: with the PID, it names one process for good */
+    int64_t start; /* clock ticks since boot: with the PID, it names one process for good */
+    bool is_kernel_thread;
     bool forked_only; /* it has not called exec since its fork */
     bool ending;
+    int64_t processor_time;
 } Process;
 
 typedef enum { PROCESS_FOUND, PROCESS_HIDDEN, PROCESS_GONE } Lookup;
@@ -53,5 +55,7 @@ typedef struct {
 
 /* Every live process that we may see. */
 bool process_list(ProcessList *list);
+/* Only the processes of `uid` that started at `since` or later. It reads far less. */
+bool process_list_recent(ProcessList *list, uid_t uid, int64_t since);
 const Process *process_list_find(const ProcessList *list, pid_t pid);
 bool process_list_descends(const ProcessList *list, const Process *process, pid_t ancestor);

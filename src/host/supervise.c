@@ -1,4 +1,6 @@
 #include "host/supervise.h"
+#include "base/exec.h"
+#include "host/bystanders.h"
 #include "host/process.h"
 
 #include <stdlib.h>
@@ -9,6 +11,7 @@
 
 #define KILL_ALLOWANCE (10 * SECOND)
 #define RECOUNT (50 * MILLISECOND)
+#define LAST_ACT (2 * SECOND)
 
 static bool has_children(void)
 {
@@ -67,7 +70,28 @@ int exit_status_of(int wait_status)
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-/* Reaps all that has ended. `*job` becomes 0 once the job has. */
+int ending_status(const JobEnding *ending)
+{
+    int status = exit_status_of(ending->wait_status);
+    return ending->timed_out                ? EXIT_TIME_LIMIT
+           : ending->interrupted && !status ? 128 + SIGTERM
+                                            : status;
+}
+
+static bool is_bystander(const Process *process)
+{
+    return process_is_watcher(process) || process_is_agent(process);
+}
+
+static void note_background_failure(JobEnding *ending, int wait_status)
+{
+    if (ending->wait_status != 0)
+        return;
+    ending->wait_status = wait_status;
+    ending->background_failed = true;
+}
+
+/* `*job` becomes 0 once the job has ended. */
 static void reap(pid_t *job, JobEnding *ending)
 {
     int status;
@@ -77,9 +101,28 @@ static void reap(pid_t *job, JobEnding *ending)
         if (!WIFSTOPPED(status)) {
             ending->wait_status = status;
             *job = 0;
-        } else if (WSTOPSIG(status) != SIGSTOP && getpgid(pid) == getpgrp()) {
-            act_on_self(WSTOPSIG(status)); /* Ctrl-Z: the shell is watching us, not the job */
+            return; /* what it left behind has statuses of its own */
         }
+        if (WSTOPSIG(status) != SIGSTOP && getpgid(pid) == getpgrp())
+            act_on_self(WSTOPSIG(status)); /* Ctrl-Z: the shell is watching us, not the job */
+    }
+}
+
+/* Reaps the work that outlived the job's command. A script may end a server of its own as its last
+ * act, so a TERM counts as a failure only if it came later. */
+static void reap_background(int64_t command_ended, JobEnding *ending)
+{
+    for (siginfo_t info;
+         info.si_pid = 0,
+         waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid;) {
+        Process process;
+        int status = 0;
+        process_read(info.si_pid, &process);
+        waitpid(info.si_pid, &status, 0);
+        bool dismissed =
+            exit_status_of(status) == 128 + SIGTERM && clock_now() - command_ended < LAST_ACT;
+        if (status != 0 && !dismissed && !is_bystander(&process))
+            note_background_failure(ending, status);
     }
 }
 
@@ -104,10 +147,12 @@ static int signal_descendants(const Supervisor *supervisor, int signal)
 {
     ProcessList all;
     int count = 0;
+    bool watched = false;
     if (!has_children() || !process_list(&all))
         return 0;
     for (const Process *process = all.at; process < all.at + all.count; process++) {
-        if (!is_jobs(supervisor, &all, process))
+        watched |= process->parent == getpid() && process_is_watcher(process);
+        if (!is_jobs(supervisor, &all, process) || process_is_watcher(process))
             continue;
         count++;
         if (signal)
@@ -117,12 +162,13 @@ static int signal_descendants(const Supervisor *supervisor, int signal)
     }
     free(all.at);
     /* One that forks and exits can slip between the listing and the reading, but not from wait. */
-    return count || supervisor->bystander_count ? count : has_children();
+    return count || watched || supervisor->bystander_count ? count : has_children();
 }
 
 static void end_descendants(const Supervisor *supervisor, pid_t job, int64_t grace,
                             JobEnding *ending)
 {
+    reap(&job, ending);
     int left = signal_descendants(supervisor, SIGTERM);
     ending->leftovers = (int)larger(left - (job != 0), 0);
     int64_t kill_at = clock_now() + grace;
@@ -150,24 +196,106 @@ static bool should_pass_on(const siginfo_t *info, pid_t job)
     return info->si_signo != SIGCHLD && info->si_code <= 0 && info->si_pid != job;
 }
 
+/* The descendants that do the job's work. `one` gets the first. */
+static int count_background(const Supervisor *supervisor, Process *one)
+{
+    ProcessList all;
+    int count = 0;
+    if (!has_children() || !process_list(&all))
+        return 0;
+    for (const Process *process = all.at; process < all.at + all.count; process++)
+        if (process->parent == getpid() && is_jobs(supervisor, &all, process) &&
+            !is_bystander(process) && count++ == 0)
+            *one = *process;
+    free(all.at);
+    return count;
+}
+
+typedef struct {
+    const Supervisor *supervisor;
+    const Supervision *supervision;
+    pid_t job; /* 0 once its command has ended */
+    int64_t limit;
+    bool told_of_failure;
+    JobEnding ending;
+} Vigil;
+
+static void hear_signal(Vigil *vigil, int64_t until)
+{
+    siginfo_t info;
+    if (!await_signal(vigil->supervisor, smaller(until, vigil->limit), &info))
+        return;
+    int signal = info.si_signo;
+    bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    if (signal == SIGTERM)
+        vigil->ending.ended_by = info.si_pid;
+    if (stops && (vigil->supervision->stops_on_term || !vigil->job))
+        vigil->ending.interrupted = true;
+    else if (signal == BACKGROUND_FAILED && vigil->supervision->stops_on_term)
+        vigil->told_of_failure = true;
+    else if (vigil->job && should_pass_on(&info, vigil->job))
+        kill(vigil->job, signal);
+}
+
+static void await_command(Vigil *vigil, int64_t *lasting_at)
+{
+    while (vigil->job && !vigil->ending.timed_out && !vigil->ending.interrupted) {
+        hear_signal(vigil, *lasting_at);
+        reap(&vigil->job, &vigil->ending);
+        vigil->ending.timed_out = vigil->job && clock_now() >= vigil->limit;
+        if (vigil->job && clock_now() >= *lasting_at) {
+            *lasting_at = FOREVER;
+            vigil->supervision->on_lasting(vigil->supervision->context);
+        }
+    }
+}
+
+/* It looks again ever more rarely, since a process can turn out to be an agent. */
+static void await_background(Vigil *vigil, int64_t lasting_at)
+{
+    const Supervision *supervision = vigil->supervision;
+    JobEnding *ending = &vigil->ending;
+    int64_t began = clock_now();
+    for (bool told = !supervision->on_background; !ending->timed_out && !ending->interrupted;) {
+        Process one;
+        reap_background(began, ending);
+        int count = count_background(vigil->supervisor, &one);
+        siginfo_t ended = {0}; /* one that ended during the count may have left a child */
+        waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
+        if (count == 0 && !ended.si_pid)
+            return;
+        int64_t waited = clock_now() - began;
+        if (count && clock_now() >= lasting_at) {
+            lasting_at = FOREVER;
+            supervision->on_lasting(supervision->context);
+        }
+        if (count && !told && waited > SECOND) {
+            told = true;
+            supervision->on_background(supervision->context, &one, count);
+        }
+        hear_signal(vigil, clock_now() + smaller(RECOUNT + waited / 2, MINUTE));
+        ending->timed_out = clock_now() >= vigil->limit;
+    }
+}
+
 JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervision *supervision)
 {
-    JobEnding ending = {0};
-    int64_t limit = supervision->time_limit ? clock_now() + supervision->time_limit : FOREVER;
-    while (job && !ending.timed_out && !ending.interrupted) {
-        siginfo_t info;
-        if (await_signal(supervisor, limit, &info)) {
-            int signal = info.si_signo;
-            if (supervision->stops_on_term &&
-                (signal == SIGTERM || signal == SIGINT || signal == SIGHUP))
-                ending.interrupted = true;
-            else if (should_pass_on(&info, job))
-                kill(job, signal);
-        }
-        reap(&job, &ending);
-        ending.timed_out = job && clock_now() >= limit;
-    }
-    if (job || supervision->cleanup)
-        end_descendants(supervisor, job, supervision->grace, &ending);
-    return ending;
+    int64_t now = clock_now(), lasting_at = supervision->on_lasting ? now + SECOND : FOREVER;
+    Vigil vigil = {.supervisor = supervisor,
+                   .supervision = supervision,
+                   .job = job,
+                   .limit = supervision->time_limit ? now + supervision->time_limit : FOREVER};
+    JobEnding *ending = &vigil.ending;
+    await_command(&vigil, &lasting_at);
+    if (!vigil.job && supervision->awaits_background)
+        await_background(&vigil, lasting_at);
+    sigset_t failure;
+    sigemptyset(&failure);
+    sigaddset(&failure, BACKGROUND_FAILED);
+    if (supervision->stops_on_term &&
+        (sigtimedwait(&failure, NULL, &(struct timespec){0}) > 0 || vigil.told_of_failure))
+        note_background_failure(ending, W_EXITCODE(EXIT_FAILURE, 0));
+    if (vigil.job || supervision->cleanup || ending->interrupted)
+        end_descendants(supervisor, vigil.job, supervision->grace, ending);
+    return *ending;
 }

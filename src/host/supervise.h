@@ -3,18 +3,29 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "host/process.h"
 
 #include <signal.h>
 
 #define DEFAULT_GRACE (10 * SECOND)
 
+/* By which a line's shell tells its supervisor that a command in the background has failed. */
+#define BACKGROUND_FAILED SIGUSR2
+
 enum { MOST_BYSTANDERS = 64 };
 
 typedef struct {
-    int64_t time_limit; /* 0 for none */
-    int64_t grace;      /* between TERM and KILL */
-    bool cleanup;       /* end what the job leaves behind */
-    bool stops_on_term; /* TERM, INT and HUP end the job, and are not just passed on */
+    int64_t time_limit;     /* 0 for none */
+    int64_t grace;          /* between TERM and KILL */
+    bool cleanup;           /* end what the job leaves behind */
+    bool stops_on_term;     /* TERM, INT and HUP end the job, and are not just passed on */
+    bool awaits_background; /* the job has not ended while work that it started still runs */
+
+    /* Called once each, if not NULL. */
+    void (*on_lasting)(void *context); /* when the job has run for a second */
+    void (*on_background)(void *context, const Process *one,
+                          int count); /* when only that is left */
+    void *context;
 } Supervision;
 
 typedef struct {
@@ -27,9 +38,11 @@ typedef struct {
 typedef struct {
     int wait_status;
     bool timed_out, interrupted;
-    bool late_term; /* a TERM came while the leftovers were being ended */
-    int leftovers;  /* other processes that had to be ended */
-    int survivors;  /* those that not even KILL ended */
+    pid_t ended_by;         /* the last process to send the supervisor a TERM, or 0 */
+    bool background_failed; /* then `wait_status` is not 0, whatever the command's was */
+    bool late_term;         /* a TERM came while the leftovers were being ended */
+    int leftovers;          /* other processes that had to be ended */
+    int survivors;          /* those that not even KILL ended */
 } JobEnding;
 
 /* Before the job is started: takes over this process's signals, and adopts the job's orphans. */
@@ -43,6 +56,8 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
 
 /* A wait status as a shell's $?. */
 int exit_status_of(int wait_status);
+/* The same for a whole job. Never 0 unless it ran to its end. */
+int ending_status(const JobEnding *ending);
 
 /* Dies of the signal, so that the parent learns of it as it would from the job itself. */
 _Noreturn void die_of(int signal);

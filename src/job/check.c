@@ -1,4 +1,5 @@
 /* Refusing a job that cannot work. */
+#include "base/tool.h"
 #include "job/container_line.h"
 #include "job/job.h"
 
@@ -47,4 +48,22 @@ bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error)
     bool sound = !job->container || container_line_read(&line, vendor, job, error);
     container_line_close(&line);
     return sound;
+}
+
+bool job_goes_to_tmux_server(const JobSpec *job)
+{
+    char *const *at = job->words;
+    while (at && *at && (same(basename(*at), "env") || strchr(*at, '=')))
+        at++;
+    if (!at || !*at || !same(basename(*at), "tmux"))
+        return false;
+    const char *words[] = {*at, "list-sessions", NULL, NULL, NULL};
+    for (at++; *at && **at == '-'; at += 1 + (text_has_word("-L -S -f -c -T", *at) && at[1]))
+        if (starts_with(*at, "-L") || starts_with(*at, "-S")) {
+            words[1] = (*at)[1] == 'L' ? "-L" : "-S";
+            words[2] = (*at)[2] ? *at + 2 : at[1];
+            words[3] = "list-sessions";
+        }
+    Error none;
+    return tool_succeeds(&(Tool){.words = words, .timeout = SECOND}, &none);
 }

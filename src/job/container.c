@@ -73,10 +73,11 @@ static bool add_to_shell_line(Container *container, Error *error)
         shell_add_word(&options, container->options.at[i]);
     }
     size_t after_verb = shell_line_offset(job->line, container->line.verb + 1);
-    words_add(&container->command, "%s", job->shell);
-    words_add(&container->command, "-c");
-    words_add(&container->command, "%.*s%s%s", (int)after_verb, job->line, buffer,
-              job->line + after_verb);
+    char *line;
+    if (asprintf(&line, "%.*s%s%s", (int)after_verb, job->line, buffer, job->line + after_verb) < 0)
+        return fail_no_memory(error);
+    shell_command_add(&container->command, job, line);
+    free(line);
     return text_check_whole(&options, "the container's options", error);
 }
 

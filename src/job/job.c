@@ -3,6 +3,7 @@
 #include "base/exec.h"
 #include "job/bind.h"
 #include "job/container.h"
+#include "job/shell_line.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@ typedef struct {
     const Vendor *vendor;
     Supervision supervision;
     Variables variables;
+    WordList environment, shell_command;
     SharingServer server;
     Container container;
 } Start;
@@ -125,17 +127,31 @@ bool job_marks_caller(const JobSpec *job)
     return job->bind || job->hide || job->mps || job->container;
 }
 
+bool job_needs_parent(const JobSpec *job)
+{
+    return job->line || job->mps || job->supervision.cleanup || job->supervision.time_limit;
+}
+
 /* Returns only on failure. */
-static void become_job(const Start *start, Error *error)
+/* Last of all, since the sharing server adds to the environment. */
+static bool prepare_exec(Start *start, Error *error)
+{
+    if (start->job->line)
+        shell_command_add(&start->shell_command, start->job, start->job->line);
+    variables_add_environment(&start->environment, &start->variables);
+    return !(start->shell_command.out_of_memory || start->environment.out_of_memory) ||
+           fail_no_memory(error);
+}
+
+/* Returns only on failure. */
+static void become_job(const Start *start, int *lease, Error *error)
 {
     const JobSpec *job = start->job;
-    char *const shell_words[] = {(char *)job->shell, "-c", (char *)job->line, NULL};
-    keep_across_exec(&start->site->grant->file.fd);
-    if (variables_apply(&start->variables, error))
-        exec_command(job->container ? start->container.command.at
-                     : job->line    ? shell_words
-                                    : job->words,
-                     error);
+    keep_across_exec(lease);
+    exec_command(job->container ? start->container.command.at
+                 : job->line    ? start->shell_command.at
+                                : job->words,
+                 start->environment.at, error);
 }
 
 static void enter_background(int log)
@@ -148,18 +164,9 @@ static void enter_background(int log)
     keep_across_exec(&copy);
 }
 
-static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
+/* It must change nothing of the caller's, whose memory it has until the exec. */
+static _Noreturn void become_child(const Start *start, Supervisor supervisor)
 {
-    Supervisor supervisor;
-    supervisor_begin(&supervisor);
-    pid_t child = fork();
-    if (child < 0)
-        return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
-                    strerror(errno));
-    if (child > 0) {
-        *ending = supervisor_wait(&supervisor, child, &start->supervision);
-        return true;
-    }
     if (is_guarded(start))
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (start->job->line) {
@@ -167,9 +174,25 @@ static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
         sigemptyset(&supervisor.inherited_mask); /* the batch blocks signals for its own sake */
     }
     supervisor_leave(&supervisor);
-    become_job(start, error);
-    note(start, true, "%s", error->message);
-    _exit(launch_failure_status(error));
+    Error error;
+    become_job(start, &(int){start->site->grant->file.fd}, &error);
+    note(start, true, "%s", error.message);
+    _exit(launch_failure_status(&error));
+}
+
+static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
+{
+    Supervisor supervisor;
+    supervisor_begin(&supervisor);
+    /* A fork would be a fifth of all that a short line costs. */
+    pid_t child = start->job->line ? vfork() : fork(); // NOLINT(*vfork)
+    if (child == 0)
+        become_child(start, supervisor); // NOLINT(*Vfork)
+    if (child < 0)
+        return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
+                    strerror(errno));
+    *ending = supervisor_wait(&supervisor, child, &start->supervision);
+    return true;
 }
 
 /* Returns whether anything of the job may still be running. */
@@ -204,6 +227,8 @@ static void note_ending(const Start *start, const JobEnding *ending)
             ending->survivors);
     if (ending->timed_out)
         note(start, true, "the job was ended at its time limit of %s", buffer);
+    else if (ending->background_failed)
+        note(start, true, "a command in the background failed, so the line has too");
     else if (ending->leftovers && !ending->interrupted)
         note(start, false, "ended %d process%s that the job left behind", ending->leftovers,
              ending->leftovers == 1 ? "" : "es");
@@ -213,19 +238,20 @@ bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *
 {
     Start start = start_of(job, site);
     *result = (JobResult){0};
-    bool prepared = prepare_job(&start, error), ran = false;
+    bool prepared = prepare_job(&start, error) && prepare_exec(&start, error), ran = false;
     if (prepared && site->on_start)
         site->on_start(site->context);
-    if (prepared && (job->line || is_guarded(&start) || start.supervision.cleanup ||
-                     start.supervision.time_limit))
+    if (prepared && (job_needs_parent(job) || is_guarded(&start)))
         ran = run_as_child(&start, &result->ending, error);
     else if (prepared)
-        become_job(&start, error);
+        become_job(&start, &site->grant->file.fd, error);
     start.vendor->server.stop(&start.server);
     if (ran) {
         result->runs_on = finish_job(&start, &result->ending);
         note_ending(&start, &result->ending);
     }
     container_close(&start.container);
+    words_free(&start.environment);
+    words_free(&start.shell_command);
     return ran;
 }

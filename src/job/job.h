@@ -9,6 +9,9 @@ typedef struct {
     char *const *words;
     /* ...or a line for a shell, which has a log and a process group of its own. */
     const char *shell, *line;
+    const char *shell_option; /* these may be NULL: from the job file's #! line, */
+    const char *setup;        /* code that the shell runs first, */
+    const char *script_name;  /* and its $0 */
 
     bool bind, hide, mps, container;
     Supervision supervision;
@@ -27,6 +30,8 @@ bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error);
 
 /* Whether a container's daemon may start its processes, which are then not its descendants. */
 bool job_uses_daemon(const JobSpec *job);
+/* Whether it is tmux, with a server running that will start the real job outside the lease. */
+bool job_goes_to_tmux_server(const JobSpec *job);
 
 /* Where a job is to run, and who hears of it. */
 typedef struct {
@@ -53,6 +58,8 @@ typedef struct {
 bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *error);
 /* Whether job_run leaves its caller unfit for another job, as when it has hidden cards from it. */
 bool job_marks_caller(const JobSpec *job);
+/* Whether its options alone make job_run stay as its parent. */
+bool job_needs_parent(const JobSpec *job);
 
 /* What job_run would start, for --dry-run. `command` gets words only if gpuset adds to them. */
 bool job_preview(const JobSpec *job, const JobSite *site, Variables *variables, WordList *command,

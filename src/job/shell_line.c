@@ -54,3 +54,14 @@ size_t shell_line_offset(const char *line, int count)
         next_word(&rest, &unused);
     return (size_t)(rest - line);
 }
+
+void shell_command_add(WordList *words, const JobSpec *job, const char *line)
+{
+    words_add(words, "%s", job->shell);
+    if (job->shell_option)
+        words_add(words, "%s", job->shell_option);
+    words_add(words, "-c");
+    words_add(words, "%s%s", job->setup ? job->setup : "", line);
+    if (job->script_name)
+        words_add(words, "%s", job->script_name);
+}

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define NUDGE_SUFFIX "/nudge"
+#define WATCHER_SUFFIX "/watcher"
 enum { MOST_NUDGES_TAKEN = 1024 };
 
 /* The bell is a FIFO that nobody writes to: its readers all see a hang-up when a writer closes. */
@@ -76,10 +77,10 @@ int waiter_socket_watch(const char *id)
     return open_waiter_socket(id, false);
 }
 
-int nudge_listen(const char *id)
+static int listen_at(const char *id, const char *suffix)
 {
     struct sockaddr_un address;
-    socklen_t size = address_of(&address, id, NUDGE_SUFFIX);
+    socklen_t size = address_of(&address, id, suffix);
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0)
         close_fd(&fd);
@@ -94,14 +95,34 @@ bool nudge_take(int fd)
     return taken > 0;
 }
 
-void nudge_send(const char *id)
+static void send_to(const char *id, const char *suffix)
 {
     struct sockaddr_un address;
-    socklen_t size = address_of(&address, id, NUDGE_SUFFIX);
+    socklen_t size = address_of(&address, id, suffix);
     /* A socket of its own, since what a stopped waiter leaves unread counts against the sender's.
      */
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0)
         sendto(fd, "", 0, MSG_NOSIGNAL, (struct sockaddr *)&address, size);
     close_fd(&fd);
+}
+
+int nudge_listen(const char *id)
+{
+    return listen_at(id, NUDGE_SUFFIX);
+}
+
+int watcher_nudge_listen(const char *id)
+{
+    return listen_at(id, WATCHER_SUFFIX);
+}
+
+void nudge_send(const char *id)
+{
+    send_to(id, NUDGE_SUFFIX);
+}
+
+void watcher_nudge(const char *id)
+{
+    send_to(id, WATCHER_SUFFIX);
 }

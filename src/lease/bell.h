@@ -22,3 +22,7 @@ int nudge_listen(const char *id);
 /* Whether there was one. */
 bool nudge_take(int fd);
 void nudge_send(const char *id);
+
+/* The same for a lease's watcher, which then reads its record again. */
+int watcher_nudge_listen(const char *id);
+void watcher_nudge(const char *id);

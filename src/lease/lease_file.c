@@ -1,4 +1,5 @@
 #include "lease/lease_file.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "lease/bell.h"
@@ -13,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PUBLISH_TRIES = 4 };
+enum { PUBLISH_TRIES = 4, LOCK_TRIES = 20 };
 
 static bool write_record(int folder, const Record *record, const Text *text, LeaseFile *file)
 {
@@ -97,6 +98,36 @@ bool lease_amend(const LeaseFile *file, const Lease *values, RecordKeys keys, Er
     return amended || folder_fail(file->folder, "write to", error);
 }
 
+bool lease_read(const LeaseFile *file, char *text, Record *record)
+{
+    text[larger(pread(file->fd, text, RECORD_SIZE, 0), 0)] = '\0';
+    bool valid = record_parse(text, record) == RECORD_VALID;
+    record->lease.uid = geteuid();
+    return valid;
+}
+
+bool lease_lock(LeaseFile *file)
+{
+    char name[PATH_MAX];
+    Text path = TEXT(name);
+    add_path(&path, file);
+    file->fd = open(name, O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    /* A reader has a shared lock for a moment. */
+    for (int tries = 0; file->fd >= 0 && tries < LOCK_TRIES; tries++, clock_sleep(MILLISECOND))
+        if (flock(file->fd, LOCK_EX | LOCK_NB) == 0)
+            return true;
+    close_fd(&file->fd);
+    return false;
+}
+
+static void wake_watcher(const LeaseFile *file)
+{
+    char id[LEASE_ID_SIZE];
+    snprintf(id, sizeof id, "%.*s", (int)strcspn(file->name, "."), file->name);
+    if (ends_with(file->name, LEASE_SUFFIX))
+        watcher_nudge(id);
+}
+
 bool lease_end(LeaseFile *file)
 {
     char name[PATH_MAX];
@@ -104,8 +135,10 @@ bool lease_end(LeaseFile *file)
     add_path(&path, file);
     bool removed = file->name[0] && unlink(name) == 0;
     bool gone = removed || !file->name[0] || errno == ENOENT;
-    if (removed)
+    if (removed) {
         bell_ring(file->folder);
+        wake_watcher(file);
+    }
     lease_file_close(file);
     return gone;
 }

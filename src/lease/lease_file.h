@@ -24,7 +24,12 @@ typedef struct {
 bool lease_begin(const char *path, const Record *record, LeaseFile *file, Error *error);
 /* Sets these keys to what `values` has. */
 bool lease_amend(const LeaseFile *file, const Lease *values, RecordKeys keys, Error *error);
-/* Removes the record, if there is one, and wakes the waiters. False, with errno, if it stays. */
+/* Reads an open record of the caller's into `text`, which has RECORD_SIZE + 1 bytes. */
+bool lease_read(const LeaseFile *file, char *text, Record *record);
+/* Opens and locks a record that nobody has locked. */
+bool lease_lock(LeaseFile *file);
+/* Removes the record, if there is one, and wakes the waiters and its watcher. False, with errno, if
+ * it stays. */
 bool lease_end(LeaseFile *file);
 
 /* Leaves the lease to the other processes that keep it alive. */

@@ -57,7 +57,8 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     lease->kept_by = found == PROCESS_FOUND    ? KEPT_BY_PROCESS
                      : found == PROCESS_HIDDEN ? KEPT_BY_HIDDEN_PROCESS
                                                : KEPT_BY_LEFTOVERS;
-    return locked || found != PROCESS_GONE;
+    /* A child that was forked during a wait has the ticket's lock, and waits for nothing. */
+    return found != PROCESS_GONE || (locked && lease->state != LEASE_WAITING);
 }
 
 bool record_is_litter(const Record *record, int64_t now, const Identity *self)
@@ -66,4 +67,12 @@ bool record_is_litter(const Record *record, int64_t now, const Identity *self)
     bool may_live_elsewhere = lease->state == LEASE_HELD && lease->pid && !lease->until &&
                               is_of_this_boot(record, self) && !shares_our_pids(record, self);
     return !may_live_elsewhere || now - lease->since > FOREIGN_RECORDS_KEPT;
+}
+
+bool lease_awaits_watcher(const Lease *lease)
+{
+    Process watcher, awaited;
+    return lease->kept_by == KEPT_BY_LEFTOVERS && lease->watcher &&
+           process_read(lease->awaited, &awaited) == PROCESS_GONE &&
+           process_read(lease->watcher, &watcher) != PROCESS_GONE && watcher.state != 'T';
 }

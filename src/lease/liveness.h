@@ -9,3 +9,6 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
 
 /* Whether a dead record is dead for everybody, and so may be removed. */
 bool record_is_litter(const Record *record, int64_t now, const Identity *self);
+
+/* Whether its job has ended, and its watcher is about to end it or to find leftovers. */
+bool lease_awaits_watcher(const Lease *lease);

@@ -52,6 +52,13 @@ static const Field fields[] = {
     [RECORD_KEY_OWN_PIDS] = {"own_pids", TYPE_TEXT, OF_LEASE(own_pids)},
     [RECORD_KEY_IDLE_SINCE] = {"idle_since", TYPE_WIDE, OF_LEASE(idle_since)},
     [RECORD_KEY_SHARABLE_SINCE] = {"sharable_since", TYPE_WIDE, OF_LEASE(sharable_since)},
+    [RECORD_KEY_WAITED] = {"waited", TYPE_WIDE, OF_LEASE(waited)},
+    [RECORD_KEY_LINGER] = {"linger", TYPE_WIDE, OF_LEASE(linger)},
+    [RECORD_KEY_WATCHER] = {"watcher", TYPE_INT, OF_LEASE(watcher)},
+    [RECORD_KEY_AWAITED] = {"awaited", TYPE_INT, OF_LEASE(awaited)},
+    [RECORD_KEY_BATCH] = {"batch", TYPE_TEXT, OF_LEASE(batch)},
+    [RECORD_KEY_LINE] = {"line", TYPE_INT, OF_LEASE(line)},
+    [RECORD_KEY_NAME] = {"name", TYPE_TEXT, OF_LEASE(name)},
     [RECORD_KEY_NOTE] = {"note", TYPE_TEXT, OF_LEASE(note)},
     [RECORD_KEY_COMMAND] = {"command", TYPE_TEXT, OF_LEASE(command)},
 };
@@ -107,6 +114,8 @@ void record_format_keys(const Lease *lease, RecordKeys keys, Text *text)
     for (size_t key = 0; key < LENGTH(fields); key++)
         if (keys >> key & 1)
             add_field(text, &record, &fields[key], true);
+    if (keys & KEY(KIND))
+        add_text_field(text, "kind", lease_kind_name(lease->kind));
 }
 
 static const char *unescape(char *value)
@@ -178,7 +187,9 @@ RecordParse record_parse(char *text, Record *record)
                                  .labels = "",
                                  .parents = "",
                                  .command = "",
-                                 .note = ""}};
+                                 .note = "",
+                                 .name = "",
+                                 .batch = ""}};
     if (!starts_with(text, HEADING))
         return RECORD_MALFORMED;
     if (!starts_with(text, HEADING VERSION "\n"))

@@ -43,8 +43,16 @@ typedef enum {
     RECORD_KEY_OWN_PIDS,
     RECORD_KEY_IDLE_SINCE,
     RECORD_KEY_SHARABLE_SINCE,
+    RECORD_KEY_WAITED,
+    RECORD_KEY_LINGER,
+    RECORD_KEY_WATCHER,
+    RECORD_KEY_AWAITED,
+    RECORD_KEY_BATCH,
+    RECORD_KEY_LINE,
+    RECORD_KEY_NAME,
     RECORD_KEY_NOTE,
     RECORD_KEY_COMMAND,
+    RECORD_KEY_KIND, /* only in an amendment */
 } RecordKey;
 
 typedef uint64_t RecordKeys;

@@ -3,6 +3,8 @@
 #include "base/units.h"
 #include "lease/folder.h"
 #include "lease/liveness.h"
+#include "lease/progress.h"
+#include "lease/use.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,11 +18,14 @@
 /* Each scan of changes reads this many unchanged waiters again, unless it has only just done so. */
 enum { MOST_RECHECKED = 16 };
 #define RECHECK_AFTER (100 * MILLISECOND)
+#define WATCHER_ALLOWANCE SECOND
+#define WATCHER_POLL (MILLISECOND / 20)
 
 typedef struct {
     Record record; /* first, so that a Lease leads back here */
     char name[RECORD_NAME_SIZE];
     bool located;
+    LeaseUse *use;
     int64_t read_at;
     off_t size; /* records only ever grow */
     char text[];
@@ -34,6 +39,13 @@ struct StoreEntry {
 };
 
 typedef enum { READ_ALIVE, READ_DEAD, READ_UNKNOWN, READ_FAILED } ReadResult;
+
+static void forget(Stored *stored)
+{
+    if (stored)
+        free(stored->use);
+    free(stored);
+}
 
 static bool fail_reading(const Store *store, Error *error)
 {
@@ -62,7 +74,7 @@ static ReadResult read_open(const Store *store, int folder, int fd, const char *
     struct stat status;
     if (fstat(fd, &status) < 0)
         return READ_FAILED;
-    if (!S_ISREG(status.st_mode) || status.st_size > RECORD_SIZE)
+    if (!S_ISREG(status.st_mode) || status.st_nlink == 0 || status.st_size > RECORD_SIZE)
         return READ_DEAD;
     /* The lock before the text: once the lock is gone, the text is final. */
     int64_t now = clock_now();
@@ -97,8 +109,16 @@ static ReadResult read_record(const Store *store, int folder, const char *name, 
     *stored = NULL;
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     ReadResult result = fd < 0 ? result_of_errno() : read_open(store, folder, fd, name, stored);
-    /* A job that ends between the look at its lock and that at its process has no leftovers. */
-    if (*stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS) {
+    /* A job that ends between the look at its lock and that at its process has no leftovers. Nor
+     * has one whose watcher is just ending its lease, so that the next command finds the card free.
+     */
+    for (int64_t pause = 0; *stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS;
+         pause += WATCHER_POLL) {
+        bool awaits =
+            clock_now() < store->patient_until && lease_awaits_watcher(&(*stored)->record.lease);
+        if (pause && !awaits)
+            break;
+        clock_sleep(awaits ? pause : 0);
         free(*stored);
         *stored = NULL;
         result = read_open(store, folder, fd, name, stored);
@@ -117,7 +137,7 @@ static bool refresh(const Store *store, int folder, StoreEntry *entry)
     }
     entry->is_new = false;
     entry->is_unknown = result == READ_UNKNOWN;
-    free(old);
+    forget(old);
     return true;
 }
 
@@ -163,7 +183,7 @@ static bool list_names(const Store *store, DIR *folder, StoreEntry **entries, si
 static void forget_entries(Store *store)
 {
     for (size_t i = 0; i < store->entry_count; i++)
-        free(store->entries[i].stored);
+        forget(store->entries[i].stored);
     free(store->entries);
     store->entries = NULL;
     store->entry_count = store->live_count = 0;
@@ -232,6 +252,7 @@ static bool read_entries(Store *store, int folder, ScanDepth depth)
     for (size_t i = 0; i < store->entry_count; i++) {
         StoreEntry *entry = &store->entries[i];
         bool due = entry->is_new || (entry->stored && is_due(folder, entry->stored, depth));
+        due &= depth != SCAN_NO_WAITERS || !ends_with(entry->name, WAITER_SUFFIX);
         if (due && !refresh(store, folder, entry))
             return false;
     }
@@ -275,6 +296,7 @@ bool store_scan(Store *store, ScanDepth depth, Error *error)
 {
     error->kind = ERROR_NONE;
     store->live_count = 0;
+    store->patient_until = clock_now() + WATCHER_ALLOWANCE;
     int fd = folder_open(store->path, error);
     if (error->kind != ERROR_NONE)
         return false;
@@ -336,28 +358,50 @@ bool store_still_waits(Store *store, const Lease *waiter)
     return waits;
 }
 
-static bool is_known_dead(const Store *store, const char *name)
+static bool is_harmless(const Store *store, const char *name, const char *const *own,
+                        size_t own_count)
 {
+    if (strlen(name) >= RECORD_NAME_SIZE ||
+        !(ends_with(name, LEASE_SUFFIX) || ends_with(name, WAITER_SUFFIX)))
+        return true;
+    for (size_t i = 0; i < own_count; i++)
+        if (same(name, own[i]))
+            return true;
     StoreEntry key;
     COPY(key.name, name);
     const StoreEntry *entry =
         store->entries ? bsearch(&key, store->entries, store->entry_count, sizeof key, by_name)
                        : NULL;
-    return strlen(name) >= RECORD_NAME_SIZE ||
-           (entry && !entry->stored && !entry->is_unknown && !entry->is_new);
+    return entry && !entry->is_unknown && !entry->is_new &&
+           (!entry->stored || entry->stored->record.lease.state == LEASE_HELD);
 }
 
-bool store_has_waiters(const Store *store, const char *except)
+bool store_is_calm(const Store *store, const char *const *own, size_t own_count)
 {
     DIR *folder = opendir(store->path);
-    bool found = !folder;
-    for (struct dirent *file; !found && (errno = 0, file = readdir(folder));)
-        found = ends_with(file->d_name, WAITER_SUFFIX) && !same(file->d_name, except) &&
-                !is_known_dead(store, file->d_name);
-    found |= errno != 0;
+    bool calm = folder;
+    for (struct dirent *file; calm && (errno = 0, file = readdir(folder));)
+        calm = is_harmless(store, file->d_name, own, own_count);
+    calm &= errno == 0;
     if (folder)
         closedir(folder);
-    return found;
+    return calm;
+}
+
+void store_read_use(Store *store)
+{
+    for (size_t i = 0; i < store->entry_count; i++) {
+        Stored *stored = store->entries[i].stored;
+        if (!stored)
+            continue;
+        Lease *lease = &stored->record.lease;
+        free(stored->use);
+        lease->use = stored->use = lease->state == LEASE_HELD
+                                       ? use_read_current(store->path, lease->uid, lease->id)
+                                       : NULL;
+        if (lease_id_is_valid(lease->batch))
+            lease->progress = progress_read(store->path, lease->uid, lease->batch);
+    }
 }
 
 void store_close(Store *store)

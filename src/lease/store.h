@@ -14,14 +14,16 @@ typedef struct {
     size_t entry_count;
     const Lease **live; /* by arrival; valid until the next scan */
     size_t live_count;
-    size_t unknown_count; /* records of later releases, which are passed over */
-    size_t next_checked;  /* the entry with which SCAN_CHANGES goes on */
+    size_t unknown_count;  /* records of later releases, which are passed over */
+    int64_t patient_until; /* for watchers, in this scan */
+    size_t next_checked;   /* the entry with which SCAN_CHANGES goes on */
 } Store;
 
 typedef enum {
     SCAN_ALL,
     SCAN_CHANGES, /* it may be some scans before it finds that a waiter has died or was stopped */
     SCAN_HOLDERS, /* takes the waiters that it knows as they were */
+    SCAN_NO_WAITERS,
 } ScanDepth;
 
 /* Also removes the caller's own dead records. */
@@ -38,7 +40,11 @@ const Lease *store_own_lease(const Store *store, const char *id);
 /* Whether a waiter of the last scan is still there, and not stopped. */
 bool store_still_waits(Store *store, const Lease *waiter);
 
-/* A quick look at the names alone: false only if there is surely no waiter but `except`. */
-bool store_has_waiters(const Store *store, const char *except);
+/* A quick look at the names alone. True only if every record is one of `own`, or was dead or a
+ * confirmed lease at the last scan: so nobody waits or claims. */
+bool store_is_calm(const Store *store, const char *const *own, size_t own_count);
+
+/* Gives the live records their `use` and `progress`, from their users' folders. */
+void store_read_use(Store *store);
 
 void store_close(Store *store);

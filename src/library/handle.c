@@ -1,4 +1,5 @@
 #include "library/handle.h"
+#include "library/holdings.h"
 #include "plan/gpu_state.h"
 
 #include <stdlib.h>
@@ -48,6 +49,8 @@ int gpuset_index(const gpuset_gpus *gpus, int at)
 
 int gpuset_cuda_index(const gpuset_gpus *gpus, int at)
 {
+    if (gpus && gpus->in_mask)
+        holdings_keep_numbers(gpus);
     return listed(gpus, at)->cuda_index;
 }
 
@@ -84,4 +87,9 @@ int64_t gpuset_memory_total(const gpuset_gpus *gpus, int at)
 int64_t gpuset_memory_free(const gpuset_gpus *gpus, int at)
 {
     return listed(gpus, at)->gpu.memory_free;
+}
+
+const char *gpuset_variable(const gpuset_gpus *gpus, int at)
+{
+    return gpus && at >= 0 && (size_t)at < gpus->variables.count ? gpus->variables.at[at] : NULL;
 }

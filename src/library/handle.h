@@ -1,6 +1,7 @@
 /* What a gpuset_gpus holds. */
 #pragma once
 
+#include "base/words.h"
 #include "gpuset.h"
 #include "observe/session.h"
 
@@ -19,6 +20,8 @@ struct gpuset_gpus {
     char id[LEASE_ID_SIZE];
     bool shared;
     bool in_mask;
+    bool is_numbered; /* the program has asked for its numbers in the mask */
+    WordList variables;
     pid_t process; /* any other is a forked child, which only has a copy */
     pthread_t thread;
     void *context;     /* the primary context that it retains, or NULL */

@@ -58,6 +58,8 @@ bool holdings_open_session(Session *session, EnvironmentChoice choice, Error *er
 {
     lock();
     bool opened = session_open(session, NULL, error);
+    for (gpuset_gpus *lease = leases; lease && choice == ENVIRONMENT_NOW; lease = lease->next)
+        lease->is_numbered = true; /* the listing will tell */
     if (opened && choice == ENVIRONMENT_INHERITED && mask.grant.gpus.count)
         opened = session_set_environment(session, &mask.inherited, error);
     unlock();
@@ -70,6 +72,13 @@ bool holdings_read_launcher(Launcher *launcher, Error *error)
     bool read = launcher_read(launcher, error);
     unlock();
     return read;
+}
+
+void holdings_start_watcher(const WatchOrder *order)
+{
+    lock();
+    watcher_start(order, -1);
+    unlock();
 }
 
 static gpuset_gpus **link_to(const gpuset_gpus *lease)
@@ -151,6 +160,62 @@ bool holdings_add_to_mask(gpuset_gpus *lease, Session *session, const GpuList *g
     return lease->in_mask;
 }
 
+void holdings_keep_numbers(const gpuset_gpus *lease)
+{
+    lock();
+    gpuset_gpus *held = *link_to(lease);
+    if (held)
+        held->is_numbered = true;
+    unlock();
+}
+
+/* The places in the mask that must stay: those that are leased, and all before a number that the
+ * program knows. */
+static GpuSet needed_places(void)
+{
+    GpuSet needed = 0;
+    for (const gpuset_gpus *lease = leases; lease; lease = lease->next)
+        for (int i = 0; lease->in_mask && i < lease->count; i++) {
+            GpuSet place = gpu_bit(lease->at[i].cuda_index);
+            needed |= lease->is_numbered || lease->vendor->own_runtime.has_started()
+                          ? place | (place - 1)
+                          : place;
+        }
+    return needed;
+}
+
+static void keep_places(char *list, size_t size, GpuSet places)
+{
+    char before[GPU_LIST_SIZE], entry[128];
+    COPY(before, list);
+    Text kept = text_over(list, size);
+    const char *rest = before;
+    for (int place = 0; text_next_entry(&rest, entry, sizeof entry); place++)
+        if (gpus_have(places, place))
+            text_add(&kept, "%s%s", kept.length ? "," : "", entry);
+}
+
+static void narrow_mask(const Vendor *vendor)
+{
+    Grant *grant = &mask.grant;
+    GpuSet places = needed_places();
+    const char *now = getenv(vendor->terms.mask_variable);
+    if (gpus_count(places) == grant->gpus.count || !now || !same(now, grant->mask))
+        return;
+    GpuList gpus = {0};
+    FOR_EACH_GPU (place, places)
+        list_add(&gpus, grant->gpus.at[place]);
+    grant_set_gpus(grant, &gpus);
+    keep_places(grant->labels, sizeof grant->labels, places);
+    keep_places(grant->uuids, sizeof grant->uuids, places);
+    keep_places(grant->mask, sizeof grant->mask, places);
+    for (gpuset_gpus *lease = leases; lease; lease = lease->next)
+        for (int i = 0; lease->in_mask && !lease->is_numbered && i < lease->count; i++)
+            lease->at[i].cuda_index = gpus_count(places & (gpu_bit(lease->at[i].cuda_index) - 1));
+    Error ignored;
+    variables_apply(&mask.ours, &ignored);
+}
+
 /* GPUSET_LEASE can name only one, and children must find it alive. */
 static void name_oldest_lease(void)
 {
@@ -173,6 +238,8 @@ void holdings_remove(gpuset_gpus *lease)
         *link = lease->next;
         if (lease->in_mask)
             name_oldest_lease();
+        if (lease->in_mask && mask.grant.gpus.count)
+            narrow_mask(lease->vendor);
     }
     unlock();
 }

@@ -4,6 +4,7 @@
 
 #include "acquire/grant.h"
 #include "host/launcher.h"
+#include "job/watcher.h"
 #include "library/handle.h"
 
 typedef enum {
@@ -12,19 +13,23 @@ typedef enum {
                             */
 } EnvironmentChoice;
 
-/* session_open and launcher_read, safe from another thread's setting of the mask. */
+/* session_open, launcher_read and watcher_start, safe from another thread's setting of the mask. */
 bool holdings_open_session(Session *session, EnvironmentChoice choice, Error *error);
 bool holdings_read_launcher(Launcher *launcher, Error *error);
+void holdings_start_watcher(const WatchOrder *order);
 
 /* Adds a lease that leaves the environment alone. */
 void holdings_add(gpuset_gpus *lease);
 
-/* Adds a lease, appends its GPUs to the mask, and gives it their numbers there. No GPU leaves the
- * mask before all have been released, so that a number once given out stays right. */
+/* Adds a lease, appends its GPUs to the mask, and gives it their numbers there. */
 bool holdings_add_to_mask(gpuset_gpus *lease, Session *session, const GpuList *gpus, IdStyle style,
                           Error *error);
 
-/* The last one in the mask restores the variables. */
+/* From now on, the numbers of this lease's GPUs stay as they are. */
+void holdings_keep_numbers(const gpuset_gpus *lease);
+
+/* Its GPUs leave the mask, unless that would change numbers which must stay. The last one in the
+ * mask restores the variables. */
 void holdings_remove(gpuset_gpus *lease);
 
 /* The GPUs that the calling thread has leased and does not share. */

@@ -1,6 +1,7 @@
 #include "library/take.h"
 #include "acquire/acquire.h"
 #include "library/holdings.h"
+#include "library/watcher_program.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -67,6 +68,15 @@ static bool hold(ProcessView *view, const Request *request, const Grant *grant, 
     return true;
 }
 
+static bool keep_variables(gpuset_gpus *lease, const Grant *grant, Error *error)
+{
+    Variables variables = grant_variables(grant, lease->vendor);
+    for (const Variable *at = variables.at; at < variables.at + variables.count; at++)
+        if (at->value)
+            words_add(&lease->variables, "%s=%s", at->name, at->value);
+    return !lease->variables.out_of_memory || fail_no_memory(error);
+}
+
 gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *waiting, Error *error)
 {
     Session *session = &view->session;
@@ -84,10 +94,15 @@ gpuset_gpus *library_take(ProcessView *view, const Request *request, Waiting *wa
     lease->process = getpid();
     lease->thread = pthread_self();
     COPY(lease->id, grant.id);
-    if (hold(view, request, &grant, lease, error))
-        return lease;
-    library_give_back(lease);
-    return NULL;
+    if (!keep_variables(lease, &grant, error) || !hold(view, request, &grant, lease, error)) {
+        library_give_back(lease);
+        return NULL;
+    }
+    char program[PATH_MAX];
+    watcher_program_find(program);
+    holdings_start_watcher(
+        &(WatchOrder){.file = &lease->file, .program = program, .records_job = true});
+    return lease;
 }
 
 void library_give_back(gpuset_gpus *gpus)
@@ -100,5 +115,6 @@ void library_give_back(gpuset_gpus *gpus)
         lease_end(&gpus->file);
     }
     lease_file_close(&gpus->file);
+    words_free(&gpus->variables);
     free(gpus);
 }

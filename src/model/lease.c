@@ -66,3 +66,19 @@ bool lease_obeys(const Lease *lease, uid_t uid)
 {
     return lease->uid == uid || uid == 0;
 }
+
+int64_t lease_idle_for(const Lease *lease, const char *label)
+{
+    int64_t least = FOREVER;
+    for (int i = 0; lease->use && i < lease->use->count; i++)
+        if (!label || same(label, lease->use->cards[i].label))
+            least = smaller(least, lease->use->cards[i].idle_for);
+    return least == FOREVER ? UNKNOWN : least;
+}
+
+const char *lease_title(const Lease *lease)
+{
+    return lease->note[0]                  ? lease->note
+           : lease->name && lease->name[0] ? lease->name
+                                           : lease->command;
+}

@@ -28,6 +28,24 @@ typedef enum {
     KEPT_BY_DEADLINE,
 } KeptBy;
 
+/* For a watcher whose PID is not known yet. No watcher is PID 1. */
+enum { WATCHER_STARTING = 1 };
+
+/* What a lease's watcher last saw of its cards. */
+typedef struct {
+    int count;
+    int64_t peak_memory; /* or UNKNOWN */
+    struct {
+        char label[24];
+        int64_t idle_for; /* or UNKNOWN */
+    } cards[];
+} LeaseUse;
+
+/* How far a batch has come. */
+typedef struct {
+    int total, done, failed; /* `done` includes `failed` */
+} BatchProgress;
+
 typedef struct Lease {
     char id[LEASE_ID_SIZE];
     LeaseKind kind;
@@ -63,6 +81,18 @@ typedef struct Lease {
     int64_t limit, grace, usual;
     bool container; /* its work may be done by processes of a container's daemon */
 
+    int64_t waited; /* in the queue, before it was granted */
+    int64_t linger; /* how long it stays as a reservation after its job */
+    /* The watcher holds the lock too. It lets go when it has seen that `awaited`, or else the
+     * lease's own process, has ended and left nothing behind. */
+    pid_t watcher, awaited; /* `watcher` may be WATCHER_STARTING */
+    const char *batch;      /* the ID of the batch whose line this is; may be NULL or empty */
+    int line;
+
+    /* Not in the record, and only there after store_read_use. */
+    const LeaseUse *use;    /* NULL if it is not known */
+    BatchProgress progress; /* zeros if it is not known */
+
     /* Of a waiter. */
     int policy;            /* QUEUE_POLICY, or 0 for one of release 0.1 */
     int64_t keeping_since; /* when it began to keep GPUs; 0 if it does not */
@@ -72,6 +102,7 @@ typedef struct Lease {
     int64_t idle_since, sharable_since;
 
     const char *command, *note;
+    const char *name; /* may be NULL or empty */
 } Lease;
 
 /* Whether `outer` is one of the leases around `inner`. */
@@ -89,6 +120,12 @@ int64_t lease_time_left(const Lease *lease, int64_t now);
 int lease_compare_arrival(const Lease *a, const Lease *b);
 
 const char *lease_kind_name(LeaseKind kind);
+
+/* For how long none of its kernels has run on the card with this label, or for NULL on any of its
+ * cards; or UNKNOWN. */
+int64_t lease_idle_for(const Lease *lease, const char *label);
+/* Its note, or else its name, or else its command. */
+const char *lease_title(const Lease *lease);
 
 /* The record with this ID, or NULL. Anybody can write any ID, so one of user `uid` comes first, and
  * after that one that holds GPUs. */

@@ -24,6 +24,11 @@ typedef struct {
     const char *note;
     const char *command;
 
+    const char *id;           /* for its lease, if that was told to somebody before; or NULL */
+    const char *name, *batch; /* these, `line` and `linger` are as in a Lease */
+    int line;
+    int64_t linger;
+
     GpuSet avoid;  /* left out, as long as enough others remain */
     bool one_each; /* no process will see more than one of the GPUs */
     LeaseKind kind;

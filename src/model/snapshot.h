@@ -75,6 +75,10 @@ typedef struct {
     int temperature; /* Celsius */
     int power;       /* watts */
     int persistent;
+    /* The most percent, since the reading before, of what no listed process accounts for: that is
+     * all of the card's use where the driver gives none by process. */
+    int other_use;
+    int64_t energy; /* millijoules, since the driver started */
 } Gpu;
 
 #define NO_USER ((uid_t)-1)

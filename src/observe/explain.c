@@ -1,7 +1,9 @@
 #include "observe/explain.h"
 #include "base/units.h"
+#include "lease/progress.h"
 #include "observe/gpu_processes.h"
 
+#include <stdio.h>
 #include <time.h>
 
 void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own)
@@ -93,4 +95,45 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
     } else {
         text_add(text, "free");
     }
+}
+
+/* Longer than two readings, so that a job which works in bursts is not called idle between them. */
+#define NOTICEABLY_IDLE (30 * SECOND)
+
+bool text_add_idleness(Text *text, const Lease *lease, const char *separator)
+{
+    int idle = 0, count = lease->use ? lease->use->count : 0;
+    for (int i = 0; i < count; i++)
+        idle += lease->use->cards[i].idle_for >= NOTICEABLY_IDLE;
+    if (!idle)
+        return false;
+    text_separate(text, separator);
+    if (idle < count) {
+        text_add(text, "uses %d of %d", count - idle, count);
+    } else {
+        int64_t span = lease_idle_for(lease, NULL), unit = span > HOUR     ? HOUR
+                                                           : span > MINUTE ? MINUTE
+                                                                           : SECOND;
+        text_add(text, "idle ");
+        text_add_time(text, span / unit * unit);
+    }
+    return true;
+}
+
+bool lease_opens_batch(const Lease *const *leases, size_t at)
+{
+    for (size_t i = 0; leases[at]->progress.total && i < at; i++)
+        if (leases[i]->uid == leases[at]->uid && same(leases[i]->batch, leases[at]->batch))
+            return false;
+    return leases[at]->progress.total;
+}
+
+void text_add_batch(Text *text, const Lease *line)
+{
+    char number[16];
+    snprintf(number, sizeof number, ":%d ", line->line);
+    const char *end = strstr(line->command, number);
+    text_add_whose(text, line->uid, NO_USER, "");
+    text_add(text, " batch %.*s: ", end ? (int)(end - line->command) : 0, line->command);
+    text_add_progress(text, line->progress);
 }

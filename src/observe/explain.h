@@ -8,3 +8,11 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
 
 /* "alice's", or `own` if the user is the reader. */
 void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own);
+
+/* "idle 6h" or "uses 1 of 4", after `separator`; or nothing. Returns whether it added any. */
+bool text_add_idleness(Text *text, const Lease *lease, const char *separator);
+
+/* Whether it is the first of these that is a line of its batch, and knows the batch's progress. */
+bool lease_opens_batch(const Lease *const *leases, size_t at);
+/* "alice's batch sweep.txt: 4 of 12 done, 1 failed", from the lease of one of its lines. */
+void text_add_batch(Text *text, const Lease *line);

@@ -44,6 +44,7 @@ static void read_leases(Sampler *sampler)
     Error error;
     if (!session_read_leases(sampler->session, SCAN_ALL, &error))
         COPY(sampler->trouble, error.message);
+    store_read_use(&sampler->session->store);
 }
 
 static bool take_answer(Sampler *sampler, Error *error)
@@ -71,7 +72,7 @@ static bool take_answer(Sampler *sampler, Error *error)
 static bool ask(Sampler *sampler, Error *error)
 {
     unsigned extras = sampler->answers % SENSORS_EVERY ? READ_UTILIZATION : READ_SENSORS;
-    extras |= sampler->answers % HEALTH_EVERY ? 0 : READ_HEALTH;
+    extras |= READ_PROCESS_USE | (sampler->answers % HEALTH_EVERY ? 0 : READ_HEALTH);
     sampler->due = clock_now() + 2 * SECOND;
     if (!session_ask_driver(sampler->session, EVERY_GPU, extras, error))
         return false;

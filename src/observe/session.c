@@ -55,6 +55,7 @@ bool session_survey(Session *session, unsigned extras, Error *error)
     if (!session_read_driver(session, EVERY_GPU, extras, error) ||
         !session_read_leases(session, SCAN_ALL, error))
         return false;
+    store_read_use(&session->store);
     session_look_closely(session);
     return true;
 }

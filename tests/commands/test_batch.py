@@ -106,9 +106,9 @@ def test_no_wait_is_about_other_peoples_jobs(lab):
         lab.gpuset("batch", "--no-wait", "-g", "1", "--logs", "again", "jobs", status=1).stderr
 
 
-def test_leftovers_are_ended(lab):
+def test_leftovers_are_ended_at_the_time_limit(lab):
     write(lab, ["setsid sleep 1000 & echo $! >>pids; (sleep 1000 & echo $! >>pids)"] * 3)
-    lab.gpuset("batch", "jobs")
+    lab.gpuset("batch", "--time-limit", "1s", "jobs", status=1)
     assert [is_alive(pid) for pid in read(lab, "pids")] == [False] * 6
 
 

@@ -40,6 +40,9 @@ CASES = {
     "gpuset run -g 0 gpuset-sim-j": "gpuset run -g 0 gpuset-sim-job",
     "gpuset run -- gpuset-sim-j": "gpuset run -- gpuset-sim-job",
     "gpuset run -- cat machine.i": "gpuset run -- cat machine.ini",
+    "gpuset log -f thes": "gpuset log -f thesis",
+    "gpuset run --after thes": "gpuset run --after thesis",
+    "gpuset queue --hosts --no-h": "gpuset queue --hosts --no-header",
     "gpuset run cat --ignore-m": "gpuset run cat --ignore-m",
 }
 
@@ -80,6 +83,7 @@ def terminal(machine, shell):
 def test_tab_completes(simulate, shell):
     machine = simulate(text="[gpu 0]\nminor = 0\n[gpu 1]\nmig = 7")
     assert [gpu["label"] for gpu in machine.gpus()] == ["0", "1:0"]
+    machine.gpuset("run", "-g", "0", "--name", "thesis", "true")
     overview = machine.gpuset("--help").stdout.partition("Examples:")[0]
     commands = re.findall(r"^  (\w+) ", overview, re.M)
     cases = {**CASES, **{f"gpuset {name} --hel": f"gpuset {name} --help" for name in commands}}

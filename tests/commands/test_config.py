@@ -23,7 +23,7 @@ def test_idle_memory_and_desktop(simulate):
 def test_state_dir_yields_to_the_variable(lab):
     lab.configure(f"state_dir = {lab.folder}/configured/")
     lab.hold("-g", "1", env={"GPUSET_STATE_DIR": None})
-    assert len(list((lab.folder / "configured").iterdir())) == 1
+    assert len(list((lab.folder / "configured").glob("*-*"))) == 1
     assert lab.states() == ["free"] * 4
 
 

@@ -180,7 +180,7 @@ def test_the_folder_is_for_everybody_whatever_the_umask(lab):
     lab.env["GPUSET_STATE_DIR"] = str(folder)
     lab.spawn("sh", "-c", "umask 077; exec gpuset run -g 1 sh -c 'echo; cat'", user=ALICE).line()
     assert stat.S_IMODE(folder.stat().st_mode) == 0o1777
-    assert [(stat.S_IMODE(f.stat().st_mode), f.stat().st_uid) for f in folder.iterdir()] == \
+    assert [(stat.S_IMODE(f.stat().st_mode), f.stat().st_uid) for f in folder.glob("*-*")] == \
         [(0o1644, ALICE)]
     assert lab.hold(user=BOB).gpus == "2"
 

@@ -80,7 +80,7 @@ def test_a_detached_job_waits_runs_and_logs_after_the_login_has_gone(single):
     assert [entry["id"] for entry in single.json("queue")["waiting"]] == [lease]
     single.until(lambda: "waiting for" in Path(log).read_text())
     holder.finish()
-    single.until(lambda: Path(log).read_text().endswith(f"\n{lease}\n"))
+    single.until(lambda: f"\n{lease}\n" in Path(log).read_text())
 
 
 def test_a_detached_job_outlives_a_foreground_that_ends_as_it_leaves(single):

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from following import detach, gated, write
 from harness import WORK, process_state
 from gpu_processes import orphan
 from terminal import Terminal
@@ -41,6 +42,22 @@ def test_cards_processes_leases_and_the_queue(lab):
     assert abs(len(filled) - len(empty)) <= 1
     lab.intrude(0, "--mem", "10G")
     terminal.until(lambda screen: re.search(r"10\.5/11\.0G.*▁█", screen))
+
+
+def test_owners_the_host_details_and_help(lab):
+    detach(lab, "echo epoch 7; exec gpuset-sim-job --hold 100s", "-g", "1", "--name", "big")
+    write(lab, ["false", gated(1), "true"])
+    lab.spawn("gpuset", "batch", "-g", "2", "jobs")
+    terminal = watch(lab, "1 of 3 done, 1 failed", "%GPU", "%CPU", width=120)
+    owner = lab.json("queue")["leases"][0]["user"]
+    terminal.until(lambda screen: re.search(rf"1 GTX 1080 Ti +leased +{owner[:6]}", screen) and
+                   re.search(r"CPU +\d+%.*RAM", screen) and
+                   re.search(r" 98 +\d+ .*sim-job", screen))
+    terminal.press("Down", "Enter")
+    terminal.shows("epoch 7", f"Folder   {lab.folder}")
+    terminal.press("x", "?")
+    terminal.shows("sort by GPU")
+    lab.gpuset("kill", "-y", "big")
 
 
 def test_sorting_and_filtering(lab):

@@ -10,6 +10,8 @@ These wrong results of 0.1 are corrected too, though none of its tests saw them:
 - `reserve --pid` with `--for` got past max_reserve.
 - A small display card was given unasked, and a sick card before a healthy one.
 - Slurm's mask was read in CUDA's order, and `rank` left tasks with unbound masks on one card.
+- A job file's `cd`, `export` and loops were lost, and a line could replace its mask.
+- Python's `wait=True` waited for one second, and a released card stayed in the mask.
 - A limit in an unknown section of the configuration, such as [students], bound everybody.
 """
 from dataclasses import dataclass
@@ -74,6 +76,29 @@ user=DAVE, status=75)
               "test_numbering.py", "that leaves only 4 GPUs;", "that leaves only 1 GPU;"),
     Corrected("systemd-tmpfiles aged live leases out. It spares a file that is sticky.",
               "test_run.py", "[(0o644, ALICE)]", "[(0o1644, ALICE)]"),
+    Corrected("Who had held a card was kept nowhere. The state folder now has a folder for that.",
+              "test_run.py", "for f in folder.iterdir()]", 'for f in folder.glob("*-*")]'),
+    Corrected("The same.", "test_config.py", '"configured").iterdir()',
+              '"configured").glob("*-*")'),
+    Corrected("A line's work in the background was killed, and the line passed. It is waited for.",
+              "test_batch.py", '$! >>pids)"] * 3)\n    lab.gpuset("batch", "jobs")',
+              '$! >>pids)"] * 3)\n    lab.gpuset("batch", "--time-limit", "1s", "jobs", status=1)'),
+    Wording("A detached job's log ends with its result.", "test_supervise.py",
+            r'Path(log).read_text().endswith(f"\n{lease}\n")',
+            r'f"\n{lease}\n" in Path(log).read_text()'),
+    Corrected("A shell's lease ended under its job in the background. Its watcher now has a lock.",
+              "test_faults.py", '*rebooted) == ["leased", "free",',
+              '*rebooted) == ["leased", "leased",'),
+    Corrected("The same watcher removes an ended job's record, so the test ends it to keep one.",
+              "test_faults.py", "echo $$; exec sleep 0.02",
+              'echo $$; kill -9 $(sed -n s/^watcher=//p "$GPUSET_STATE_DIR"/*.lease | tail -n 1); '
+              "exec sleep 0.02"),
+    Corrected("A dead waiter kept cards while its forked child had the lock. The lock alone now "
+              "counts only for a waiter in another container.", "test_old_formats.py",
+              "    files = [path.open()",
+              '    waiter, = lab.state.glob("*.wait")\n'
+              '    waiter.write_text(waiter.read_text().replace("pidns=4", "pidns=5"))\n'
+              "    files = [path.open()"),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.
@@ -85,6 +110,10 @@ NOT_ABOUT_BEHAVIOUR = {
     "test_packages.py": "the packages that its source builds",
     "test_project.py::test_unit": "its source, through cmocka",
     "test_project.py::test_the_layer_check": "its source's layers",
+    "test_library.py::test_exactly_the_headers_functions_are_exported":
+        "that no function is ever added; today's test holds 0.1's to their symbol version",
+    "test_drivers.py::test_a_slow_driver_gets_a_note_and_its_helper_dies_with_the_launcher":
+        "it finds the helper as the launcher's child; today's copy finds it by its session",
     "test_docs.py::test_the_man_pages_have_every_command_and_option": "its man pages",
     "test_drivers.py::test_huge_pages_are_asked_for_nvmls_data_and_nothing_of_the_job":
         "advice to the kernel, which no output or status showed, and which is no longer given",

@@ -22,6 +22,8 @@ def test_its_leases_and_waiters_count(lab, release):
     gpuset run -n 2 -- true
     """
     shutil.copytree(release / "state", lab.state, dirs_exist_ok=True)
+    waiter, = lab.state.glob("*.wait")  # of another container, so that only its lock tells
+    waiter.write_text(waiter.read_text().replace("pidns=4", "pidns=5"))
     files = [path.open() for path in lab.state.glob("*-*")]
     for file in files:
         fcntl.flock(file, fcntl.LOCK_EX)

@@ -32,7 +32,7 @@ class RealHost(Host):
 def real(tmp_path):
     """This machine's first card, with a state folder of the test's own."""
     env = dict(os.environ, GPUSET_STATE_DIR=str(tmp_path / "state"), GPUSET_CONFIG=os.devnull,
-               PATH=f"{BUILD}:{os.environ['PATH']}")
+               XDG_STATE_HOME=str(tmp_path / "home"), PATH=f"{BUILD}:{os.environ['PATH']}")
     env.pop("CUDA_VISIBLE_DEVICES", None)
     host = RealHost(env, tmp_path)
     host.patience = 180

@@ -1,56 +1,13 @@
-"""ls --hosts, against a real sshd in a private network namespace."""
+"""--hosts, against a real sshd."""
 import json
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 
+from following import gated
+from harness import WORK
+from servers import Servers
+
 pytestmark = [pytest.mark.root, pytest.mark.needs("sshd", "ssh", "ip")]
-
-
-class Servers:
-    """One sshd. Each host name has a key of its own, which decides what a login there runs."""
-
-    def __init__(self, client):
-        self.client, self.folder = client, client.folder
-        self.make_key("host")
-        (self.folder / "known").write_text(f"server {(self.folder / 'host.pub').read_text()}")
-        (self.folder / "sshd_config").write_text(
-            f"ListenAddress 127.0.0.1:22022\nHostKey {self.folder}/host\nPidFile none\n"
-            f"AuthorizedKeysFile {self.folder}/authorized\nStrictModes no\nUsePAM no\n"
-            f"AuthenticationMethods publickey\nPermitUserRC no\nSetEnv HOME={self.folder}\n"
-            "KexAlgorithms curve25519-sha256\n")
-        (self.folder / "ssh_config").write_text(
-            "Host dead\nPort 22023\nHost *\nHostName 127.0.0.1\nPort 22022\nHostKeyAlias server\n"
-            f"IdentityFile {self.folder}/%n\nIdentitiesOnly yes\nIdentityAgent none\n"
-            f"UserKnownHostsFile {self.folder}/known\n")
-        (self.folder / "ssh").write_text(
-            f'#!/bin/sh\nexec {shutil.which("ssh")} -F {self.folder}/ssh_config "$@"\n')
-        (self.folder / "ssh").chmod(0o755)
-        client.env["PATH"] = f"{self.folder}:{client.env['PATH']}"
-        Path("/run/sshd").mkdir(exist_ok=True)
-        sshd = client.spawn("unshare", "-n", "sh", "-c", "ip link set lo up && "
-                            f"exec /usr/sbin/sshd -De -f {self.folder}/sshd_config")
-        sshd.says("Server listening")
-        self.ls_words = ("nsenter", "-t", sshd.pid, "-n", "gpuset", "ls", "--hosts")
-
-    def make_key(self, name):
-        self.client.call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / name)
-
-    def add(self, name, script):
-        self.make_key(name)
-        (self.folder / f"{name}.sh").write_text(script)
-        with (self.folder / "authorized").open("a") as keys:
-            keys.write(f'command="sh {self.folder}/{name}.sh" '
-                       + (self.folder / f"{name}.pub").read_text())
-
-    def add_machine(self, name, machine, first=""):
-        variables = shlex.join(f"{key}={value}" for key, value in machine.env.items())
-        self.add(name, f'{first}\nexec env {variables} sh -c "$SSH_ORIGINAL_COMMAND"')
-
-    def ls(self, *words, **options):
-        return self.client.call(*self.ls_words, *words, **options)
 
 
 @pytest.fixture
@@ -130,3 +87,28 @@ def test_a_reply_stays_text(servers):
 @pytest.mark.parametrize("hosts", ["-oProxyCommand=touch ran", "-F", "a,,b", "me@-x", "a b", ""])
 def test_a_name_never_becomes_an_option(single, hosts):
     assert "not a host name" in single.refusal("ls", f"--hosts={hosts}", status=2)
+
+
+@pytest.mark.parametrize("command, key, shown", [
+    ("queue", "leases", "gpuset-sim-job"), ("ps", "processes", "gpuset-sim-job"),
+    ("jobs", "jobs", "thesis"), ("usage", "usage", "root")])
+def test_other_commands_ask_the_configured_hosts(servers, lab, simulate, command, key, shown):
+    lab.hold("--name", "thesis", command=WORK)
+    servers.add_machine("a", lab)
+    servers.add_machine("b", simulate("desktop"))
+    assert "no 'hosts'" in servers.client.refusal(command, "--hosts", status=2)
+    servers.client.configure("hosts = a, b")
+    ask = (*servers.inside, "gpuset", command, "--hosts")
+    heading, row, *_ = servers.client.call(*ask).stdout.splitlines()
+    assert heading.startswith("HOST") and row.startswith("a ") and shown in row
+    a, b = json.loads(servers.client.call(*ask, "--json").stdout)["hosts"]
+    assert (a["host"], b["host"], len(a[key])) == ("a", "b", 1)
+    assert set(a[key][0]) == set(lab.json(command)[key][0])
+
+
+def test_ssh_returns_while_a_detached_job_and_its_watcher_run(servers, lab):
+    servers.add_machine("a", lab, f"cd {lab.folder}")
+    servers.client.call(*servers.inside, "ssh", "a", f"gpuset run --detach sh -c '{gated(1)}'")
+    servers.client.call(*servers.inside, "ssh", "a",
+                        f"gpuset run sh -c '({gated(2)}) >/dev/null 2>&1 &'")
+    assert lab.states().count("leased") == 2

@@ -243,3 +243,22 @@ def test_a_confined_job_needs_no_mask_and_an_exported_lease_does_not_widen_a_gra
     assert "no GPU" in lab.refusal("run", "true", env=env)
     lab.change("[gpu 0-1]\nfault = denied")
     assert lab.lands_on("-n", "all", env=env) == "2,3"
+
+
+@real_slurm
+def test_a_step_ends_with_its_job_and_its_use_is_recorded(start):
+    cluster = start()
+    cluster.call("srun", "-w", "n1", "--gres=gpu:1", "gpuset", "run", "sleep", "0.3")
+    assert cluster.n1.states() == ["free"] * 4
+    assert [job["state"] for job in cluster.n1.json("jobs")["jobs"]] == ["ended"]
+    assert cluster.n1.json("usage")["usage"][0]["held"] >= 0.3
+
+
+@real_slurm
+def test_a_scripts_setup_and_background_have_their_meaning_in_tasks(start):
+    cluster = start()
+    write(cluster, ["#!/bin/bash", "A=(x y)", "(sleep 0.2; echo ${A[1]}) &>>out &", "wait",
+                    "cat out >saw"])
+    cluster.call("gpuset", "batch", "--slurm", "jobs")
+    assert read(cluster, "saw") == ["y"]
+    assert [job["state"] for job in cluster.n1.json("jobs", "jobs")["jobs"]] == ["passed"] * 2

@@ -98,3 +98,63 @@ nvml, count = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_uint()
 assert nvml.nvmlInit_v2() == 0
 print(gpuset.acquire(devices=2), nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)), count.value)
 """) == ["<Lease on GPU 2> 0 4"]
+
+
+def test_each_threads_child_lands_on_that_threads_card(lab):
+    assert run_python(lab, """
+import concurrent.futures, subprocess, threading
+together = threading.Barrier(4)
+def job(_):
+    with gpuset.acquire() as gpus:
+        together.wait()
+        seen = subprocess.check_output(["gpuset-sim-job", "--list"], env=gpus.environ(), text=True)
+        together.wait()
+        return [line.split()[0] for line in seen.splitlines()] == [gpus[0].uuid]
+print(list(concurrent.futures.ThreadPoolExecutor(4).map(job, range(4))))
+""") == [str([True] * 4)]
+
+
+def test_a_released_card_leaves_the_mask_unless_a_known_number_would_change(lab):
+    assert run_python(lab, """
+a, b = gpuset.acquire(devices=1), gpuset.acquire(devices=2)
+a.release()
+print(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["GPUSET_GPUS"], b[0].cuda_index)
+c, d, e = (gpuset.acquire(devices=card) for card in (3, 1, 0))
+print(d[0].cuda_index)
+c.release(), e.release()
+print(os.environ["CUDA_VISIBLE_DEVICES"])
+""") == ["2 2 0", "2", "2,3,1"]
+
+
+def test_wait_true_waits_for_its_turn(single):
+    holder = single.hold()
+    job = single.spawn(*python_words("print(gpuset.acquire(wait=True))"), env=library_env(single))
+    single.until(lambda: any(waiter["age"] > 1 for waiter in single.json("queue")["waiting"]))
+    holder.finish()
+    assert job.line() == "<Lease on GPU 0>"
+
+
+def test_a_child_forked_during_a_wait_keeps_no_place(single):
+    single.hold()
+    job = single.spawn(*python_words("""
+import threading
+waiting = threading.Event()
+threading.Thread(target=lambda: gpuset.acquire(on_wait=lambda _: waiting.set())).start()
+waiting.wait()
+if os.fork() == 0:
+    input()
+os._exit(0)"""), env=library_env(single))
+    assert job.wait() == 0 and single.json("queue")["waiting"] == []
+
+
+def test_a_pool_with_more_workers_than_cards_is_told_what_works(single):
+    job = single.spawn(*python_words("""
+import ctypes, multiprocessing
+def task(_):
+    with gpuset.acquire():
+        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+        while ".wait" not in str(os.listdir(os.environ["GPUSET_STATE_DIR"])):
+            pass
+multiprocessing.Pool(2).map(task, range(2), 1)"""), env=library_env(single))
+    job.says("maxtasksperchild=1")

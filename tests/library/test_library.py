@@ -286,7 +286,8 @@ def test_exactly_the_headers_functions_are_exported():
         return set(re.findall(r"^\w+ [^A] (\S+)", listing, re.M))
 
     assert exported("-g", BUILD / "libgpuset.a") == declared
-    assert exported("-D", BUILD / "libgpuset.so") == {f"{name}@@GPUSET_1" for name in declared}
+    assert exported("-D", BUILD / "libgpuset.so") == {
+        f"{name}@@GPUSET_{2 if name == 'gpuset_variable' else 1}" for name in declared}
     assert "[libgpuset.so.1]" in subprocess.getoutput(f"readelf -d '{BUILD}/libgpuset.so'")
     for text in ("man/gpuset.3.scd", "fortran/gpuset.f90"):
         assert declared <= set(re.findall(r"\w+", (ROOT / text).read_text().replace("\\", "")))

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.unsanitized
 STRUCTS = {"NvmlPci": "nvmlPciInfo_t", "NvmlMemoryV1": "nvmlMemory_t", "CudaUuid": "CUuuid",
            "NvmlMemoryV2": "nvmlMemory_v2_t", "NvmlProcessV1": "nvmlProcessInfo_v1_t",
            "NvmlProcessV2": "nvmlProcessInfo_v2_t", "NvmlUtilization": "nvmlUtilization_t",
-           "NvmlProcessUse": "nvmlProcessUtilizationSample_t", "NvmlField": "nvmlFieldValue_t"}
+           "NvmlProcessUse": "nvmlProcessUtilizationSample_t", "NvmlField": "nvmlFieldValue_t",
+           "NvmlSample": "nvmlSample_t"}
 
 # Two functions match if their parameters are alike in number, kind and size, pointees included.
 PRELUDE = """

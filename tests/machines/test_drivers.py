@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness import WORK, is_alive
-from gpu_processes import children
+from gpu_processes import session_members
 
 MIB = 1 << 20
 
@@ -136,7 +136,7 @@ def test_a_slow_driver_gets_a_note_and_its_helper_dies_with_the_launcher(lab):
     lab.change("[machine]\ndelay = 1h")
     job = lab.start()
     job.says("slow")
-    [helper] = children(job.pid)
+    [helper] = session_members(job.pid) - {job.pid}
     job.send_signal(signal.SIGINT)
     assert job.wait() == -signal.SIGINT
     lab.until(lambda: not is_alive(helper))

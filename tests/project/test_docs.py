@@ -12,7 +12,7 @@ STAND_INS = ("python", "solver", "pmemd.cuda", "app", "cp2k.popt")
 
 
 def blocks(kinds):
-    for page in PAGES:
+    for page in (page for page in PAGES if page.stem != "recipes"):  # which has tests of its own
         pattern = rf"(<!-- not run.*?-->\n)?```({kinds})\n(.*?)```"
         for number, (excused, kind, text) in enumerate(re.findall(pattern, page.read_text(), re.S)):
             if kind == "console":

@@ -196,6 +196,8 @@ with gpuset.acquire(count=2) as gpus:
     print(gpus, "/site/gpuset/libgpuset.so.1" in open("/proc/self/maps").read())""",
                         env={**outside.simulated, "PYTHONPATH": "site"})
     assert done.stdout == "<Lease on GPU 0,1> True\n"
+    listed = outside.call("site/bin/gpuset", "ls", "-g", "0", "-o", "label", env=outside.simulated)
+    assert listed.stdout.split() == ["GPU", "0"]
 
 
 def build_example(outside, target, *options, **env):

@@ -43,6 +43,7 @@ def hold_three_ways(lab):
     """GPU 0 by a lock, 1 by a process, and 2 by a deadline."""
     lab.hold("-g", "0")
     lab.spawn(*SHELL_LEASE).line()
+    lab.kill_watcher(1)
     lab.gpuset("reserve", "-g", "2", "--for", "1h")
 
 
@@ -94,7 +95,9 @@ def test_after_a_reboot_only_a_lock_counts(lab):
 @pytest.mark.root
 def test_a_reused_pid_does_not_revive_a_lease(single):
     # Start times count in hundredths of a second, and no real PID comes round that fast.
-    script = """pid=$(gpuset run -- sh -c 'echo $$; exec sleep 0.02')
+    script = """pid=$(gpuset run -- sh -c 'echo $$
+                    kill -9 $(sed -n s/^watcher=//p "$GPUSET_STATE_DIR"/*.lease | tail -n 1)
+                    exec sleep 0.02')
                 echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
                 sleep 1000 &
                 [ $! = "$pid" ] && grep -q "^pid=$pid" "$GPUSET_STATE_DIR"/*.lease && exec "$@" """

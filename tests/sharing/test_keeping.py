@@ -27,7 +27,7 @@ def gated_batch(machine, user, lines):
     folder.mkdir()
     folder.chmod(0o777)
     (folder / "jobs").write_text("".join(
-        f"cd {folder}; touch on-{n}; until test -e off-{n}; do sleep 0.02; done\n"
+        f"cd {folder}; touch on-{n}; until test -e off-{n} -o ! -e jobs; do sleep 0.02; done\n"
         for n in range(lines)))
     machine.spawn("gpuset", "batch", "-q", folder / "jobs", user=user)
     return (lambda: len(list(folder.glob("on-*"))),
@@ -178,14 +178,18 @@ def test_unlike_waiters_keep_few_helpers_and_all_start(single):
     assert [job.wait() for job in waiters] == [0] * 40
 
 
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
 def test_anothers_dead_ticket_does_not_stop_a_batch_from_renewing(single):
     holder = single.hold(user=DAVE)
     single.enqueue(user=ALICE).crash()
     holder.finish()
     assert len(list(single.state.glob("*.wait"))) == 1
     (single.folder / "jobs").write_text("".join(f"echo $GPUSET_LEASE # {n}\n" for n in range(4)))
-    single.gpuset("batch", "jobs", user=BOB)
-    assert len({log.read_text() for log in (single.folder / "jobs.logs").glob("*.log")}) == 1
+    single.call("strace", "-o", "trace", "-e", "write", "-s", "999", "gpuset", "batch", "jobs",
+                user=BOB)
+    # A renewed lease is confirmed from the start, and a claim by an amendment.
+    assert (single.folder / "trace").read_text().count('"confirmed=1') == 1
 
 
 def test_a_batchs_usual_length_tells_when_a_waiter_should_start(single):

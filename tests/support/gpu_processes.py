@@ -1,4 +1,6 @@
 """The kinds of process that people find on a card."""
+import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -32,3 +34,12 @@ def orphan(machine, gpu, **options):
 def stubborn(machine, *request):
     """A job that ignores SIGTERM."""
     return machine.hold(*request, command=("sh", "-c", 'trap "" TERM; exec "$@"', "sh", *WORK))
+
+
+def session_members(session):
+    found = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getsid(int(folder.name)) == session:
+                found.add(int(folder.name))
+    return found

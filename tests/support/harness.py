@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -101,7 +102,8 @@ class Host:
         return Path(self.env["GPUSET_STATE_DIR"])
 
     def _options(self, user, env):
-        merged = {**self.env, **(env or {})}
+        own = {} if user is None else {"XDG_STATE_HOME": f"{self.folder}/.state-{user}"}
+        merged = {**self.env, **own, **(env or {})}
         options = {"env": {k: v for k, v in merged.items() if v is not None}, "cwd": self.folder}
         if user is not None:
             options.update(user=user, group=user, extra_groups=[])
@@ -170,6 +172,21 @@ class Host:
         labels = {gpu["uuid"]: gpu["label"] for gpu in self.gpus()}
         done = self.gpuset("run", *request, "--", "gpuset-sim-job", "--list", **options)
         return ",".join(labels[line.split()[0]] for line in done.stdout.splitlines())
+
+    def watcher(self, gpu):
+        """The PID of the watcher of the card's first lease."""
+        record, = self.state.glob(f"{self.gpu(gpu)['leases'][0]['id']}.*.lease")
+
+        def latest():
+            return int(["0", *re.findall(r"^watcher=(\d+)", record.read_text(), re.M)][-1])
+
+        self.until(lambda: latest() > 1, "a watcher")
+        return latest()
+
+    def kill_watcher(self, gpu):
+        pid = self.watcher(gpu)
+        os.kill(pid, signal.SIGKILL)
+        self.until(lambda: not is_alive(pid))
 
     def refusal(self, *words, status=125, **options):
         """The one line with which gpuset refuses."""

@@ -1,4 +1,7 @@
+#include "batch/lookup.h"
 #include "cli/command.h"
+#include "cli/fix/kill_columns.h"
+#include "cli/fix/kill_names.h"
 #include "diagnose/termination.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
@@ -9,88 +12,16 @@
 
 #define POLL (10 * MILLISECOND)
 #define MEMORY_ALLOWANCE (2 * SECOND)
+#define RECORDING_ALLOWANCE (5 * SECOND)       /* so that `jobs` then has them as cancelled */
 #define UNLISTED_ALLOWANCE (500 * MILLISECOND) /* where no list tells when the driver is done */
-
-typedef struct {
-    const Snapshot *snapshot;
-    const Target *target;
-} TargetRow;
-
-static const Target *target_of(const void *row)
-{
-    return ((const TargetRow *)row)->target;
-}
-
-static void fill_pid(const void *row, Cell *cell)
-{
-    cell_number(cell, target_of(row)->process.pid, "");
-}
-
-static void fill_user(const void *row, Cell *cell)
-{
-    cell_user(cell, target_of(row)->process.uid);
-}
-
-static void fill_gpus(const void *row, Cell *cell)
-{
-    GpuList gpus = list_from_set(target_of(row)->gpus);
-    text_add_labels(&cell->text, ((const TargetRow *)row)->snapshot, &gpus);
-}
-
-static void fill_memory(const void *row, Cell *cell)
-{
-    cell_bytes(cell, target_of(row)->memory);
-}
-
-static void fill_note(const void *row, Cell *cell)
-{
-    text_add(&cell->text, "%s", target_of(row)->why);
-}
-
-static void fill_command(const void *row, Cell *cell)
-{
-    process_add_command(&cell->text, &target_of(row)->process);
-}
-
-static void print_targets(const Snapshot *snapshot, const Targets *targets)
-{
-    static const Column columns[] = {
-        {"pid", "PID", COLUMN_RIGHT, fill_pid, NULL},
-        {"user", "USER", 0, fill_user, NULL},
-        {"gpu", "GPU", COLUMN_RIGHT, fill_gpus, NULL},
-        {"memory", "MEMORY", COLUMN_RIGHT, fill_memory, NULL},
-        {"note", "NOTE", 0, fill_note, NULL},
-        {"command", "COMMAND", COLUMN_SHRINKS, fill_command, NULL},
-        {0},
-    };
-    TargetRow *rows = allocate(targets->count, sizeof *rows);
-    for (size_t i = 0; i < targets->count; i++)
-        rows[i] = (TargetRow){snapshot, &targets->at[i]};
-    Table table;
-    Error unused;
-    table_choose(&table, columns, "pid,user,gpu,memory,note,command", NULL, &unused);
-    table_print(&table, rows, sizeof *rows, targets->count);
-    fflush(stdout);
-    free(rows);
-}
 
 static bool check_usage(const Arguments *arguments, uid_t caller, Error *error)
 {
     bool selects = argument(arguments, "mine") || argument(arguments, "orphans") ||
                    argument(arguments, "devices");
     if (selects == (arguments->word_count > 0))
-        return fail(error, ERROR_USAGE,
-                    "%s PIDs and lease IDs, or select with --mine, --orphans or -g",
+        return fail(error, ERROR_USAGE, "%s PIDs and jobs, or select with --mine, --orphans or -g",
                     selects ? "that says it twice; either name" : "there is nothing to end; name");
-    for (char **word = arguments->words; *word; word++) {
-        int64_t pid;
-        if (!parse_number(*word, 1, INT32_MAX, &pid) &&
-            !(strchr(*word, '-') && lease_id_is_valid(*word)))
-            return fail(
-                error, ERROR_USAGE,
-                "'%.80s' is neither a PID nor a lease ID; see 'gpuset ps', or use -g for a GPU",
-                *word);
-    }
     if (argument(arguments, "all-users") && caller != 0)
         return fail(error, ERROR_USAGE, "--all-users is for root; leave it out, or use sudo");
     return arguments_exclude(arguments, "mine", "all-users", error) &&
@@ -98,7 +29,8 @@ static bool check_usage(const Arguments *arguments, uid_t caller, Error *error)
 }
 
 /* A job that is named can be ended although the driver fails: that may be why it must go. */
-static bool choose(const Arguments *arguments, Session *session, Targets *targets, Error *error)
+static bool choose(const Arguments *arguments, Session *session, const Named *words,
+                   Targets *targets, Error *error)
 {
     const char *devices = argument(arguments, "devices");
     if (!session_read_driver(session, EVERY_GPU, 0, error)) {
@@ -110,8 +42,10 @@ static bool choose(const Arguments *arguments, Session *session, Targets *target
     if (!session_read_leases(session, SCAN_ALL, error) ||
         !session_find_gpus(session, "-g", devices, &named, error))
         return false;
-    Selection selection = {.names = arguments->words,
-                           .name_count = (size_t)arguments->word_count,
+    Selection selection = {.names = words->names.at,
+                           .name_count = words->names.count,
+                           .jobs = words->unleased.at,
+                           .job_count = words->unleased.count,
                            .gpus = with_instances(session->snapshot, list_to_set(&named)),
                            .orphans_only = argument(arguments, "orphans"),
                            .with_waiters = !devices,
@@ -119,14 +53,28 @@ static bool choose(const Arguments *arguments, Session *session, Targets *target
     return targets_choose(session, &selection, targets, error);
 }
 
-static bool confirm(const Arguments *arguments, size_t count, Error *error)
+static size_t count_lines(const Targets *targets)
+{
+    size_t lines = 0;
+    for (size_t i = 0; i < targets->count; i++)
+        lines += targets->at[i].line != 0;
+    return lines;
+}
+
+static bool confirm(const Arguments *arguments, const Targets *targets, Error *error)
 {
     if (argument(arguments, "yes"))
         return true;
-    if (!isatty(STDIN_FILENO))
+    if (!isatty(STDIN_FILENO) || argument(arguments, "json"))
         return arguments->word_count ||
-               fail(error, ERROR_USAGE, "there is no terminal to ask on; add --yes to end these");
-    fprintf(stderr, "End %zu process%s? [y/N] ", count, count == 1 ? "" : "es");
+               fail(error, ERROR_USAGE, "%s; add --yes to end these",
+                    isatty(STDIN_FILENO) ? "--json shows nothing to ask about"
+                                         : "there is no terminal to ask on");
+    size_t lines = count_lines(targets), count = targets->count - lines;
+    if (count)
+        fprintf(stderr, "End %zu process%s? [y/N] ", count, count == 1 ? "" : "es");
+    else
+        fprintf(stderr, "Cancel %zu line%s? [y/N] ", lines, plural((int64_t)lines));
     char answer[64] = "";
     if (!fgets(answer, sizeof answer, stdin))
         fputc('\n', stderr);
@@ -135,17 +83,35 @@ static bool confirm(const Arguments *arguments, size_t count, Error *error)
            fail(error, ERROR_IMPOSSIBLE, "nothing was ended");
 }
 
-static bool end_all(Targets *targets, int64_t grace)
+static void report_ending(const Termination *termination, json_t *document)
+{
+    size_t lines = count_lines(termination->targets),
+           ended = (size_t)larger(
+               (int64_t)(termination->targets->count - lines) - (int64_t)termination->alive, 0);
+    if (document) {
+        json_object_update_new(document, json_pack("{sI,sI,sI}", "ended", (json_int_t)ended,
+                                                   "killed", (json_int_t)termination->killed,
+                                                   "survivors", (json_int_t)termination->alive));
+        return;
+    }
+    if (lines)
+        printf("Cancelled %zu line%s.\n", lines, plural((int64_t)lines));
+    if (lines == termination->targets->count)
+        return;
+    printf("Ended %zu process%s", ended, ended == 1 ? "" : "es");
+    if (termination->killed)
+        printf("; %zu ignored SIGTERM and got SIGKILL", termination->killed);
+    printf(".\n");
+    fflush(stdout);
+}
+
+/* `document` is NULL without --json. */
+static bool end_all(Targets *targets, int64_t grace, json_t *document)
 {
     Termination termination = termination_begin(targets, grace);
     while (termination_continues(&termination))
         clock_sleep(POLL);
-    size_t ended = targets->count - termination.alive;
-    printf("Ended %zu process%s", ended, ended == 1 ? "" : "es");
-    if (termination.killed)
-        printf("; %zu ignored SIGTERM and got SIGKILL", termination.killed);
-    printf(".\n");
-    fflush(stdout);
+    report_ending(&termination, document);
     for (size_t i = 0; i < targets->count; i++) {
         char buffer[256];
         Text reason = TEXT(buffer);
@@ -181,7 +147,8 @@ static bool await_memory(Session *session, const Targets *targets, Error *error)
     }
 }
 
-static bool report_memory(const Snapshot *snapshot, const Targets *targets, const int64_t *before)
+static bool report_memory(const Snapshot *snapshot, const Targets *targets, const int64_t *before,
+                          json_t *document)
 {
     bool returned = true;
     FOR_EACH_GPU (at, targets->gpus) {
@@ -196,7 +163,16 @@ static bool report_memory(const Snapshot *snapshot, const Targets *targets, cons
             text_add_size(&line, gpu->memory_used);
             text_add(&line, " is in use now");
         }
-        printf("GPU %s: %s.\n", gpu->label, buffer);
+        if (document)
+            json_array_append_new(
+                json_object_get(document, "gpus"),
+                json_pack("{si,ss,so,so}", "index", gpu->index, "label", gpu->label, "memory_used",
+                          json_known(gpu->memory_used), "memory_freed",
+                          json_known(before[at] == UNKNOWN || gpu->memory_used == UNKNOWN
+                                         ? UNKNOWN
+                                         : larger(before[at] - gpu->memory_used, 0))));
+        else
+            printf("GPU %s: %s.\n", gpu->label, buffer);
         fflush(stdout);
         pid_t holder = still_listed(snapshot, targets, at);
         if (holder)
@@ -207,49 +183,71 @@ static bool report_memory(const Snapshot *snapshot, const Targets *targets, cons
     return returned;
 }
 
-static int carry_out(const Arguments *arguments, Session *session, Targets *targets, int64_t grace)
+static int carry_out(const Arguments *arguments, Session *session, Targets *targets, int64_t grace,
+                     json_t *document)
 {
     Error error;
-    if (!confirm(arguments, targets->count, &error))
+    if (!confirm(arguments, targets, &error))
         return command_fail(arguments, &error);
     /* Anew, since the question may have stood for long. */
     bool measured = !targets->gpus || session_read_driver(session, targets->gpus, 0, &error);
     int64_t before[MAX_GPUS];
     FOR_EACH_GPU (gpu, targets->gpus)
         before[gpu] = session->snapshot->gpus[gpu].memory_used;
-    bool ended = end_all(targets, grace);
+    targets_commit(session, targets);
+    bool ended = end_all(targets, grace, document);
     if (!measured || (targets->gpus && !await_memory(session, targets, &error))) {
         print_message("cannot check that the memory came back: %s", error.message);
         return EXIT_FAILURE;
     }
-    return report_memory(session->snapshot, targets, before) && ended ? EXIT_SUCCESS : EXIT_FAILURE;
+    return report_memory(session->snapshot, targets, before, document) && ended ? EXIT_SUCCESS
+                                                                                : EXIT_FAILURE;
+}
+
+static int show_and_end(const Arguments *arguments, Session *session, const Named *named,
+                        Targets *targets, int64_t grace)
+{
+    bool dry_run = argument(arguments, "dry-run");
+    json_t *document = argument(arguments, "json")
+                           ? json_pack("{si,so,s[],si,si,si}", "schema", 1, "processes",
+                                       targets_json(session->snapshot, targets), "gpus", "ended", 0,
+                                       "killed", 0, "survivors", 0)
+                           : NULL;
+    if (targets->withheld && !argument(arguments, "mine"))
+        print_message("leaving %zu process%s of other users; %s", targets->withheld,
+                      targets->withheld == 1 ? "" : "es",
+                      session->identity.uid ? "ask them, or the administrator"
+                                            : "name them, or add --all-users");
+    if (!targets->count)
+        print_message("there is nothing to end");
+    else if (!document)
+        print_targets(session->snapshot, targets);
+    int status = targets->count && !dry_run
+                     ? carry_out(arguments, session, targets, grace, document)
+                     : EXIT_SUCCESS;
+    History history = history_of(session);
+    if (targets->count && !dry_run && status == EXIT_SUCCESS)
+        jobs_await(&history, &named->jobs, AWAIT_ALL, clock_now() + RECORDING_ALLOWANCE);
+    if (document)
+        print_json(document);
+    return status;
 }
 
 static int run(const Arguments *arguments, Session *session)
 {
     const char *given = argument(arguments, "grace");
     int64_t grace = DEFAULT_GRACE;
+    Named named = {0};
     Targets targets = {0};
     Error error;
-    int status = EXIT_SUCCESS;
-    if (!check_usage(arguments, session->identity.uid, &error) ||
-        (given && !parse_time("--grace", given, &grace, &error)) ||
-        !choose(arguments, session, &targets, &error)) {
-        free(targets.at);
-        return command_fail(arguments, &error);
-    }
-    if (targets.withheld && !argument(arguments, "mine"))
-        print_message("leaving %zu process%s of other users; %s", targets.withheld,
-                      targets.withheld == 1 ? "" : "es",
-                      session->identity.uid ? "ask them, or the administrator"
-                                            : "name them, or add --all-users");
-    if (targets.count)
-        print_targets(session->snapshot, &targets);
-    else
-        print_message("there is nothing to end");
-    if (targets.count && !argument(arguments, "dry-run"))
-        status = carry_out(arguments, session, &targets, grace);
+    bool chosen = check_usage(arguments, session->identity.uid, &error) &&
+                  (!given || parse_time("--grace", given, &grace, &error)) &&
+                  named_find(session, arguments->words, &named, &error) &&
+                  choose(arguments, session, &named, &targets, &error);
+    int status = chosen ? show_and_end(arguments, session, &named, &targets, grace)
+                        : command_fail(arguments, &error);
     free(targets.at);
+    named_free(&named);
     return status;
 }
 
@@ -261,18 +259,20 @@ static const Option options[] = {
     {"grace", 0, "TIME", "the time between SIGTERM and SIGKILL (10s)"},
     {"dry-run", 0, NULL, "show what would be ended"},
     {"yes", 'y', NULL, "do not ask"},
+    OPTION_JSON,
     {0},
 };
 
 const Command command_kill = {
     .name = "kill",
     .summary = "end jobs or orphans, and check that the memory came back",
-    .usage = "[OPTIONS] [PID|LEASE...]",
+    .usage = "[OPTIONS] [PID|LEASE|JOB...]",
     .description =
         "Shows what it will end and asks; then sends SIGTERM, and SIGKILL after a grace\n"
         "period. A job's forked workers go with it. Selections take only your own\n"
         "processes, and never a monitor, a display server or an MPS server.",
     .examples = "gpuset kill 6120\n"
+                "gpuset kill sweep.txt:7\n"
                 "gpuset kill --orphans\n"
                 "gpuset kill -g 2 --yes",
     .options = options,

@@ -145,10 +145,11 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
         text_add_time(text, left / unit * unit);
         text_add(text, " left");
     }
+    text_add_idleness(text, lease, "  ");
     if (lease->kept_by == KEPT_BY_LEFTOVERS)
         text_add(text, "  leftovers of");
-    if (lease->note[0])
-        text_add(text, "  %s", lease->note);
+    if (lease_title(lease) != lease->command)
+        text_add(text, "  %s", lease_title(lease));
     else if (lease->command[0])
         add_briefly(text, lease->command);
 }
@@ -210,6 +211,19 @@ static void fill_kept_for(const void *row, Cell *cell)
     const GpuRow *line = row;
     if (line->kept_for)
         cell_user(cell, line->kept_for->uid);
+}
+
+static void fill_idle_for(const void *row, Cell *cell)
+{
+    const GpuRow *line = row;
+    int64_t least = FOREVER;
+    for (size_t i = 0; i < line->input->lease_count; i++) {
+        const Lease *lease = line->input->leases[i];
+        if (lease->state != LEASE_WAITING && !lease->parents[0] &&
+            gpus_have(lease->gpus, line->gpu))
+            least = smaller(least, lease_idle_for(lease, gpu_of(row)->label));
+    }
+    cell_span(cell, least == FOREVER ? UNKNOWN : least);
 }
 
 static void fill_who(const void *row, Cell *cell)
@@ -319,6 +333,8 @@ const Column gpu_columns[] = {
     {"power", "POWER", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_power, "watts drawn"},
     {"who", "WHO", COLUMN_SHRINKS | COLUMN_TEXT_ONLY | COLUMN_MAY_BE_BLANK, fill_who,
      "user, age, time left, and note or command"},
+    {"idle_for", "IDLE", COLUMN_RIGHT, fill_idle_for,
+     "how long no kernel of its leases has run on it"},
     {"kept_for", "KEPT_FOR", 0, fill_kept_for, "the user whose waiting request it is kept for"},
     {"processes", "PIDS", COLUMN_SHRINKS, fill_processes, "the processes on it"},
     {"leases", "LEASES", COLUMN_SHRINKS, fill_leases, "the leases on it"},

@@ -1,6 +1,6 @@
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/see/gpu_columns.h"
-#include "cli/see/hosts.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 #include "plan/plan.h"
@@ -77,16 +77,15 @@ static int run(const Arguments *arguments, Session *session)
     Error error;
     if (!table_choose(&table, gpu_columns, GPU_DEFAULT_COLUMNS, argument(arguments, "output"),
                       &error) ||
-        !gpu_names_check("-g", devices, &error))
+        !gpu_names_check("-g", devices, &error) || !hosts_check_options(arguments, &error))
         return command_fail(arguments, &error);
     table.no_header = argument(arguments, "no-header");
     if (argument(arguments, "hosts"))
-        return list_hosts(arguments, &table);
-    if (argument(arguments, "timeout")) {
-        print_message(
-            "--timeout is for --hosts; for this machine's driver, set GPUSET_DRIVER_TIMEOUT");
-        return EXIT_USAGE;
-    }
+        return hosts_show(arguments, &session->config,
+                          &(HostQuery){.lists = {{"gpus", &table}},
+                                       .passed = "devices",
+                                       .passes_columns = true,
+                                       .lists_gpus = true});
     if (!session_survey(session, gpu_columns_need(&table, json), &error) ||
         !session_find_gpus(session, "-g", devices, &named, &error))
         return command_fail(arguments, &error);
@@ -106,8 +105,7 @@ static const Option options[] = {
     {"devices", 'g', "LIST", "only these GPUs"},
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
-    {"hosts", 0, "LIST", "the GPUs of these machines, through ssh"},
-    {"timeout", 0, "TIME", "give up on a host after this long (20s)"},
+    OPTIONS_OF_HOSTS,
     OPTION_JSON,
     {0},
 };

@@ -1,5 +1,6 @@
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/see/process_columns.h"
 #include "diagnose/inside.h"
 #include "model/gpu_name.h"
@@ -118,15 +119,32 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
     return chosen;
 }
 
+static int run_on_hosts(const Arguments *arguments, const Session *session)
+{
+    Table table;
+    Error error;
+    if (!table_choose(&table, process_columns, "pid,user,label,memory_used,age,lease,note,command",
+                      argument(arguments, "output"), &error))
+        return command_fail(arguments, &error);
+    table.no_header = argument(arguments, "no-header");
+    return hosts_show(arguments, &session->config,
+                      &(HostQuery){.lists = {{"processes", &table}},
+                                   .passed = "devices",
+                                   .passes_columns = true});
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
+    if (argument(arguments, "hosts"))
+        return run_on_hosts(arguments, session);
     const char *devices = argument(arguments, "devices");
     Wanted wanted = {0};
     NamedProcesses processes = {0};
     GpuList named = {0};
     Error error;
     bool read =
-        parse_pids(arguments, &wanted, &error) && gpu_names_check("-g", devices, &error) &&
+        hosts_check_options(arguments, &error) && parse_pids(arguments, &wanted, &error) &&
+        gpu_names_check("-g", devices, &error) &&
         session_survey(session, argument(arguments, "output") ? READ_PROCESS_USE : 0, &error) &&
         session_find_gpus(session, "-g", devices, &named, &error) &&
         named_processes_read(session, &processes, &error);
@@ -152,6 +170,7 @@ static const Option options[] = {
     {"devices", 'g', "LIST", "only processes on these GPUs"},
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
+    OPTIONS_OF_HOSTS,
     OPTION_JSON,
     {0},
 };

@@ -1,6 +1,8 @@
 #include "cli/take/batch_report.h"
+#include "base/tail.h"
 #include "cli/output.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 20, MOST_LISTED = 10 };
@@ -16,13 +18,14 @@ static struct {
 
 static void add_progress(Text *text, const Batch *batch, int64_t now)
 {
-    size_t ended = batch->passed + batch->failed, ours = ended - batch->passed_before;
-    text_add(text, "%zu/%zu, %zu running", ended, batch->file.count, batch->running);
-    if (batch->failed)
-        text_add(text, ", %zu failed", batch->failed);
-    if (ours > 0 && ended < batch->file.count) {
+    size_t ended = (size_t)batch_progress(batch).done,
+           ours = ended - (size_t)smaller((int64_t)batch->passed_before, (int64_t)ended);
+    text_add(text, "%zu/%zu, %zu running", ended, batch_total(batch), batch->counts[JOB_RUNNING]);
+    if (batch->counts[JOB_FAILED])
+        text_add(text, ", %zu failed", batch->counts[JOB_FAILED]);
+    if (ours > 0 && ended < batch_total(batch)) {
         double left =
-            (double)(now - batch->began) / (double)ours * (double)(batch->file.count - ended);
+            (double)(now - batch->began) / (double)ours * (double)(batch_total(batch) - ended);
         text_add(text, ", about ");
         text_add_time(text, (int64_t)(left < 1e18 ? left : 1e18) / SECOND * SECOND + SECOND);
         text_add(text, " left");
@@ -32,15 +35,15 @@ static void add_progress(Text *text, const Batch *batch, int64_t now)
 static void show_progress(const Batch *batch)
 {
     int64_t now = clock_now();
-    size_t ended = batch->passed + batch->failed;
-    if (batch->running > 0)
+    size_t ended = (size_t)batch_progress(batch).done;
+    if (batch->counts[JOB_RUNNING] > 0)
         report.wait[0] = '\0';
     if (report.quiet || now - report.shown_at < REDRAW)
         return;
     char buffer[2 * MESSAGE_SIZE];
     Text line = TEXT(buffer);
     if (owns_terminal(STDERR_FILENO)) {
-        int filled = (int)(BAR_WIDTH * ended / batch->file.count);
+        int filled = (int)(BAR_WIDTH * ended / (size_t)larger((int64_t)batch_total(batch), 1));
         text_add(&line, "[%.*s%*s] ", filled, "####################", BAR_WIDTH - filled, "");
         add_progress(&line, batch, now);
         text_add(&line, "%s%s", report.wait[0] ? "; " : "", report.wait);
@@ -56,21 +59,45 @@ static void show_progress(const Batch *batch)
     report.shown_count = ended;
 }
 
+/* The line's command, and the last that it said. */
+static void print_details(const Batch *batch, const BatchJob *job, const char *log)
+{
+    JobText *text = allocate(1, sizeof *text);
+    char path[PATH_MAX + LOG_NAME_SIZE], tail[1024];
+    Error ignored;
+    snprintf(path, sizeof path, "%s/%s", batch->journal.folder, log);
+    read_tail(path, tail, sizeof tail);
+    const char *said = last_line_of(tail, &(char *){tail + strlen(tail)});
+    if (job_file_text(&batch->file, job, text, &ignored) && text->command[0])
+        print_message("    $ %.200s", text->command);
+    if (said)
+        print_message("    %.300s", said);
+    free(text);
+}
+
 static void show_failure(const Batch *batch, const BatchJob *job, const Attempt *attempt)
 {
-    if (!report.quiet)
-        print_message("line %d failed with status %d%s%s%s%s%s; see %s/%s", job->line, job->status,
-                      attempt->gpus[0] ? " on GPU " : "", attempt->gpus,
-                      attempt->host[0] ? " at " : "", attempt->host,
-                      job->state == JOB_PENDING ? ", and will be tried again" : "",
-                      batch->journal.folder, attempt->log);
+    if (report.quiet)
+        return;
+    print_message("line %d failed with status %d%s%s%s%s%s; see %s/%s", job->line,
+                  job->course.status, attempt->gpus[0] ? " on GPU " : "", attempt->gpus,
+                  attempt->host[0] ? " at " : "", attempt->host,
+                  job->course.state == JOB_PENDING ? ", and will be tried again" : "",
+                  batch->journal.folder, attempt->log);
+    print_details(batch, job, attempt->log);
+}
+
+static void show_note(const char *note, bool is_trouble)
+{
+    if (is_trouble || !report.quiet)
+        print_message("%s", note);
 }
 
 /* While its own lines run, a batch is always waiting for the next card, and that is no news. */
 static void show_wait(void *context, const char *reason)
 {
     const Batch *batch = context;
-    if (batch->running > 0)
+    if (batch->counts[JOB_RUNNING] > 0)
         return;
     COPY(report.wait, reason);
     if (!owns_terminal(STDERR_FILENO))
@@ -82,14 +109,16 @@ Observer batch_report_begin(Batch *batch, bool quiet)
     report.quiet = quiet;
     batch->on_progress = show_progress;
     batch->on_failure = show_failure;
+    batch->on_note = show_note;
+    survive_signal(SIGPIPE); /* whoever reads this may go, as `head` does */
     if (quiet)
         return (Observer){0};
     char buffer[128];
     Text earlier = TEXT(buffer);
-    if (batch->passed)
-        text_add(&earlier, ", of which %zu passed before", batch->passed);
-    print_message("%zu line%s%s; logs are in %s", batch->file.count,
-                  plural((int64_t)batch->file.count), buffer, batch->journal.folder);
+    if (batch->counts[JOB_PASSED])
+        text_add(&earlier, ", of which %zu passed before", batch->counts[JOB_PASSED]);
+    print_message("%zu line%s%s; logs are in %s", batch_total(batch),
+                  plural((int64_t)batch_total(batch)), buffer, batch->journal.folder);
     for (size_t i = 0; i < batch->unwatched_count; i++)
         print_message(
             "line %d is still running from before (it has %s open), and is not started again",
@@ -99,31 +128,104 @@ Observer batch_report_begin(Batch *batch, bool quiet)
 
 bool batch_report_summary(const Batch *batch)
 {
-    size_t total = batch->file.count, left = total - batch->passed - batch->failed, listed = 0;
+    size_t total = batch_total(batch), left = batch_unfinished(batch), listed = 0;
     char buffer[128];
     Text line = TEXT(buffer);
-    text_add(&line, "%zu of %zu passed, %zu failed", batch->passed, total, batch->failed);
+    text_add(&line, "%zu of %zu passed, %zu failed", batch->counts[JOB_PASSED], total,
+             batch->counts[JOB_FAILED]);
+    if (batch->counts[JOB_CANCELLED])
+        text_add(&line, ", %zu cancelled", batch->counts[JOB_CANCELLED]);
     if (left)
         text_add(&line, ", %zu not finished", left);
     text_add(&line, ", in ");
     text_add_time(&line, clock_now() - batch->began);
     live_line_clear();
-    if (!report.quiet || batch->passed < total)
+    if (!report.quiet || batch->counts[JOB_PASSED] < total)
         print_message("%s", buffer);
-    for (size_t i = 0; i < total && listed < MOST_LISTED; i++) {
+    for (size_t i = 0; i < batch->file.count && listed < MOST_LISTED; i++) {
         const BatchJob *job = &batch->file.jobs[i];
         char log[LOG_NAME_SIZE];
-        if (job->state != JOB_FAILED)
+        if (job->course.state != JOB_FAILED)
             continue;
-        log_name(log, job->line, job->log_number);
-        print_message("  line %d, status %d: %s/%s", job->line, job->status, batch->journal.folder,
-                      log);
+        log_name(log, job->course.log_line, job->course.log_number);
+        print_message("  line %d, status %d: %s/%s", job->line, job->course.status,
+                      batch->journal.folder, log);
+        if (report.quiet)
+            print_details(batch, job, log);
         listed++;
     }
-    if (listed < batch->failed)
-        print_message("  and %zu more, all in %s/" JOURNAL_NAME, batch->failed - listed,
+    if (listed < batch->counts[JOB_FAILED])
+        print_message("  and %zu more, all in %s/" JOURNAL_NAME, batch->counts[JOB_FAILED] - listed,
                       batch->journal.folder);
-    if (batch->passed < total)
+    if (batch->counts[JOB_PASSED] < total)
         print_message("the same command with --resume runs the lines that have not passed");
-    return batch->passed == total;
+    return batch->counts[JOB_PASSED] == total;
+}
+
+json_t *batch_report_counts(const Batch *batch, json_t *document)
+{
+    const size_t *counts = batch->counts;
+    json_object_update_new(document,
+                           json_pack("{sI,sI,sI,sI}", "passed", (json_int_t)counts[JOB_PASSED],
+                                     "failed", (json_int_t)counts[JOB_FAILED], "cancelled",
+                                     (json_int_t)counts[JOB_CANCELLED], "unfinished",
+                                     (json_int_t)batch_unfinished(batch)));
+    return document;
+}
+
+void batch_report_pool(const Session *session, GpuSet candidates)
+{
+    const Environment *environment = &session->environment;
+    const Lease *lease = store_own_lease(&session->store, environment->lease);
+    if (!candidates || candidates == snapshot_all(session->snapshot) ||
+        !(lease || environment->runtime.mask) || environment->scheduler)
+        return;
+    char buffer[MAX_GPUS * 8];
+    Text gpus = TEXT(buffer);
+    text_add_gpus(&gpus, session->snapshot, candidates);
+    if (lease)
+        print_message("the lines keep to %s, since this runs inside lease %s; for all GPUs, start "
+                      "it outside%s",
+                      buffer, lease->id,
+                      lease->kind == LEASE_SHELL ? ", after eval \"$(gpuset env --unset)\"" : "");
+    else
+        print_message("the lines keep to %s, since %s is set; for all GPUs, add --ignore-mask",
+                      buffer, session->vendor->terms.mask_variable);
+}
+
+static void print_setup(char *setup)
+{
+    puts("# the lines below run after:");
+    for (char *rest = NULL, *line = strtok_r(setup, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        printf("#   ");
+        print_text(line);
+        putchar('\n');
+    }
+}
+
+bool batch_report_preview(const JobFile *file, Error *error)
+{
+    JobText *text = allocate(1, sizeof *text);
+    const BatchJob *shown = NULL;
+    bool read = true;
+    if (file->shell.from_file && !same(file->shell.program, "/bin/sh")) {
+        printf("# each line is run by ");
+        print_text(file->shell.program);
+        putchar('\n');
+    }
+    for (const BatchJob *job = file->jobs; read && job < file->jobs + file->count; job++) {
+        if (job->course.state != JOB_PENDING || !(read = job_file_text(file, job, text, error)))
+            continue;
+        if (shown && job->stage != shown->stage)
+            puts("# wait: the lines below start once those above have ended");
+        if (job->setup_length &&
+            !(shown && shown->setup_length && job->setup_offset == shown->setup_offset))
+            print_setup(text->setup);
+        print_text(text->command);
+        puts(job->was_in_background ? "  # without its &, and waited for" : "");
+        shown = job;
+    }
+    free(text);
+    return read;
 }

@@ -9,3 +9,10 @@ Observer batch_report_begin(Batch *batch, bool quiet);
 
 /* Returns whether every line passed. */
 bool batch_report_summary(const Batch *batch);
+/* Adds them to the document, and returns that. */
+json_t *batch_report_counts(const Batch *batch, json_t *document);
+
+/* Says so if what the batch has inherited keeps it to some of the GPUs. */
+void batch_report_pool(const Session *session, GpuSet candidates);
+/* For --dry-run: the lines that are still to run, and as comments how they are taken. */
+bool batch_report_preview(const JobFile *file, Error *error);

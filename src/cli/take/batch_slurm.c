@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { MOST_OWN_OPTIONS = 8 };
@@ -116,18 +117,27 @@ static const char **sbatch_options(const Arguments *arguments, const Dispatch *p
     return words;
 }
 
-static const char **task_words(const Arguments *arguments, const char *logs)
+static const char **task_words(const Arguments *arguments, const Dispatch *plan,
+                               const JobShell *shell, const char *logs)
 {
-    static const char *const kept[] = {"--shell", "--time-limit", "--grace", "--ids"};
+    static const char *const kept[] = {"--time-limit", "--grace", "--ids"};
     static const char *const flags[] = {"--bind", "--hide", "--mps", "--container",
                                         "--ignore-mask"};
     static char program[PATH_MAX];
-    static const char *words[6 + 2 * LENGTH(kept) + LENGTH(flags)] = {program, "batch",
-                                                                      "--slurm-task", "--logs"};
+    static const char *words[12 + 2 * LENGTH(kept) + LENGTH(flags)] = {program, "batch",
+                                                                       "--slurm-task", "--logs"};
     if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
         COPY(program, "gpuset");
     size_t count = 4;
     words[count++] = logs;
+    const char *found[][2] = {{"--shell", shell->program},
+                              {"--shell-option", shell->option},
+                              {"--script-name", plan->setup.entry.file}};
+    for (size_t i = 0; i < LENGTH(found); i++)
+        if (found[i][1] && found[i][1][0]) {
+            words[count++] = found[i][0];
+            words[count++] = found[i][1];
+        }
     for (size_t i = 0; i < LENGTH(kept); i++)
         if (argument(arguments, kept[i] + 2)) {
             words[count++] = kept[i];
@@ -140,7 +150,7 @@ static const char **task_words(const Arguments *arguments, const char *logs)
 }
 
 Submission batch_slurm_translate(const Arguments *arguments, const Dispatch *plan,
-                                 const char **absolute_logs)
+                                 const JobShell *shell, const char **absolute_logs)
 {
     static char logs[2 * PATH_MAX]; /* any current folder and any name, so it cannot overflow */
     char here[PATH_MAX];
@@ -149,6 +159,18 @@ Submission batch_slurm_translate(const Arguments *arguments, const Dispatch *pla
         text_add(&path, "%s/", here);
     text_add(&path, "%s", plan->setup.logs);
     *absolute_logs = logs;
-    return (Submission){sbatch_options(arguments, plan, logs), task_words(arguments, logs),
+    return (Submission){sbatch_options(arguments, plan, logs),
+                        task_words(arguments, plan, shell, logs),
                         argument(arguments, "jobs") ? plan->most_at_once : 0};
+}
+
+void batch_slurm_announce(const Arguments *arguments, const Dispatch *plan, const JobShell *shell)
+{
+    const char *logs;
+    Submission submission = batch_slurm_translate(arguments, plan, shell, &logs);
+    char buffer[MESSAGE_SIZE];
+    Text options = TEXT(buffer);
+    text_add_words(&options, (char *const *)submission.options);
+    print_message("the lines would go to sbatch as an array, with %s", buffer);
+    free(submission.options);
 }

@@ -62,3 +62,13 @@ void detach_leave(int log)
     send(to_parent, "!", 1, MSG_NOSIGNAL); /* that hang-up may have ended the parent */
     close_fd(&to_parent);
 }
+
+void detach_stand_back(void)
+{
+    setsid();
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    close_fd(&null);
+    close_fd(&to_parent);
+}

@@ -12,3 +12,6 @@ int detach_open_log(const char *name, char *path, Error *error);
 
 /* Leaves the login session, sends all output to the log, and lets the parent exit. */
 void detach_leave(int log);
+
+/* In the child of detach_fork, once a child of its own has gone on with the command. */
+void detach_stand_back(void);

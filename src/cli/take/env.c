@@ -1,6 +1,9 @@
 #include "acquire/attach.h"
 #include "cli/request_report.h"
 #include "cli/shell.h"
+#include "job/leftovers.h"
+#include "job/watcher.h"
+#include "lease/bell.h"
 #include "lease/release.h"
 
 #include <limits.h>
@@ -123,6 +126,27 @@ static void note_let_go(void *context, const char *id)
                   id);
 }
 
+/* A job that the shell has started keeps its card, if the shell can have another at once. */
+static bool acquire_for_shell(Session *session, const Request *request, const Observer *observer,
+                              Grant *grant, Error *error)
+{
+    const Lease *old = store_own_lease(&session->store, request->replaces);
+    Process job;
+    if (old && shell_job_find(old, &job)) {
+        Request beside = *request;
+        beside.replaces = NULL;
+        beside.wait = 0;
+        if (acquire_gpus(session, &beside, NULL, grant, error))
+            return true;
+        if (!request->dry_run)
+            print_message("no other GPU can be had now, so process %d (%s) loses its lease, and "
+                          "the next job may land beside it; to queue "
+                          "instead, start each with 'gpuset run -- COMMAND &'",
+                          (int)job.pid, job.name);
+    }
+    return acquire_gpus(session, request, observer, grant, error);
+}
+
 static bool take(const Arguments *arguments, Session *session, Shell shell, Text *code,
                  Error *error)
 {
@@ -144,7 +168,7 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     Grant grant;
     Observer observer = wait_observer(arguments);
     observer.on_let_go = note_let_go;
-    bool granted = acquire_gpus(session, &request, &observer, &grant, error);
+    bool granted = acquire_for_shell(session, &request, &observer, &grant, error);
     live_line_clear();
     if (!granted)
         return false;
@@ -157,6 +181,29 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     return true;
 }
 
+static bool have_common_gpu(const Lease *a, const Lease *b)
+{
+    char uuid[UUID_SIZE];
+    for (const char *rest = a->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
+        if (text_has_word(b->uuids, uuid))
+            return true;
+    return false;
+}
+
+static void let_go(const Store *store, const Lease *old, const Lease *new)
+{
+    Process job;
+    Error ignored;
+    LeaseFile file = store_file_of(store, old);
+    if (new && (!have_common_gpu(old, new) || (old->share && new->share)) &&
+        shell_job_find(old, &job) &&
+        lease_amend(&file, &(Lease){.pid = job.pid, .start = job.start, .command = job.name},
+                    KEY(PID) | KEY(START) | KEY(COMMAND), &ignored))
+        watcher_nudge(old->id);
+    else
+        lease_release(store, old->id, &ignored);
+}
+
 /* What the printed code calls. Its parent is the very shell that evaluates that code. */
 static bool answer_shell(const Arguments *arguments, Session *session, Error *error)
 {
@@ -164,10 +211,13 @@ static bool answer_shell(const Arguments *arguments, Session *session, Error *er
     if ((new_id && !lease_attach(session, new_id, getppid(), error)) ||
         !session_read_leases(session, SCAN_HOLDERS, error))
         return false;
-    const Lease *old = store_own_lease(&session->store, old_id);
-    Error ignored;
+    const Lease *old = store_own_lease(&session->store, old_id),
+                *new = store_own_lease(&session->store, new_id);
     if (old && old->kind == LEASE_SHELL && old->pid == getppid())
-        lease_release(&session->store, old_id, &ignored);
+        let_go(&session->store, old, new);
+    LeaseFile file = new && !new->watcher ? store_file_of(&session->store, new) : NO_LEASE_FILE;
+    if (file.name[0] && lease_lock(&file))
+        watcher_start(&(WatchOrder){.file = &file, .tells_owner = true}, -1);
     return true;
 }
 

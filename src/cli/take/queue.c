@@ -1,6 +1,8 @@
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/take/queue_columns.h"
+#include "observe/explain.h"
 #include "observe/explain_wait.h"
 #include "plan/plan.h"
 
@@ -79,15 +81,54 @@ static void print_tables(Listing *leases, Listing *waiters, bool no_header)
         puts("No GPU is leased, and nobody is waiting.");
 }
 
+static void print_batches(const PlanInput *input)
+{
+    bool any = false;
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
+        if (!lease_opens_batch(input->leases, i))
+            continue;
+        char buffer[MESSAGE_SIZE];
+        Text line = TEXT(buffer);
+        text_add_batch(&line, lease);
+        printf("%s", any ? "" : "\n");
+        print_text(buffer);
+        putchar('\n');
+        any = true;
+    }
+}
+
+/* By default it asks only for what release 0.1 tells too. */
+static int run_on_hosts(const Arguments *arguments, const Session *session)
+{
+    const char *output = argument(arguments, "output");
+    Listing leases = {0}, waiters = {0};
+    Error error;
+    if (!queue_table(&leases.table, leases.columns, false,
+                     output ? output : "id,user,gpus,age,time_left,idle_for,command", &error) ||
+        !queue_table(&waiters.table, waiters.columns, true,
+                     output ? output : "position,id,user,count,age,starts_in,command,reason",
+                     &error))
+        return command_fail(arguments, &error);
+    leases.table.no_header = waiters.table.no_header = argument(arguments, "no-header");
+    return hosts_show(
+        arguments, &session->config,
+        &(HostQuery){.lists = {{"leases", &leases.table}, {"waiting", &waiters.table}},
+                     .passed = "output"});
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
+    if (argument(arguments, "hosts"))
+        return run_on_hosts(arguments, session);
     const char *output = argument(arguments, "output");
     bool json = argument(arguments, "json");
     Listing leases = {0}, waiters = {0};
     PlanInput input;
     Plan plan = {0};
     Error error;
-    bool planned = queue_table(&leases.table, leases.columns, false, output, &error) &&
+    bool planned = hosts_check_options(arguments, &error) &&
+                   queue_table(&leases.table, leases.columns, false, output, &error) &&
                    queue_table(&waiters.table, waiters.columns, true, output, &error) &&
                    observe(session, &input, &error) &&
                    (plan_make(&input, &plan) || fail_no_memory(&error));
@@ -100,6 +141,8 @@ static int run(const Arguments *arguments, Session *session)
             print_document(&leases, &waiters);
         else
             print_tables(&leases, &waiters, argument(arguments, "no-header"));
+        if (!json && !output && !argument(arguments, "no-header"))
+            print_batches(&input);
     }
     free(leases.rows);
     free(waiters.rows);
@@ -110,6 +153,7 @@ static int run(const Arguments *arguments, Session *session)
 static const Option options[] = {
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
+    OPTIONS_OF_HOSTS,
     OPTION_JSON,
     {0},
 };

@@ -1,6 +1,8 @@
 #include "cli/take/queue_columns.h"
 
 #include "base/units.h"
+#include "lease/progress.h"
+#include "observe/explain.h"
 #include "observe/explain_wait.h"
 
 static const Lease *lease_of(const void *row)
@@ -137,18 +139,35 @@ static void fill_state(const void *row, Cell *cell)
             text_separate(text, ", ");
             text_add(text, "%s", marks[i]);
         }
+    bool wastes = text_add_idleness(text, lease, ", ");
     if (text->length == 0)
         text_add(text, idleness(row) == 0 ? "working" : "held");
-    cell->colour = idleness(row) == 1 ? COLOUR_YELLOW : COLOUR_NONE;
+    cell->colour = wastes || idleness(row) == 1 ? COLOUR_YELLOW : COLOUR_NONE;
 }
 
 static void fill_what(const void *row, Cell *cell)
 {
     const Lease *lease = lease_of(row);
-    text_add(&cell->text, "%s",
-             lease->note[0]      ? lease->note
-             : lease->command[0] ? lease->command
-                                 : lease_kind_name(lease->kind));
+    cell_text(cell, lease_title(lease)[0] ? lease_title(lease) : lease_kind_name(lease->kind));
+}
+
+static void fill_name(const void *row, Cell *cell)
+{
+    cell_text(cell, lease_of(row)->name);
+}
+
+static void fill_idle_for(const void *row, Cell *cell)
+{
+    cell_span(cell, lease_idle_for(lease_of(row), NULL));
+}
+
+static void fill_progress(const void *row, Cell *cell)
+{
+    BatchProgress progress = lease_of(row)->progress;
+    text_add_progress(&cell->text, progress);
+    if (progress.total)
+        cell->json = json_pack("{si,si,si}", "total", progress.total, "done", progress.done,
+                               "failed", progress.failed);
 }
 
 static void fill_reason(const void *row, Cell *cell)
@@ -183,7 +202,12 @@ const Column queue_columns[] = {
     {"stopped", "STOPPED", 0, fill_stopped, "whether its process is stopped"},
     {"command", "COMMAND", 0, fill_command, "what it runs"},
     {"note", "NOTE", 0, fill_note, "its --note"},
-    {"what", "WHAT", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_what, "its note, or else its command"},
+    {"what", "WHAT", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_what,
+     "its note, its name, or else its command"},
+    {"name", "NAME", 0, fill_name, "its --name"},
+    {"progress", "PROGRESS", 0, fill_progress, "how far the batch has come, of which it is a line"},
+    {"idle_for", "IDLE_FOR", COLUMN_RIGHT, fill_idle_for,
+     "how long none of a lease's kernels has run"},
     {"time_left", "LEFT", 0, fill_time_left, "until a lease's deadline or time limit"},
     {"idle", "IDLE", 0, fill_idle, "whether a lease has no process on its GPUs"},
     {"leftovers", "LEFTOVERS", 0, fill_leftovers, "whether what its job left behind keeps a lease"},
@@ -196,8 +220,9 @@ const Column queue_columns[] = {
 
 static bool applies(const Column *column, bool of_waiters)
 {
-    return !text_has_word(
-        of_waiters ? "time_left,idle,leftovers,state" : "position,starts_in,reason", column->key);
+    return !text_has_word(of_waiters ? "time_left,idle,idle_for,leftovers,state"
+                                     : "position,starts_in,reason",
+                          column->key);
 }
 
 bool queue_table(Table *table, Column columns[MOST_COLUMNS], bool of_waiters, const char *list,

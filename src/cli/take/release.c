@@ -1,4 +1,5 @@
 #include "lease/release.h"
+#include "batch/lookup.h"
 #include "cli/command.h"
 
 #include <stdlib.h>
@@ -35,6 +36,26 @@ static bool release_reservations(const Arguments *arguments, const Session *sess
     return found && released;
 }
 
+static bool release_named(const Arguments *arguments, Session *session, const char *word)
+{
+    History history = history_of(session);
+    char id[LEASE_ID_SIZE];
+    Entry job;
+    Error error;
+    bool found = job_or_lease_find(&history, word, id, &job, &error),
+         is_batch = job.kind == ENTRY_BATCH;
+    entry_free(&job);
+    if (!found && error.cause != CAUSE_NO_SUCH_JOB)
+        print_message("%s", error.message);
+    else if (found && (is_batch || !id[0]))
+        print_message("%.200s %s; end it with 'gpuset kill'", word,
+                      is_batch ? "is a batch, whose lines each have a lease (FILE:LINE)"
+                               : "has not started, and holds nothing");
+    else
+        return release(arguments, session, found ? id : word);
+    return false;
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
     Error error;
@@ -42,7 +63,7 @@ static int run(const Arguments *arguments, Session *session)
         return command_fail(arguments, &error);
     bool released = arguments->word_count > 0 || release_reservations(arguments, session);
     for (int i = 0; i < arguments->word_count; i++)
-        released &= release(arguments, session, arguments->words[i]);
+        released &= release_named(arguments, session, arguments->words[i]);
     return released ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -51,7 +72,7 @@ static const Option options[] = {{"quiet", 'q', NULL, "print only errors"}, {0}}
 const Command command_release = {
     .name = "release",
     .summary = "end a reservation or another lease",
-    .usage = "[ID...]",
+    .usage = "[LEASE|JOB...]",
     .description =
         "Ends the named leases, or with no ID all your reservations. It signals nobody:\n"
         "a job runs on, and its GPU counts as busy while the job uses it.",

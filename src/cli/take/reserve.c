@@ -1,5 +1,6 @@
 #include "acquire/adoption.h"
 #include "cli/request_report.h"
+#include "job/watcher.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -23,6 +24,23 @@ static bool prepare(const Arguments *arguments, Session *session, Request *reque
     return true;
 }
 
+static void print_reservation(const Arguments *arguments, const Request *request,
+                              const Grant *grant)
+{
+    if (!argument(arguments, "json")) {
+        printf("%s\n", grant->id);
+        return;
+    }
+    json_t *uuids = json_array();
+    char uuid[UUID_SIZE];
+    for (const char *rest = grant->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
+        json_array_append_new(uuids, json_text(uuid));
+    print_json(json_pack(
+        "{si,so,so,so,so}", "schema", 1, "id", json_text(grant->id[0] ? grant->id : NULL), "gpus",
+        json_cards(grant->labels), "uuids", uuids, "until",
+        json_known(request->duration ? clock_to_epoch(clock_now() + request->duration) : UNKNOWN)));
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
     Request request;
@@ -35,7 +53,10 @@ static int run(const Arguments *arguments, Session *session)
         return command_fail(arguments, &error);
     live_line_clear();
     if (request.dry_run) {
-        print_dry_run(arguments, session->snapshot, &grant);
+        if (argument(arguments, "json"))
+            print_reservation(arguments, &request, &grant);
+        else
+            print_dry_run(arguments, session->snapshot, &grant);
         return EXIT_SUCCESS;
     }
     char buffer[MESSAGE_SIZE];
@@ -49,13 +70,19 @@ static int run(const Arguments *arguments, Session *session)
     }
     /* A caller that is told of a failure would never release it. */
     signal(SIGPIPE, SIG_IGN);
-    if (printf("%s\n", grant.id) < 0 || fflush(stdout) != 0) {
+    print_reservation(arguments, &request, &grant);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
         error_set(&error, ERROR_SYSTEM, "cannot write the lease's ID: %s; nothing is held",
                   strerror(errno));
         clearerr(stdout);
         lease_end(&grant.file);
         return command_fail(arguments, &error);
     }
+    /* Root's watcher could not write to the files of the user whose process it has leased for. */
+    Process holder;
+    if (request.pid <= 0 || (process_read(request.pid, &holder) == PROCESS_FOUND &&
+                             holder.uid == session->identity.uid))
+        watcher_start(&(WatchOrder){.file = &grant.file, .records_job = true}, -1);
     if (!argument(arguments, "quiet"))
         print_message("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
     return EXIT_SUCCESS;
@@ -64,6 +91,7 @@ static int run(const Arguments *arguments, Session *session)
 static const Option options[] = {
     {"for", 0, "TIME", "how long, such as 2h or 1d"},
     {"pid", 0, "PID", "lease the GPUs that this process is on, until it ends"},
+    OPTION_JSON,
     {0},
 };
 

@@ -1,100 +1,37 @@
-#include "acquire/inherited.h"
 #include "cli/take/detach.h"
-#include "cli/take/job_options.h"
+#include "cli/take/run_launch.h"
 
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-/* Stays in the foreground until the request is granted or queued, so that a refusal is seen. */
-static bool acquire_detached(const Arguments *arguments, Acquirer *acquirer, Grant *grant,
-                             Error *error)
+static bool parse_linger(const Arguments *arguments, const Config *config, Request *request,
+                         Error *error)
 {
-    const char *id = acquire_standing(acquirer).id, *named = argument(arguments, "log");
-    char name[64], path[PATH_MAX];
-    snprintf(name, sizeof name, "gpuset-%s.log", id);
-    int log = detach_open_log(named ? named : name, path, error);
-    if (log < 0)
+    const char *given = argument(arguments, "linger");
+    if (given && !parse_time("--linger", given, &request->linger, error))
         return false;
-    acquire_set_observer(acquirer, &(Observer){0});
-    Progress progress;
-    while ((progress = acquire_step(acquirer, grant, error)) == ACQUIRE_WAITING &&
-           !acquire_standing(acquirer).ticket[0])
-        acquire_sleep(acquirer, -1, FOREVER);
-    if (progress == ACQUIRE_FAILED) {
-        if (!named)
-            unlink(name);
-        return false;
-    }
-    printf("%s ", id);
-    print_text(path);
-    putchar('\n');
-    detach_leave(log);
-    Observer observer = wait_observer(arguments);
-    acquire_set_observer(acquirer, &observer);
-    return progress == ACQUIRE_GRANTED || acquire_finish(acquirer, grant, error);
+    char buffer[32];
+    Text most = TEXT(buffer);
+    text_add_time(&most, config->max_reserve);
+    return request->linger <= config->max_reserve ||
+           fail(error, ERROR_IMPOSSIBLE,
+                "--linger reserves the GPUs, and max_reserve allows %s here; ask for no more",
+                buffer);
 }
 
-static bool acquire_for_job(const Arguments *arguments, Session *session, Request *request,
-                            Grant *grant, Error *error)
+static int track_and_launch(Tracking *tracking, const JobSpec *job, Request *request)
 {
-    Launcher launcher;
-    if (!launcher_read(&launcher, error) ||
-        (launcher.name && !inherited_prepare(session, &launcher, error)))
-        return false;
-    bool is_rank = acquire_limit_rank_wait(request, &launcher, false);
-    Observer observer = wait_observer(arguments);
-    Acquirer *acquirer = acquire_begin(session, request, &observer, error);
-    bool granted = acquirer && (argument(arguments, "detach")
-                                    ? acquire_detached(arguments, acquirer, grant, error)
-                                    : acquire_finish(acquirer, grant, error));
-    acquire_end(acquirer);
-    live_line_clear();
-    if (!granted && is_rank && error->kind == ERROR_BUSY)
-        error_set(
-            error, ERROR_BUSY,
-            "under %s 'run' never waits, and 'gpuset rank' is what gives ranks their GPUs; %s",
-            launcher.name, error->message);
-    return granted;
-}
-
-typedef struct {
-    const Arguments *arguments;
-    const JobSite *site;
-} Announcement;
-
-static void announce(void *context)
-{
-    const Announcement *what = context;
-    char where[32] = "the job";
-    if (!argument(what->arguments, "dry-run"))
-        snprintf(where, sizeof where, "job %d", (int)getpid());
-    announce_grant(what->arguments, what->site->snapshot, what->site->grant, where);
-}
-
-/* Returns the job's status, or dies of the job's signal, if it does not become the job. */
-static int start(const Arguments *arguments, Session *session, const JobSpec *job, Grant *grant)
-{
-    JobSite site = job_site_here(arguments, session, grant);
-    site.on_start = announce;
-    site.context = &(Announcement){arguments, &site};
-    Error error;
-    if (argument(arguments, "dry-run"))
-        return job_print_preview(job, &site, &error) ? EXIT_SUCCESS
-                                                     : command_fail(arguments, &error);
-    driver_close(&session->driver);
-    JobResult result;
-    bool ran = job_run(job, &site, &result, &error);
-    if (!result.runs_on)
-        lease_end(&grant->file);
-    if (!ran)
-        return command_fail(arguments, &error);
-    if (result.ending.timed_out)
-        return EXIT_TIME_LIMIT;
-    if (WIFSIGNALED(result.ending.wait_status))
-        die_of(WTERMSIG(result.ending.wait_status));
-    return WEXITSTATUS(result.ending.wait_status);
+    const Arguments *arguments = tracking->arguments;
+    bool detach = argument(arguments, "detach");
+    int status;
+    if (job_goes_to_tmux_server(job))
+        print_message("a tmux server is running, and will start the job outside this lease, on any "
+                      "GPU; write it the other way round: "
+                      "tmux new -d 'gpuset run -- COMMAND'");
+    if ((detach && !detach_fork(EXIT_LAUNCHER_FAILED, &status)) ||
+        !tracking_begin(tracking,
+                        !request->dry_run &&
+                            (detach || request->name || argument(arguments, "on-end")),
+                        &status))
+        return status;
+    return run_launch(tracking, job, request);
 }
 
 static int run(const Arguments *arguments, Session *session)
@@ -105,17 +42,19 @@ static int run(const Arguments *arguments, Session *session)
     Error error;
     if (!request_parse(&arguments->request, &request, &error) ||
         !job_from_arguments(arguments, &job, &request, &error) ||
+        !parse_linger(arguments, &session->config, &request, &error) ||
         !arguments_exclude(arguments, "detach", "dry-run", &error) ||
         !arguments_require(arguments, "log", "detach", &error) ||
+        !arguments_require(arguments, "json", "detach", &error) ||
         !job_take_command(arguments, session, &job, &request, description, &error))
         return command_fail(arguments, &error);
-    int status;
-    if (argument(arguments, "detach") && !detach_fork(EXIT_LAUNCHER_FAILED, &status))
-        return status;
-    Grant grant;
-    if (!acquire_for_job(arguments, session, &request, &grant, &error))
-        return command_fail(arguments, &error);
-    return start(arguments, session, &job, &grant);
+    request.name = argument(arguments, "name");
+    Tracking tracking;
+    int status = tracking_open(&tracking, arguments, session, &error)
+                     ? track_and_launch(&tracking, &job, &request)
+                     : command_fail(arguments, &error);
+    tracking_close(&tracking);
+    return status;
 }
 
 static const Option options[] = {
@@ -124,6 +63,9 @@ static const Option options[] = {
     {"grace", 0, "TIME", "between TERM and KILL for those two (default 10s)"},
     {"detach", 0, NULL, "print the lease's ID and the log's path, and return"},
     {"log", 0, "FILE", "the log of --detach (default gpuset-ID.log)"},
+    {"json", 0, NULL, "with --detach, print JSON"},
+    OPTIONS_OF_TRACKING,
+    {"linger", 0, "TIME", "keep the GPUs reserved for you this long after the job"},
     OPTIONS_OF_ISOLATION,
     {0},
 };
@@ -139,6 +81,7 @@ const Command command_run = {
                 "gpuset run -n 2 --mem 20G --wait 1h -- ./solver\n"
                 "gpuset run --share --mem 4G -- python evaluate.py\n"
                 "gpuset run -g 1 --detach --time-limit 12h --cleanup -- pmemd.cuda -O\n"
+                "gpuset run --detach --name test --after last -- python test.py\n"
                 "gpuset run --container -- docker run --rm IMAGE python train.py",
     .options = options,
     .takes_request = true,

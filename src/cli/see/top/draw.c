@@ -14,37 +14,39 @@ enum {
 };
 
 typedef struct {
-    int label, name, amount, gauge; /* in columns; `gauge` is each bar and each history */
+    int label, name, owner, amount, gauge; /* in columns; `gauge` is each bar and each trend */
     bool sensors;
 } Layout;
 
 static Layout lay_out(const View *view)
 {
-    Layout layout = {.label = 3, .name = 4, .amount = 10, .sensors = COLS >= WIDE};
+    Layout layout = {.label = 3, .name = 4, .owner = 4, .amount = 10, .sensors = COLS >= WIDE};
     for (const CardLine *line = view->cards; line < view->cards + view->card_count; line++) {
         layout.label = (int)larger(layout.label, (int64_t)strlen(line->gpu.label));
         layout.name = (int)larger(layout.name, text_width(gpu_model(&line->gpu)));
+        layout.owner = (int)larger(layout.owner, text_width(line->owner));
         layout.amount = line->gpu.memory_total >= 99 * GIB ? 12 : layout.amount;
     }
     layout.name = (int)smaller(layout.name, layout.sensors ? 22 : 14);
-    int fixed = layout.label + layout.name + STATE_WIDTH + PERCENT_WIDTH + layout.amount + 5 +
-                (layout.sensors ? SENSORS_WIDTH + 1 : 0);
+    layout.owner = (int)smaller(layout.owner, layout.sensors ? 12 : 8);
+    int fixed = layout.label + layout.name + STATE_WIDTH + layout.owner + PERCENT_WIDTH +
+                layout.amount + 6 + (layout.sensors ? SENSORS_WIDTH + 1 : 0);
     layout.gauge = (int)smaller((COLS + 1 - fixed) / 4 - 1, HISTORY - 1);
     layout.gauge = layout.gauge < 3 ? 0 : layout.gauge;
     return layout;
 }
 
 /* A bar of the last reading, and the readings before it. */
-static void draw_gauges(Pen *pen, int width, const History *history, Colour colour)
+static void draw_gauges(Pen *pen, int width, const Trend *trend, Colour colour)
 {
     static const char *const levels[2][8] = {{"_", ".", ",", "-", "=", "+", "*", "#"},
                                              {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
     bool unicode = pen->screen->unicode;
-    int now = (int)history->percent[HISTORY - 1], filled = (now * width + 50) / 100;
+    int now = (int)trend->percent[HISTORY - 1], filled = (now * width + 50) / 100;
     char bar_text[GAUGE_SIZE], past_text[GAUGE_SIZE];
     Text bar = TEXT(bar_text), past = TEXT(past_text);
     for (int i = 0; i < width; i++) {
-        int then = (int)history->percent[HISTORY - width + i];
+        int then = (int)trend->percent[HISTORY - width + i];
         if (now != UNKNOWN)
             text_add(&bar, "%s", i < filled ? (unicode ? "■" : "|") : (unicode ? "·" : "."));
         text_add(&past, "%s", then == UNKNOWN ? " " : levels[unicode][(then * 7 + 50) / 100]);
@@ -80,6 +82,7 @@ static void draw_card(Pen *pen, const Layout *layout, const CardLine *line)
         pen_write(pen, 0, COLOUR_YELLOW, "degraded: %s", gpu_health(gpu).cause);
         return;
     }
+    pen_write(pen, layout->owner, COLOUR_NONE, "%s", line->owner);
     draw_reading(pen, PERCENT_WIDTH, gpu->utilization, "%");
     draw_gauges(pen, layout->gauge, &line->use, COLOUR_GREEN);
     if (gpu->memory_total == UNKNOWN)
@@ -102,6 +105,7 @@ static int draw_cards(const View *view, const Screen *screen, int row)
     pen_write(&pen, -layout.label, COLOUR_NONE, "GPU");
     pen_write(&pen, layout.name, COLOUR_NONE, "NAME");
     pen_write(&pen, STATE_WIDTH, COLOUR_NONE, "STATE");
+    pen_write(&pen, layout.owner, COLOUR_NONE, "USER");
     for (int i = 0; i < 2; i++) {
         pen_write(&pen, i ? -layout.amount : -PERCENT_WIDTH, COLOUR_NONE, i ? "MEMORY" : "UTIL");
         if (layout.gauge) {
@@ -123,9 +127,20 @@ static int draw_cards(const View *view, const Screen *screen, int row)
 
 static void draw_fields(Pen *pen, const Item *item, const char *memory, const char *age)
 {
-    pen_write(pen, 14, COLOUR_NONE, "%s", item->id);
+    bool is_process = item->section == SECTION_PROCESSES;
+    pen_write(pen, is_process ? 8 : 15, COLOUR_NONE, "%s", item->id);
     pen_write(pen, 9, COLOUR_NONE, "%s", item->user[0] ? item->user : "-");
-    pen_write(pen, -7, COLOUR_NONE, "%s", item->gpus);
+    if (item->section == SECTION_BATCHES) {
+        pen_write(pen, 0, COLOUR_CYAN, "%s", item->command);
+        return;
+    }
+    pen_write(pen, is_process ? -4 : -7, COLOUR_NONE, "%s", item->gpus);
+    if (is_process && pen->style == A_BOLD) {
+        pen_write(pen, 0, COLOUR_NONE, "%%GPU %%CPU");
+    } else if (is_process) {
+        draw_reading(pen, PERCENT_WIDTH, item->gpu_use, "");
+        draw_reading(pen, PERCENT_WIDTH, item->processor_use, "");
+    }
     pen_write(pen, -9, COLOUR_NONE, "%s", memory[0] ? memory : "-");
     pen_write(pen, -6, COLOUR_NONE, "%s", age[0] ? age : "-");
     pen->column++;
@@ -139,9 +154,22 @@ static void draw_fields(Pen *pen, const Item *item, const char *memory, const ch
 static void draw_heading(Pen *pen, Section section)
 {
     static const Item headings[] = {
-        {.id = "PROCESS", .user = "USER", .gpus = "GPU", .command = "COMMAND"},
-        {.id = "LEASE", .user = "USER", .gpus = "GPUS", .command = "COMMAND OR NOTE"},
-        {.id = "WAITING", .user = "USER", .gpus = "WANTS", .command = "COMMAND (REASON)"}};
+        {.section = SECTION_PROCESSES,
+         .id = "PROCESS",
+         .user = "USER",
+         .gpus = "GPU",
+         .command = "COMMAND"},
+        {.section = SECTION_LEASES,
+         .id = "LEASE",
+         .user = "USER",
+         .gpus = "GPUS",
+         .command = "COMMAND OR NOTE"},
+        {.section = SECTION_QUEUE,
+         .id = "WAITING",
+         .user = "USER",
+         .gpus = "WANTS",
+         .command = "COMMAND (REASON)"},
+        {.section = SECTION_BATCHES, .id = "BATCH", .user = "USER", .command = "PROGRESS"}};
     pen->style = A_BOLD;
     draw_fields(pen, &headings[section], section == SECTION_PROCESSES ? "MEMORY" : "NEEDS", "AGE");
 }
@@ -220,10 +248,18 @@ static void draw_title(const View *view, const Screen *screen)
               buffer);
     pen.style = A_NORMAL;
     if (view->card_count)
-        pen_write(&pen, 0, COLOUR_NONE, " %d of %d GPU%s free, %d lease%s, %d waiting;  driver %s",
-                  free_cards, view->card_count, plural(view->card_count), counts[SECTION_LEASES],
-                  plural(counts[SECTION_LEASES]), counts[SECTION_QUEUE],
-                  view->driver_version[0] ? view->driver_version : "-");
+        pen_write(&pen, 0, COLOUR_NONE, " %d of %d GPU%s free, %d lease%s, %d waiting;", free_cards,
+                  view->card_count, plural(view->card_count), counts[SECTION_LEASES],
+                  plural(counts[SECTION_LEASES]), counts[SECTION_QUEUE]);
+    const HostMemory *memory = &view->host_memory;
+    pen_write(&pen, 0, COLOUR_NONE, "CPU");
+    draw_reading(&pen, PERCENT_WIDTH, view->host_use, "%");
+    if (memory->total)
+        pen_write(&pen, 0, COLOUR_NONE, "RAM %.0f/%.0fG",
+                  (double)(memory->total - memory->available) / (double)GIB,
+                  (double)memory->total / (double)GIB);
+    if (view->driver_version[0] && pen.column + (int)strlen(view->driver_version) + 8 <= COLS)
+        pen_write(&pen, 0, COLOUR_NONE, " driver %s", view->driver_version);
 }
 
 static void draw_footer(const View *view, const Screen *screen, int lines_below)
@@ -232,17 +268,30 @@ static void draw_footer(const View *view, const Screen *screen, int lines_below)
     Pen pen = {screen, LINES - 1, 0, A_BOLD};
     move(pen.row, 0);
     clrtoeol();
-    if (view->typing) {
+    if (view->page.kind != PAGE_NONE) {
+        pen_write(&pen, 0, COLOUR_CYAN, "Any key goes back");
+    } else if (view->typing) {
         pen_write(&pen, 0, COLOUR_NONE, "Filter: %s_", view->filter);
     } else if (view->message[0]) {
         pen_write(&pen, 0, COLOUR_YELLOW, "%s", view->message);
     } else {
         pen.style = A_NORMAL;
-        pen_write(&pen, 0, COLOUR_CYAN, "q quit  arrows select  k kill  s sort: %s  / filter%s%s",
+        pen_write(&pen, 0, COLOUR_CYAN,
+                  "q quit  ? help  Enter details  k kill  s sort: %s  / filter%s%s",
                   keys[view->sort], view->filter[0] ? ": " : "", view->filter);
         if (lines_below > 0)
             pen_write(&pen, 0, COLOUR_YELLOW, " %d more below", lines_below);
     }
+}
+
+static void draw_page(const Page *page, const Screen *screen)
+{
+    int row = 2;
+    for (int i = 0; i < page->log_at; i++)
+        pen_write(&(Pen){screen, row++, 0, A_NORMAL}, 0, COLOUR_NONE, "%s", page->lines[i]);
+    row++;
+    for (int i = (int)larger(page->log_at, page->count - (LINES - 1 - row)); i < page->count; i++)
+        pen_write(&(Pen){screen, row++, 0, A_NORMAL}, 0, COLOUR_NONE, "%s", page->lines[i]);
 }
 
 void view_draw(View *view, const Screen *screen)
@@ -250,6 +299,10 @@ void view_draw(View *view, const Screen *screen)
     attrset(A_NORMAL);
     erase();
     draw_title(view, screen);
-    draw_footer(view, screen, draw_list(view, screen, draw_cards(view, screen, 1)));
+    if (view->page.kind != PAGE_NONE)
+        draw_page(&view->page, screen);
+    draw_footer(
+        view, screen,
+        view->page.kind != PAGE_NONE ? 0 : draw_list(view, screen, draw_cards(view, screen, 1)));
     refresh();
 }

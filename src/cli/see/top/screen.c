@@ -2,8 +2,6 @@
 #include "base/files.h"
 
 #include <errno.h>
-#include <langinfo.h>
-#include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -65,8 +63,7 @@ bool screen_open(Screen *screen, Error *error)
         return fail(
             error, ERROR_USAGE,
             "top needs a terminal; use 'ssh -t', or 'gpuset ls' and 'gpuset ps' in scripts");
-    setlocale(LC_CTYPE, "");
-    screen->unicode = same(nl_langinfo(CODESET), "UTF-8");
+    screen->unicode = wants_unicode();
     screen->signals = catch_signals();
     if (screen->signals < 0)
         return fail(error, ERROR_SYSTEM, "cannot watch for signals: %s; check 'ulimit -n'",

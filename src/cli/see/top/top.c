@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/see/top/view.h"
 #include "diagnose/termination.h"
+#include "job/unfinished.h"
 #include "model/gpu_name.h"
 #include "observe/sampler.h"
 
@@ -32,14 +33,35 @@ static void forget_targets(Top *top)
     top->stage = KILL_NONE;
 }
 
+static bool has_selection(const View *view)
+{
+    for (size_t i = 0; i < view->item_count; i++)
+        if (view_has_selected(view, &view->items[i]))
+            return true;
+    return false;
+}
+
+static bool choose_targets(Session *session, Item *item, Targets *targets, Error *error)
+{
+    if (item->section != SECTION_BATCHES)
+        return targets_choose(session, &(Selection){.names = (char *[]){item->id}, .name_count = 1},
+                              targets, error);
+    History history = history_of(session);
+    Entry batch;
+    bool chosen =
+        (unfinished_read(&history, item->id, &batch) ||
+         fail(error, ERROR_IMPOSSIBLE, "Only a batch of your own can be ended from here")) &&
+        targets_choose(session, &(Selection){.jobs = &batch, .job_count = 1}, targets, error);
+    entry_free(&batch);
+    return chosen;
+}
+
 static void ask_to_kill(Top *top)
 {
     View *view = &top->view;
     Session *session = top->sampler.session;
     Text message = TEXT(view->message);
-    bool present = false;
-    for (size_t i = 0; i < view->item_count; i++)
-        present |= view_has_selected(view, &view->items[i]);
+    bool present = has_selection(view);
     if (!present || top->stage != KILL_NONE) {
         text_add(&message, present ? "The last kill is still under way"
                                    : "Select a line with the arrows first");
@@ -47,8 +69,7 @@ static void ask_to_kill(Top *top)
     }
     session_forget_processes(session); /* a listed PID may have gone to another process by now */
     Error error = {.message = "It has ended"};
-    Selection selection = {.names = (char *[]){view->selected.id}, .name_count = 1};
-    if (!targets_choose(session, &selection, &top->targets, &error) || !top->targets.count) {
+    if (!choose_targets(session, &view->selected, &top->targets, &error) || !top->targets.count) {
         text_add(&message, "%s", error.message);
         forget_targets(top);
         return;
@@ -69,6 +90,7 @@ static void answer(Top *top, int key)
         forget_targets(top);
         return;
     }
+    targets_commit(top->sampler.session, &top->targets);
     top->termination = termination_begin(&top->targets, DEFAULT_GRACE);
     top->stage = KILL_ENDING;
 }
@@ -86,6 +108,20 @@ static void follow_termination(Top *top)
     forget_targets(top);
 }
 
+static bool is_enter(int key)
+{
+    return key == '\n' || key == '\r' || key == KEY_ENTER;
+}
+
+static void show_details(Top *top)
+{
+    top->view.page.log[0] = '\0';
+    if (has_selection(&top->view))
+        page_show_details(&top->view, top->sampler.session);
+    else
+        COPY(top->view.message, "Select a line with the arrows first");
+}
+
 static void type(View *view, int key)
 {
     size_t length = strlen(view->filter);
@@ -96,7 +132,7 @@ static void type(View *view, int key)
         view->filter[length++] = (char)key;
     }
     view->filter[key == KEY_ESCAPE ? 0 : length] = '\0';
-    view->typing = key != KEY_ESCAPE && key != '\n' && key != '\r' && key != KEY_ENTER;
+    view->typing = key != KEY_ESCAPE && !is_enter(key);
 }
 
 static void obey(Top *top, int key)
@@ -116,6 +152,10 @@ static void obey(Top *top, int key)
         view->filter[0] = '\0';
     if (key == '\f')
         clearok(curscr, true);
+    if (key == '?')
+        page_show_help(view);
+    if (is_enter(key))
+        show_details(top);
     if (key == 'k')
         ask_to_kill(top);
     if (key == 's') {
@@ -131,6 +171,8 @@ static void take_keys(Top *top)
             continue;
         if (top->stage == KILL_ASKING)
             answer(top, key);
+        else if (top->view.page.kind != PAGE_NONE)
+            top->view.page.kind = PAGE_NONE;
         else if (top->view.typing)
             type(&top->view, key);
         else
@@ -213,8 +255,8 @@ const Command command_top = {
     .summary = "watch the GPUs, their processes, the leases and the queue",
     .usage = "[OPTIONS]",
     .description =
-        "A live view, in place of 'watch nvidia-smi'. Keys: arrows select a line, k ends\n"
-        "it after asking, s changes the order, / filters, Esc clears that, q quits.",
+        "A live view, in place of 'watch nvidia-smi'. Keys: arrows select a line, Enter\n"
+        "shows its details and log, k ends it after asking, ? lists all keys, q quits.",
     .examples = "gpuset top\n"
                 "gpuset top -g 0-3 -d 0.5s",
     .options = options,

@@ -1,5 +1,6 @@
 #include "cli/see/top/view.h"
 #include "base/units.h"
+#include "observe/explain.h"
 #include "observe/explain_wait.h"
 #include "plan/plan.h"
 
@@ -10,10 +11,10 @@ enum {
     REASON_WIDTH = 48,
 };
 
-static void record(History *history, int64_t percent)
+static void record(Trend *trend, int64_t percent)
 {
-    memmove(history->percent, history->percent + 1, HISTORY - 1);
-    history->percent[HISTORY - 1] = (int8_t)(percent < 0 ? UNKNOWN : smaller(percent, 100));
+    memmove(trend->percent, trend->percent + 1, HISTORY - 1);
+    trend->percent[HISTORY - 1] = (int8_t)(percent < 0 ? UNKNOWN : smaller(percent, 100));
 }
 
 void view_record(View *view, const Snapshot *snapshot, GpuSet gpus)
@@ -37,15 +38,37 @@ void view_record(View *view, const Snapshot *snapshot, GpuSet gpus)
 static Item *add_item(View *view, Section section, uid_t uid)
 {
     Item *item = &view->items[view->item_count];
-    *item = (Item){
-        .section = section, .place = (int)view->item_count++, .memory = UNKNOWN, .age = UNKNOWN};
+    *item = (Item){.section = section,
+                   .place = (int)view->item_count++,
+                   .memory = UNKNOWN,
+                   .age = UNKNOWN,
+                   .processor_use = UNKNOWN,
+                   .gpu_use = UNKNOWN};
     Text user = TEXT(item->user);
     if (uid != NO_USER)
         text_add_user(&user, uid);
     return item;
 }
 
-static void add_process(View *view, const PlanInput *input, const NamedProcess *entry)
+/* Since the last update, or for a new process since its start. */
+static void measure_processor(Item *item, const Process *process, const Item *before, size_t count,
+                              int64_t now)
+{
+    Item start = {.timed_at = process_started_at(process), .processor_use = UNKNOWN};
+    const Item *last = &start;
+    for (const Item *at = before; at < before + count; at++)
+        if (at->timed_at && at->start == item->start && same(at->id, item->id))
+            last = at;
+    bool too_soon = now - last->timed_at < 50 * MILLISECOND;
+    item->processor_use = too_soon ? last->processor_use
+                                   : (int)larger((process->processor_time - last->processor_time) /
+                                                     ((now - last->timed_at) / 100),
+                                                 0);
+    item->processor_time = too_soon ? last->processor_time : process->processor_time;
+    item->timed_at = too_soon ? last->timed_at : now;
+}
+
+static Item *add_process(View *view, const PlanInput *input, const NamedProcess *entry)
 {
     Item *item = add_item(view, SECTION_PROCESSES, entry->process.uid);
     Text note = TEXT(item->note), command = TEXT(item->command);
@@ -54,11 +77,14 @@ static void add_process(View *view, const PlanInput *input, const NamedProcess *
     text_add_process_note(&note, entry);
     item->memory = entry->memory;
     item->alarming = entry->orphan || entry->intruder || process_is_outside_lease(entry->listed);
+    item->gpu_use = entry->listed->utilization;
+    COPY(item->lease, entry->lease ? entry->lease->id : "");
     if (!entry->known)
-        return;
+        return item;
     item->start = entry->process.start;
     item->age = input->now - process_started_at(&entry->process);
     process_add_command(&command, &entry->process);
+    return item;
 }
 
 static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
@@ -66,7 +92,8 @@ static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
     Item *item =
         add_item(view, lease->state == LEASE_WAITING ? SECTION_QUEUE : SECTION_LEASES, lease->uid);
     COPY(item->id, lease->id);
-    COPY(item->command, lease->note[0] ? lease->note : lease->command);
+    COPY(item->lease, lease->id);
+    COPY(item->command, lease_title(lease));
     item->age = input->now - lease->since;
     item->memory = lease->memory ? lease->memory : UNKNOWN;
     if (lease->state == LEASE_WAITING) {
@@ -87,7 +114,53 @@ static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
     } else if (lease->share || lease->kind == LEASE_SHELL) {
         text_add(&note, lease->share ? "shared" : "shell");
     }
+    text_add_idleness(&note, lease, ", ");
     return item;
+}
+
+static void add_batches(View *view, const PlanInput *input)
+{
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *line = input->leases[i];
+        if (!lease_opens_batch(input->leases, i))
+            continue;
+        Item *item = add_item(view, SECTION_BATCHES, line->uid);
+        Text progress = TEXT(item->command);
+        COPY(item->id, line->batch);
+        COPY(item->lease, line->batch);
+        text_add_batch(&progress, line);
+    }
+}
+
+static void name_owner(CardLine *line, const GpuState *state, const PlanInput *input, int gpu)
+{
+    const Lease *lease = state->holder   ? state->holder
+                         : state->sharer ? state->sharer
+                                         : state->reservation;
+    uid_t owner = lease                     ? lease->uid
+                  : state->unleased_process ? state->unleased_process->uid
+                                            : NO_USER;
+    bool has_others = false;
+    for (size_t i = 0; i < input->lease_count; i++)
+        has_others |= input->leases[i]->state != LEASE_WAITING &&
+                      gpus_have(input->leases[i]->gpus, gpu) && input->leases[i]->uid != owner;
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++)
+        has_others |=
+            at->gpu == gpu && at->role == ROLE_WORK && at->uid != NO_USER && at->uid != owner;
+    Text text = TEXT(line->owner);
+    if (owner != NO_USER)
+        text_add_user(&text, owner);
+    text_add(&text, "%s", has_others ? "+" : "");
+}
+
+static void read_host(View *view)
+{
+    ProcessorTime before = view->host_time, *now = &view->host_time;
+    bool known = processor_time_read(now) && before.total && now->total > before.total;
+    view->host_use =
+        known ? (int)(100 * (now->busy - before.busy) / (now->total - before.total)) : UNKNOWN;
+    host_memory_read(&view->host_memory);
 }
 
 static void add_queue(View *view, const PlanInput *input, GpuSet gpus, uid_t reader)
@@ -121,24 +194,34 @@ void view_update(View *view, Session *session, GpuSet gpus)
     CardLine *line = view->cards;
     FOR_EACH_GPU (gpu, gpus) {
         line->state = gpu_availability(&states[gpu]);
+        name_owner(line, &states[gpu], &input, gpu);
         line++->fault = states[gpu].fault;
     }
+    read_host(view);
     NamedProcesses processes;
     Error ignored; /* it then has those that fitted */
     named_processes_read(session, &processes, &ignored);
-    free(view->items);
-    view->items = allocate(processes.count + input.lease_count, sizeof(Item));
+    Item *before = view->items;
+    size_t count_before = view->item_count;
+    view->items = allocate(processes.count + 2 * input.lease_count, sizeof(Item));
     view->item_count = 0;
-    for (size_t i = 0; i < processes.count; i++)
-        if (gpus_have(gpus, processes.at[i].listed->gpu))
-            add_process(view, &input, &processes.at[i]);
+    for (const NamedProcess *entry = processes.at; entry < processes.at + processes.count;
+         entry++) {
+        Item *item = gpus_have(gpus, entry->listed->gpu) ? add_process(view, &input, entry) : NULL;
+        if (item && entry->known)
+            measure_processor(item, &entry->process, before, count_before, input.now);
+    }
+    free(before);
     free(processes.at);
     for (size_t i = 0; i < input.lease_count; i++)
         if (input.leases[i]->state != LEASE_WAITING &&
             (input.leases[i]->gpus & gpus || !view->card_count))
             add_lease(view, &input, input.leases[i]);
     add_queue(view, &input, gpus, session->identity.uid);
+    add_batches(view, &input);
     view_sort(view);
+    if (view->page.kind == PAGE_DETAILS)
+        page_show_details(view, session);
 }
 
 static int in_order(const void *a, const void *b, void *key)

@@ -2,23 +2,34 @@
 #pragma once
 
 #include "cli/see/top/screen.h"
+#include "host/memory.h"
+#include "host/processor.h"
 #include "observe/named_processes.h"
 #include "plan/gpu_state.h"
+
+#include <limits.h>
 
 enum { HISTORY = 64, FILTER_SIZE = 64 };
 
 typedef struct {
     int8_t percent[HISTORY]; /* oldest first; UNKNOWN where there was no reading */
-} History;
+} Trend;
 
 typedef struct {
     Gpu gpu;
     Availability state;
     const char *fault;
-    History use, memory;
+    char owner[64]; /* with a + if others are there too; or empty */
+    Trend use, memory;
 } CardLine;
 
-typedef enum { SECTION_PROCESSES, SECTION_LEASES, SECTION_QUEUE, SECTION_COUNT } Section;
+typedef enum {
+    SECTION_PROCESSES,
+    SECTION_LEASES,
+    SECTION_QUEUE,
+    SECTION_BATCHES,
+    SECTION_COUNT
+} Section;
 
 typedef struct {
     Section section;
@@ -28,12 +39,31 @@ typedef struct {
     char user[64], gpus[64], note[512], command[512];
     int64_t memory, age;
     bool alarming;
+    char lease[LEASE_ID_SIZE]; /* that it is, or runs under; or empty */
+    /* Of a process. The percents may be UNKNOWN. */
+    int processor_use, gpu_use;
+    int64_t processor_time, timed_at;
 } Item;
 
 typedef enum { SORT_GPU, SORT_MEMORY, SORT_AGE, SORT_USER, SORT_COUNT } SortKey;
 
+enum { PAGE_LINES = 200, PAGE_WIDTH = 512 };
+
+/* Text that takes the place of the lists: the help, or an item's details. */
+typedef struct {
+    enum { PAGE_NONE, PAGE_HELP, PAGE_DETAILS } kind;
+    char lines[PAGE_LINES][PAGE_WIDTH];
+    int count;
+    char log[PATH_MAX]; /* it stays when the job ends */
+    int log_at;         /* the lines from here on are a log, of which the end is shown */
+} Page;
+
 typedef struct {
     char driver_version[80];
+    HostMemory host_memory; /* zeros if it is not known */
+    ProcessorTime host_time;
+    int host_use; /* percent of all processors, or UNKNOWN */
+    Page page;
     CardLine cards[MAX_GPUS];
     int card_count;
     Item *items; /* sorted; the caller frees it */
@@ -59,6 +89,11 @@ bool view_has_selected(const View *view, const Item *item);
 
 /* Moves the selection by this many shown items, as far as there are any. */
 void view_move(View *view, int steps);
+
+/* page.c */
+void page_show_help(View *view);
+/* Of the selected item. It may read the session's leases again. */
+void page_show_details(View *view, Session *session);
 
 /* draw.c */
 void view_draw(View *view, const Screen *screen);

@@ -1,0 +1,38 @@
+gpuset-rerun(1)
+
+# NAME
+
+gpuset-rerun - run jobs again, detached
+
+# SYNOPSIS
+
+*gpuset rerun* [_OPTIONS_] _JOB_...++
+*gpuset rerun* *--failed*|*--lost* [*--since* _WHEN_]
+
+# DESCRIPTION
+
+Queues detached jobs or batch lines again, with the folder, environment, umask
+and options that they had, and prints each new ID and log. A job that was to
+follow another follows that one's repeat. A job that was not detached cannot be
+repeated, since its environment is not kept.
+
+A batch's _FILE_ is resumed. A line goes back into its batch if that still runs.
+
+Exits 1 if any could not be started.
+
+# OPTIONS
+
+*--failed*
+	Those that failed, and have not been run again. Of a job file, only the lines
+	of its newest batch count.
+*--lost*
+	The same for those that a reboot or a crash ended. It suits @reboot in a
+	crontab.
+*--since* _WHEN_
+	How far back those two look. The default is 7d.
+*--json*
+	Print {"schema": 1, "jobs": [{"id", "log", "repeats", "line"}]}.
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-jobs*(1), *gpuset-batch*(1)

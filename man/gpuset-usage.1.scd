@@ -1,0 +1,55 @@
+gpuset-usage(1)
+
+# NAME
+
+gpuset-usage - add up everybody's GPU time and energy
+
+# SYNOPSIS
+
+*gpuset usage* [_OPTIONS_]
+
+# DESCRIPTION
+
+*held*
+	GPU time under a lease or a reservation. Where several of one user's leases
+	had a GPU, it counts once.
+*working*
+	The part of it in which kernels ran, by periods of up to 8 seconds. It is not
+	measured for a job of under a second.
+*waited*
+	Time in the queue, for each GPU that was then given.
+*energy*
+	What the cards drew meanwhile, divided evenly among a card's jobs.
+*unleased*
+	Use without a lease is not measured, and is null.
+
+On a terminal a bar shows the first two. The figures are what each user's own
+watchers wrote, so they bind nobody. Leases of release 0.1, and those with no
+watcher, count only while they last. At most 128 MiB of one user's files are read.
+
+# OPTIONS
+
+*--by* *user*|*gpu*|*day*
+	What a row is. The default is user. Days are those of the local time.
+*--since* _WHEN_, *--until* _WHEN_
+	A time ago (7d), today, yesterday, 2027-01-15, "2027-01-15 09:30", or @ and
+	seconds since 1970. The default is the last 30 days, or one for the timeline.
+*--timeline*
+	Draw who had which card when: a row for each card, and a letter for each user.
+	A capital worked for at least half of the time that it held.
+*-o*, *--output* _COLUMNS_
+	These columns; +_COLUMNS_ adds to the usual ones.
+*--no-header*
+	Leave out the headings.
+*--hosts* [_LIST_], *--timeout* _TIME_
+	Of these machines; see *gpuset-ls*(1).
+*--csv*
+	Print CSV, in GPU-seconds and joules. A name that a spreadsheet would take for
+	a formula gets a ' before it.
+*--json*
+	Print {"schema": 1, "usage": [{"user", "held", "working", "waited", "unleased",
+	"energy"}]}, in the same units, with "gpu" or "day" in place of "user".
+
+# SEE ALSO
+
+*gpuset*(1), *gpuset-queue*(1), *gpuset.conf*(5)

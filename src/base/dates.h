@@ -1,0 +1,18 @@
+/* Moments of the calendar, in milliseconds since 1970. */
+#pragma once
+
+#include "base/error.h"
+
+/* A local date, with or without its time; "today", "yesterday", "@SECONDS"; or a time such as "7d",
+ * for that long ago. `what` names the option, for the message. */
+bool parse_past_moment(const char *what, const char *text, int64_t *moment, Error *error);
+
+/* The local midnight that begins the moment's day, or the day `days_on` after it. */
+int64_t midnight_of(int64_t moment, int days_on);
+
+/* In local time, by a format of strftime. */
+void text_add_moment(Text *text, const char *format, int64_t moment);
+#define DATE_AND_TIME "%Y-%m-%d %H:%M:%S"
+
+/* "2027-01-15" and `suffix`, for a file of one day in UTC. Such names sort by age. */
+void text_add_day_file(Text *text, int64_t moment, const char *suffix);

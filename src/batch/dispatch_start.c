@@ -1,0 +1,153 @@
+/* Finding GPUs for a batch's next line, and starting it. */
+#include "acquire/renew.h"
+#include "base/files.h"
+#include "batch/dispatcher.h"
+
+#include <sys/epoll.h>
+
+void dispatcher_stop_asking(Dispatcher *self)
+{
+    acquire_end(self->acquirer);
+    self->acquirer = NULL;
+    self->asking = NULL;
+    self->takes_any_card = false;
+}
+
+static Slot *idle_slot(Dispatcher *self)
+{
+    Slot *vacant = NULL;
+    for (Slot *slot = self->slots; slot < self->slots + self->plan->most_at_once; slot++) {
+        if (slot->worker.pid && !slot->job)
+            return slot;
+        if (!slot->worker.pid && !vacant)
+            vacant = slot;
+    }
+    if (!vacant || !worker_start(&vacant->worker, &self->plan->setup, self->session, self->error))
+        return NULL;
+    epoll_ctl(self->events, EPOLL_CTL_ADD, vacant->worker.socket,
+              &(struct epoll_event){.events = EPOLLIN, .data.ptr = vacant});
+    return vacant;
+}
+
+/* Loads the line too. */
+static bool make_request(Dispatcher *self, const BatchJob *job, Request *request)
+{
+    if (!job_file_text(&self->batch->file, job, &self->text, self->error))
+        return false;
+    Text description = TEXT(self->description);
+    text_add(&description, "%s:%d %s", self->plan->name, job->line, self->text.command);
+    JobSpec spec = self->plan->setup.job;
+    spec.line = self->text.command;
+    *request = self->plan->request;
+    request->command = self->description;
+    request->line = job->line;
+    request->container = job_uses_daemon(&spec);
+    request->usual = self->usual;
+    request->avoid = dispatcher_avoided(self, job);
+    return true;
+}
+
+static bool begin_asking(Dispatcher *self, BatchJob *job)
+{
+    Request request;
+    self->slot = idle_slot(self);
+    if (!self->slot || !make_request(self, job, &request))
+        return false;
+    request.pid = self->slot->worker.pid;
+    self->acquirer = acquire_begin(self->session, &request, &self->plan->observer, self->error);
+    self->asking = self->acquirer ? job : NULL;
+    return self->asking != NULL;
+}
+
+/* Starts the loaded line on the slot's grant. */
+static bool start_line(Dispatcher *self, Slot *slot, BatchJob *job)
+{
+    Attempt *attempt = &slot->attempt;
+    Line line = {.attempt = attempt,
+                 .shell = &self->batch->file.shell,
+                 .text = &self->text,
+                 .grant = &slot->grant};
+    line.log = attempt_begin(attempt, self->plan->setup.logs, job, self->error);
+    COPY(attempt->gpus, slot->grant.labels);
+    COPY(attempt->id, slot->grant.id);
+    attempt->pid = slot->worker.pid;
+    attempt->pid_start = slot->worker.start;
+    bool started = line.log >= 0 &&
+                   journal_start(&self->batch->journal, attempt, self->text.command, self->error) &&
+                   worker_assign(&slot->worker, &line, job->stage, self->error);
+    close_fd(&line.log);
+    if (!started) {
+        lease_end(&slot->grant.file);
+        return false;
+    }
+    slot->job = job;
+    slot->started_at = clock_now();
+    self->busy++;
+    batch_set_state(self->batch, job, JOB_RUNNING);
+    dispatcher_note_start(self, slot);
+    return true;
+}
+
+bool dispatcher_renew(Dispatcher *self, Slot *slot)
+{
+    BatchJob *job = self->asking ? self->asking : dispatcher_next_job(self);
+    Request request;
+    if (!job || (self->failed = !make_request(self, job, &request)))
+        return false;
+    const char *own[MOST_AT_ONCE + 2];
+    size_t count = 0;
+    for (const Slot *other = self->slots; other < self->slots + self->plan->most_at_once; other++)
+        if (other->job || other == slot)
+            own[count++] = other->grant.file.name;
+    if (self->asking) { /* the line keeps the ID that it had in the queue */
+        own[count++] = acquire_standing(self->acquirer).ticket;
+        request.id = acquire_standing(self->acquirer).id;
+    }
+    if (!lease_renew(self->session, &request, &slot->grant, own, count))
+        return false;
+    dispatcher_stop_asking(self);
+    self->failed = !start_line(self, slot, job);
+    return !self->failed;
+}
+
+static Progress ask(Dispatcher *self, Grant *grant)
+{
+    Acquirer *acquirer = self->acquirer;
+    GpuSet avoid = dispatcher_avoided(self, self->asking);
+    acquire_set_avoid(acquirer, avoid);
+    /* Waiting for its own lines to end is not what --wait limits. */
+    acquire_count_wait(acquirer, self->batch->counts[JOB_RUNNING] == 0);
+    Progress progress = acquire_step(acquirer, grant, self->error);
+    Standing standing = acquire_standing(acquirer);
+    self->has_other_cards |= gpus_count(standing.candidates) >= 2 * standing.count;
+    /* With no line running elsewhere that could pass, a mere doubt must not hold the batch up. */
+    bool refused = progress == ACQUIRE_FAILED ? self->error->kind == ERROR_BUSY
+                                              : progress == ACQUIRE_WAITING && standing.blocked;
+    if (!refused || self->busy > 0 || !(avoid & ~self->suspicion.blamed))
+        return progress;
+    dispatcher_drop_trial(self);
+    if (self->asking->course.state != JOB_PENDING) {
+        dispatcher_stop_asking(self);
+        return ACQUIRE_WAITING;
+    }
+    self->takes_any_card = true;
+    acquire_set_avoid(acquirer, dispatcher_avoided(self, self->asking));
+    return acquire_step(acquirer, grant, self->error);
+}
+
+bool dispatcher_start_next(Dispatcher *self)
+{
+    if (!self->asking) {
+        bool room = self->batch->counts[JOB_RUNNING] < (size_t)self->plan->most_at_once;
+        BatchJob *job = room ? dispatcher_next_job(self) : NULL;
+        if (!job || (self->failed = !begin_asking(self, job)))
+            return false;
+    }
+    Progress progress = ask(self, &self->slot->grant);
+    self->refused_at = progress == ACQUIRE_WAITING ? clock_now() : 0;
+    if (progress == ACQUIRE_WAITING)
+        return !self->asking;
+    self->failed = progress == ACQUIRE_FAILED || !start_line(self, self->slot, self->asking);
+    dispatcher_stop_asking(self);
+    return true;
+}

@@ -1,0 +1,66 @@
+/* What a running batch is told from outside: edits of its file, and wishes for single lines. */
+#include "batch/dispatcher.h"
+#include "batch/signals.h"
+
+#include <stdlib.h>
+
+static void follow_job(const Dispatcher *self, BatchJob **job)
+{
+    if (*job)
+        *job = job_file_match(&self->batch->file, *job);
+}
+
+static void take_in(Dispatcher *self, JobFile *file)
+{
+    Batch *batch = self->batch;
+    int32_t asking_line = self->asking ? self->asking->line : 0;
+    dispatcher_drop_trial(self);
+    self->failed |= !batch_replace_file(batch, file, self->error);
+    for (Slot *slot = self->slots; slot < self->slots + self->plan->most_at_once; slot++)
+        follow_job(self, &slot->job);
+    follow_job(self, &self->asking);
+    if (!self->asking || self->asking->line != asking_line)
+        dispatcher_stop_asking(self);
+    job_file_close(file);
+    batch_note(batch, false, "%s has changed; it now has %zu line%s to run", self->plan->name,
+               batch->counts[JOB_PENDING], plural((int64_t)batch->counts[JOB_PENDING]));
+}
+
+static void cancel(Dispatcher *self, BatchJob *job)
+{
+    if (job->course.state == JOB_PENDING)
+        self->failed |= !batch_cancel(self->batch, job, self->error);
+    for (const Slot *slot = self->slots; slot < self->slots + self->plan->most_at_once; slot++)
+        if (slot->job == job)
+            kill(slot->worker.pid, SIGTERM);
+}
+
+static void grant_wish(Dispatcher *self, int wish)
+{
+    BatchJob *job = wish == INT32_MIN ? NULL : batch_line(self->batch, abs(wish));
+    if (job && wish > 0) {
+        cancel(self, job);
+    } else if (job && job->course.state > JOB_RUNNING) {
+        job->course.attempts = 0;
+        job->course.log_number = (int32_t)larger(job->course.log_number, 1);
+        batch_set_state(self->batch, job, JOB_PENDING);
+    }
+    if (job && job == self->trial.job)
+        dispatcher_drop_trial(self);
+}
+
+void dispatcher_steer(Dispatcher *self)
+{
+    JobFile file;
+    EditsNews news = edits_check(&self->plan->edits, self->batch, &file);
+    if (news == EDITS_READ)
+        take_in(self, &file);
+    self->file_unsettled = news == EDITS_UNSETTLED;
+    /* A wish goes by the line numbers of the file as it is. */
+    for (int wish; !self->file_unsettled && (wish = line_wishes_take(self->wishes));)
+        grant_wish(self, wish);
+    /* Others would wait for a turn that it does not take. */
+    bool holds_long = self->file_unsettled && self->plan->edits.look_at > clock_now() + SECOND;
+    if (self->asking && (holds_long || self->asking != dispatcher_next_job(self)))
+        dispatcher_stop_asking(self);
+}

@@ -1,0 +1,69 @@
+/* The state of a batch that runs on this machine, shared by the files that run it. */
+#pragma once
+
+#include "batch/dispatch.h"
+#include "batch/suspicion.h"
+#include "batch/usual_length.h"
+
+typedef struct {
+    Worker worker;
+    BatchJob *job; /* NULL while it is idle */
+    Attempt attempt;
+    int64_t started_at;
+    Grant grant;
+} Slot;
+
+/* A failed line that is to show whether it passes on another card: see batch/suspicion.h. */
+typedef struct {
+    BatchJob *job; /* NULL for none */
+
+    /* While it finds no other card, the doubted one gets a line now and then, in case it is
+     * healthy. */
+    int64_t next_chance, pause;
+} Trial;
+
+typedef struct {
+    Dispatch *plan;
+    Batch *batch;
+    Session *session;
+    Error *error;
+    bool failed;
+    int events, signals, wishes;
+    Slot slots[MOST_AT_ONCE];
+    int busy;
+    Suspicion suspicion;
+    Trial trial;
+    UsualLength lengths;
+    int64_t usual; /* as the records have it */
+    bool file_unsettled;
+
+    /* The line whose request is in the queue, and the slot that it will get. */
+    BatchJob *asking;
+    Slot *slot;
+    Acquirer *acquirer;
+    bool takes_any_card, has_other_cards;
+    int64_t refused_at; /* when the request last had to wait */
+    bool renewing;      /* lines are starting on renewed leases, so the request need not hurry */
+    JobText text;       /* of the line that was loaded last */
+    char description[256];
+} Dispatcher;
+
+/* dispatch_start.c */
+void dispatcher_stop_asking(Dispatcher *self);
+/* Returns whether a line was started, so that another may be at once. */
+bool dispatcher_start_next(Dispatcher *self);
+/* Gives the next line the GPUs of one that has ended. */
+bool dispatcher_renew(Dispatcher *self, Slot *slot);
+
+/* dispatch_trial.c */
+/* The line to start next, or NULL; and the cards that it should keep off. */
+BatchJob *dispatcher_next_job(Dispatcher *self);
+GpuSet dispatcher_avoided(const Dispatcher *self, const BatchJob *job);
+void dispatcher_note_start(Dispatcher *self, const Slot *slot);
+/* Books a line that has ended by itself. */
+void dispatcher_judge(Dispatcher *self, const Slot *slot, BatchJob *job, int status);
+/* Ends the trial, if there is one, with no verdict. */
+void dispatcher_drop_trial(Dispatcher *self);
+
+/* dispatch_steering.c: takes in edits of the file, and wishes for lines. */
+void dispatcher_steer(Dispatcher *self);

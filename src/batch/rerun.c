@@ -1,0 +1,212 @@
+#include "batch/rerun.h"
+#include "base/files.h"
+#include "base/tool.h"
+#include "batch/journal.h"
+#include "batch/signals.h"
+#include "job/recipe.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define START_ALLOWANCE (10 * MINUTE)
+
+enum { MOST_RERUNS = 100 };
+
+/* An ID as it stands for a job that may have been repeated. */
+static void add_dependency(const History *history, const char *id, WordList *options)
+{
+    Entry job = {0};
+    Error forgotten;
+    char latest[LEASE_ID_SIZE];
+    COPY(latest, id);
+    for (int i = 0; i < MOST_RERUNS && history_find(history, latest, &job, &forgotten) &&
+                    job.rerun && job.state != STATE_PASSED;
+         i++) {
+        COPY(latest, job.rerun);
+        entry_free(&job);
+    }
+    if (job.state != STATE_PASSED)
+        words_add(options, "--after=%s", latest);
+    entry_free(&job);
+}
+
+/* Returns what it printed with --json, or NULL. */
+static json_t *start_recipe(const History *history, const char *id, const WordList *options,
+                            Error *error)
+{
+    Recipe recipe;
+    WordList words = {0};
+    char *output = NULL;
+    if (!recipe_load(history, id, &recipe)) {
+        error_set(error, ERROR_IMPOSSIBLE,
+                  "the history no longer has its folder and environment; start it by hand");
+    } else if (access(recipe.folder, X_OK) < 0) {
+        error_set(error, ERROR_IMPOSSIBLE, "its folder %s: %s; start it by hand", recipe.folder,
+                  strerror(errno));
+    } else {
+        const char *first[] = {"gpuset", recipe.words[0], "--detach", "--json"};
+        for (size_t i = 0; i < LENGTH(first) + options->count; i++)
+            words_add(&words, "%s", i < LENGTH(first) ? first[i] : options->at[i - LENGTH(first)]);
+        for (char **word = recipe.words + 1; *word; word++)
+            words_add(&words, "%s", *word);
+        mode_t own = umask(recipe.umask);
+        if (!(words.out_of_memory || options->out_of_memory) || fail_no_memory(error))
+            output = tool_run(&(Tool){.words = (const char *const *)words.at,
+                                      .timeout = START_ALLOWANCE,
+                                      .program = "/proc/self/exe",
+                                      .folder = recipe.folder,
+                                      .environment = recipe.environment},
+                              error);
+        umask(own);
+    }
+    json_t *answer = output ? json_loads(output, 0, NULL) : NULL;
+    if (output && !json_string_value(json_object_get(answer, "id"))) {
+        error_set(error, ERROR_SYSTEM,
+                  "it may have started, but did not say so; see 'gpuset jobs'");
+        json_decref(answer);
+        answer = NULL;
+    }
+    free(output);
+    words_free(&words);
+    words_free(&recipe.fields);
+    return answer;
+}
+
+static bool check_repeatable(const Entry *job, Error *error)
+{
+    if (!job->state)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "it is still %s; wait for it, or end it with 'gpuset kill'",
+                    entry_state_name(job));
+    if (job->kind == ENTRY_JOB && !job->detached)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "it was not detached, so its environment was not kept; start it by hand");
+    if (job->kind == ENTRY_BATCH && (!job->file || job->file[0] != '/'))
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "it read its lines from a pipe; give them to 'gpuset batch --resume' again");
+    return job->kind != ENTRY_LINE || job->id ||
+           fail(error, ERROR_IMPOSSIBLE,
+                "it never started here; 'gpuset rerun FILE' runs all lines that have not passed");
+}
+
+static bool rerun_whole(const Rerun *rerun, Entry *job, Error *error)
+{
+    WordList options = {0};
+    char id[LEASE_ID_SIZE];
+    for (const char *after = job->after; after && text_next_entry(&after, id, sizeof id);)
+        add_dependency(rerun->history, id, &options);
+    if (job->kind == ENTRY_BATCH)
+        words_add(&options, "--resume");
+    json_t *answer = start_recipe(rerun->history, job->id, &options, error);
+    if (answer) {
+        entry_update(job, &(Entry){.rerun = json_string_value(json_object_get(answer, "id"))});
+        history_add(rerun->history, job);
+        rerun->on_start(job, job->rerun, json_string_value(json_object_get(answer, "log")));
+    }
+    json_decref(answer);
+    words_free(&options);
+    return answer != NULL;
+}
+
+static bool is_sibling(const Entry *line, const Entry *other)
+{
+    return other->kind == ENTRY_LINE && other->logs && other->state && other->id &&
+           same(other->logs, line->logs);
+}
+
+/* A batch that still runs takes the line up again itself. */
+static bool ask_batch(const Rerun *rerun, const Entry *batch, const Entries *current,
+                      const Entry *line, Error *error)
+{
+    const Entry *now = current->at;
+    while (now < current->at + current->count && !same(now->key, line->key))
+        now++;
+    if (batch->on_slurm || batch->key || now == current->at + current->count || !now->state)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "its batch is still running, and cannot take it up again now; wait for that");
+    Journal journal;
+    Attempt attempt = {.line = (int32_t)now->line};
+    COPY(attempt.key, line->key);
+    bool asked =
+        journal_open(&journal, batch->logs, error) && journal_again(&journal, &attempt, error) &&
+        (line_wish_send(&(Process){.pid = (pid_t)batch->pid, .start = batch->start},
+                        -attempt.line) ||
+         fail(error, ERROR_IMPOSSIBLE, "cannot reach its batch: %s; try again", strerror(errno)));
+    close_fd(&journal.fd);
+    if (asked)
+        rerun->on_start(line, batch->id, batch->log);
+    return asked;
+}
+
+/* All of `jobs` that are of the same batch as the first. */
+static bool rerun_lines(const Rerun *rerun, Entry *first, const Entry *end, Error *error)
+{
+    Entry batch;
+    Entries current = {0};
+    if (!history_find(rerun->history, first->file, &batch, error))
+        return false;
+    bool runs = !batch.state && batch.logs && same(batch.logs, first->logs);
+    bool started = !runs || batch_lines(rerun->history, &batch, &current, error);
+    size_t size = (size_t)(end - first) * LEASE_ID_SIZE + 1;
+    char *buffer = malloc(size);
+    started = started && (buffer || fail_no_memory(error));
+    Text ids = started ? text_over(buffer, size) : (Text){0};
+    for (const Entry *line = first; started && line < end; line++)
+        if (is_sibling(first, line)) {
+            text_add(&ids, "%s,", line->id);
+            started = !runs || ask_batch(rerun, &batch, &current, line, error);
+        }
+    WordList options = {0};
+    if (started && !runs)
+        words_add(&options, "--again=%s", buffer);
+    json_t *answer =
+        started && !runs ? start_recipe(rerun->history, first->batch, &options, error) : NULL;
+    for (const Entry *line = first; answer && line < end; line++)
+        if (is_sibling(first, line))
+            rerun->on_start(line, json_string_value(json_object_get(answer, "id")),
+                            json_string_value(json_object_get(answer, "log")));
+    started = started && (runs || answer);
+    json_decref(answer);
+    words_free(&options);
+    free(buffer);
+    entries_free(&current);
+    entry_free(&batch);
+    return started;
+}
+
+static bool follows_sibling(const Entries *jobs, const Entry *line)
+{
+    for (const Entry *earlier = jobs->at; earlier < line; earlier++)
+        if (is_sibling(line, earlier))
+            return true;
+    return false;
+}
+
+/* A job comes after those that it was to follow, and a line after those above it. */
+static int by_order(const void *a, const void *b)
+{
+    const Entry *left = a, *right = b;
+    int order = compare(left->line, right->line);
+    return order ? order : compare(left->submitted, right->submitted);
+}
+
+bool rerun_jobs(const Rerun *rerun, Entries *jobs)
+{
+    bool all = true;
+    if (jobs->count)
+        qsort(jobs->at, jobs->count, sizeof(Entry), by_order);
+    for (Entry *job = jobs->at; job < jobs->at + jobs->count; job++) {
+        Error error;
+        bool is_line = job->kind == ENTRY_LINE && job->logs && job->key && job->file && job->batch;
+        bool started = check_repeatable(job, &error) &&
+                       (is_line ? follows_sibling(jobs, job) ||
+                                      rerun_lines(rerun, job, jobs->at + jobs->count, &error)
+                                : rerun_whole(rerun, job, &error));
+        if (!started)
+            rerun->on_failure(job, &error);
+        all &= started;
+    }
+    return all;
+}

@@ -1,0 +1,23 @@
+/* Starting jobs of the history again: detached, with the folder, the environment and the request
+ * that they had. */
+#pragma once
+
+#include "batch/lookup.h"
+
+typedef struct {
+    const History *history;
+    /* For each job: `id` is what to follow now, and `log` may be NULL. */
+    void (*on_start)(const Entry *job, const char *id, const char *log);
+    void (*on_failure)(const Entry *job, const Error *error);
+} Rerun;
+
+/* Those that were to follow others of them follow their repeats. Returns whether all have started.
+ */
+bool rerun_jobs(const Rerun *rerun, Entries *jobs);
+
+/* The jobs to run again for --failed or --lost: those in these states that can be, and have not
+ * been. */
+bool rerun_select(const History *history, const HistoryFilter *filter, Entries *jobs, Error *error);
+/* Adds those of a batch's lines that are in these states. */
+bool rerun_select_lines(const History *history, const Entry *batch, unsigned states, Entries *jobs,
+                        Error *error);

@@ -1,0 +1,46 @@
+/* Which jobs `rerun --failed` and `rerun --lost` take. */
+#include "batch/rerun.h"
+
+bool rerun_select_lines(const History *history, const Entry *batch, unsigned states, Entries *jobs,
+                        Error *error)
+{
+    Entries lines = {0};
+    bool whole = batch_lines(history, batch, &lines, error);
+    for (Entry *line = lines.at; whole && line < lines.at + lines.count; line++)
+        whole = !(states >> line->state & 1) || entries_add(jobs, line) || fail_no_memory(error);
+    entries_free(&lines);
+    return whole;
+}
+
+/* Only a file's newest batch counts, and of its lines only their latest attempts. */
+static bool select_from_batch(const History *history, const Entry *member, unsigned states,
+                              Entries *jobs, Error *error)
+{
+    Entry batch;
+    Error passed_over; /* such as a folder of logs that was removed */
+    if (!history_find(history, member->file, &batch, &passed_over))
+        return true;
+    bool whole = true;
+    if (batch.state == STATE_LOST && states >> STATE_LOST & 1)
+        whole = batch.rerun || entries_add(jobs, &batch) || fail_no_memory(error);
+    else if (states >> STATE_FAILED & 1)
+        rerun_select_lines(history, &batch, 1U << STATE_FAILED, jobs, &passed_over);
+    entry_free(&batch);
+    return whole;
+}
+
+bool rerun_select(const History *history, const HistoryFilter *filter, Entries *jobs, Error *error)
+{
+    Entries found = {0};
+    json_t *files = json_object();
+    bool whole = history_list(history, filter, &found, &(bool){false}, error);
+    for (Entry *job = found.at; whole && job < found.at + found.count; job++)
+        if (job->kind == ENTRY_JOB)
+            whole = !job->detached || job->rerun || entries_add(jobs, job) || fail_no_memory(error);
+        else if (job->file && !json_object_get(files, job->file) &&
+                 json_object_set_new_nocheck(files, job->file, json_true()) == 0)
+            whole = select_from_batch(history, job, filter->states, jobs, error);
+    json_decref(files);
+    entries_free(&found);
+    return whole;
+}

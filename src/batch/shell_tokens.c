@@ -1,0 +1,112 @@
+#include "batch/shell_tokens.h"
+
+#include <ctype.h>
+
+enum { DEEPEST = 64 };
+
+#define BLANKS " \t\f\v"
+
+/* What the text at `at` opens, as the character that will close it; or 0. `inside` is the same for
+ * what it stands in. A '$' stands for the end of $'...', in which a backslash escapes. */
+static char closer_for(const char *at, char inside)
+{
+    if (inside == '\'' || inside == '$' || inside == '`')
+        return 0;
+    if (*at == '$' && (at[1] == '(' || at[1] == '{'))
+        return at[1] == '(' ? ')' : '}';
+    if (*at == '`' || (inside != '"' && (*at == '"' || *at == '\'')))
+        return *at;
+    if (inside != '"' && starts_with(at, "$'"))
+        return '$';
+    return *at == '(' && inside != '"' && inside != '}' ? ')' : 0;
+}
+
+/* Bash's arrays, patterns, (( )) and <( ) have brackets inside a word. */
+static bool ends_word(const char *start, const char *at)
+{
+    if (*at == '(')
+        return at == start ? at[1] != '(' : !strchr("=<>?*+@!", at[-1]);
+    if ((*at == '<' || *at == '>') && at[1] == '(')
+        return at != start;
+    return strchr(BLANKS ";&|<>)", *at);
+}
+
+/* NULL if the line ends inside it. */
+static const char *end_of_word(const char *start)
+{
+    char closers[DEEPEST] = "";
+    int depth = 0;
+    const char *at = start;
+    for (; *at && (depth || !ends_word(start, at)); at++) {
+        char inside = closers[depth], opened = closer_for(at, inside);
+        if (*at == '\\' && inside != '\'' && at[1]) {
+            at++;
+        } else if (depth && *at == (inside == '$' ? '\'' : inside)) {
+            depth--;
+        } else if (opened && depth + 1 < DEEPEST) {
+            closers[++depth] = opened;
+            at += *at == '$';
+        }
+    }
+    return depth ? NULL : at;
+}
+
+static size_t match(const char *at, const char *const *choices)
+{
+    for (; *choices; choices++)
+        if (starts_with(at, *choices))
+            return strlen(*choices);
+    return 0;
+}
+
+Token token_next(const char **rest)
+{
+    static const char *const redirections[] = {"&>>", "&>", "<<<", "<<", ">>", ">&",
+                                               "<&",  "<>", ">|",  "<",  ">",  NULL};
+    static const char *const operators[] = {"&&", "||", "|&", ";;&", ";;", ";&",
+                                            "&",  "|",  ";",  "(",   ")",  NULL};
+    const char *at = *rest + strspn(*rest, BLANKS);
+    size_t digits = strspn(at, "0123456789"),
+           length = at[digits] == '&' && digits ? 0 : match(at + digits, redirections);
+    Token token = {TOKEN_END, at, 0};
+    if (length && at[digits + length] != '(') {
+        token = (Token){TOKEN_REDIRECTION, at, digits + length};
+    } else if (!starts_with(at, "((") && (length = match(at, operators))) {
+        token = (Token){TOKEN_OPERATOR, at, length};
+    } else if (*at && *at != '#') {
+        const char *end = end_of_word(at);
+        token = (Token){end ? TOKEN_WORD : TOKEN_UNCLOSED, at,
+                        end ? (size_t)larger(end - at, 1) : strlen(at)};
+    }
+    *rest = at + token.length;
+    return token;
+}
+
+bool token_is(Token token, const char *words)
+{
+    for (const char *at = words; *at; at += *at == ' ') {
+        size_t length = strcspn(at, " ");
+        if (length == token.length && memcmp(at, token.text, length) == 0)
+            return true;
+        at += length;
+    }
+    return false;
+}
+
+const char *token_find(Token token, const char *text)
+{
+    return memmem(token.text, token.length, text, strlen(text));
+}
+
+size_t token_assigns(Token token)
+{
+    size_t length = 0;
+    while (length < token.length &&
+           (isalnum((unsigned char)token.text[length]) || token.text[length] == '_'))
+        length++;
+    const char *after = token.text + length;
+    bool assigns = token.kind == TOKEN_WORD && length < token.length &&
+                   !isdigit((unsigned char)token.text[0]) &&
+                   (*after == '=' || starts_with(after, "+="));
+    return assigns ? length : 0;
+}

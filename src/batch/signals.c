@@ -1,0 +1,66 @@
+#include "batch/signals.h"
+#include "base/base.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define LINE_WISH (SIGRTMIN + 1)
+
+int stop_signals_open(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < LENGTH(signals); i++) {
+        struct sigaction action;
+        if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&set, signals[i]);
+    }
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int stop_signals_take(int fd, pid_t *sender)
+{
+    struct signalfd_siginfo info;
+    if (read(fd, &info, sizeof info) != sizeof info)
+        return 0;
+    if (sender)
+        *sender = info.ssi_signo == SIGTERM ? (pid_t)info.ssi_pid : 0;
+    return (int)info.ssi_signo;
+}
+
+static sigset_t wish_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, LINE_WISH);
+    return set;
+}
+
+void line_wishes_hold(void)
+{
+    sigset_t set = wish_signal();
+    sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+bool line_wish_send(const Process *batch, int wish)
+{
+    errno = ESRCH;
+    return process_lives(batch->pid, batch->start) &&
+           sigqueue(batch->pid, LINE_WISH, (union sigval){.sival_int = wish}) == 0;
+}
+
+int line_wishes_open(void)
+{
+    sigset_t set = wish_signal();
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int line_wishes_take(int fd)
+{
+    struct signalfd_siginfo info;
+    return read(fd, &info, sizeof info) == sizeof info ? info.ssi_int : 0;
+}

@@ -1,0 +1,113 @@
+#include "cli/follow/job_columns.h"
+
+static const Entry *entry_of(const void *row)
+{
+    return row;
+}
+
+#define TEXT_COLUMN(field)                                                                         \
+    static void fill_##field(const void *row, Cell *cell)                                          \
+    {                                                                                              \
+        cell_text(cell, entry_of(row)->field);                                                     \
+    }
+#define MOMENT_COLUMN(field)                                                                       \
+    static void fill_##field(const void *row, Cell *cell)                                          \
+    {                                                                                              \
+        cell_moment(cell, entry_of(row)->field);                                                   \
+    }
+
+TEXT_COLUMN(id)
+TEXT_COLUMN(name)
+TEXT_COLUMN(command)
+TEXT_COLUMN(folder)
+TEXT_COLUMN(log)
+TEXT_COLUMN(file)
+TEXT_COLUMN(note)
+TEXT_COLUMN(rerun)
+MOMENT_COLUMN(submitted)
+MOMENT_COLUMN(started)
+MOMENT_COLUMN(ended)
+
+static void fill_job(const void *row, Cell *cell)
+{
+    const Entry *entry = row;
+    if (entry->kind == ENTRY_LINE)
+        text_add_entry_name(&cell->text, entry);
+    else
+        cell_text(cell, entry->name ? entry->name : entry->file ? basename(entry->file) : NULL);
+}
+
+static void fill_state(const void *row, Cell *cell)
+{
+    static const Colour colours[] = {
+        [STATE_UNFINISHED] = COLOUR_CYAN, [STATE_PASSED] = COLOUR_GREEN,
+        [STATE_FAILED] = COLOUR_RED,      [STATE_CANCELLED] = COLOUR_YELLOW,
+        [STATE_LOST] = COLOUR_RED,        [STATE_ENDED] = COLOUR_NONE};
+    cell_text(cell, entry_state_name(row));
+    cell->colour = colours[entry_of(row)->state];
+}
+
+static void fill_status(const void *row, Cell *cell)
+{
+    cell_number(cell, entry_of(row)->state ? entry_of(row)->status : UNKNOWN, "");
+}
+
+static void fill_result(const void *row, Cell *cell)
+{
+    const Entry *entry = row;
+    fill_state(row, cell);
+    if (entry->state == STATE_FAILED)
+        text_add(&cell->text, " (%d)", (int)entry->status);
+    if (entry->rerun)
+        text_add(&cell->text, ", rerun");
+}
+
+static void fill_gpus(const void *row, Cell *cell)
+{
+    cell_text(cell, entry_of(row)->gpus);
+    cell->json = json_cards(entry_of(row)->gpus);
+}
+
+static void fill_time(const void *row, Cell *cell)
+{
+    const Entry *entry = row;
+    int64_t end = entry->state ? entry->ended : clock_epoch_ms();
+    if (entry->started && end)
+        cell_span(cell, smaller(larger(end - entry->started, 0), INT64_C(1) << 40) * MILLISECOND);
+}
+
+static void fill_line(const void *row, Cell *cell)
+{
+    cell_number(cell, entry_of(row)->line ? entry_of(row)->line : UNKNOWN, "");
+}
+
+static void fill_peak_memory(const void *row, Cell *cell)
+{
+    cell_bytes(cell, entry_of(row)->peak_memory ? entry_of(row)->peak_memory : UNKNOWN);
+}
+
+const Column job_columns[] = {
+    {"id", "ID", 0, fill_id, "that of its lease"},
+    {"name", "NAME", 0, fill_name, "its --name"},
+    {"job", "JOB", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_job, "its name, or FILE:LINE"},
+    {"state", "STATE", 0, fill_state,
+     "waiting, running, passed, failed, cancelled, lost, or ended (status unknown)"},
+    {"status", "STATUS", COLUMN_RIGHT, fill_status, "as a shell's $?"},
+    {"result", "RESULT", COLUMN_TEXT_ONLY, fill_result, "both"},
+    {"command", "COMMAND", COLUMN_SHRINKS, fill_command, "the start of it"},
+    {"folder", "FOLDER", COLUMN_SHRINKS, fill_folder, "where it was started"},
+    {"gpus", "GPUS", COLUMN_SHRINKS, fill_gpus, "those that it had"},
+    {"submitted", "SUBMITTED", 0, fill_submitted,
+     "seconds since 1970 in JSON, as are the next two"},
+    {"started", "STARTED", 0, fill_started, "when it got its GPUs"},
+    {"ended", "ENDED", 0, fill_ended, "when it ended, if anybody saw that"},
+    {"time", "TIME", COLUMN_RIGHT | COLUMN_TEXT_ONLY, fill_time, "how long it has run"},
+    {"log", "LOG", 0, fill_log, "the file of its output"},
+    {"batch", "BATCH", COLUMN_SHRINKS, fill_file, "the job file of a batch, or of its line"},
+    {"line", "LINE", COLUMN_RIGHT, fill_line, "its line there"},
+    {"peak_memory", "PEAK", COLUMN_RIGHT, fill_peak_memory,
+     "the most memory that it was seen to have on one GPU"},
+    {"note", "NOTE", COLUMN_SHRINKS, fill_note, "why it ended, if gpuset had a part in that"},
+    {"rerun", "RERUN", 0, fill_rerun, "the job that repeats it"},
+    {0},
+};

@@ -1,0 +1,104 @@
+#include "base/files.h"
+#include "batch/lookup.h"
+#include "cli/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LOOK (100 * MILLISECOND)
+
+typedef struct {
+    char path[PATH_MAX];
+    int fd;
+} Log;
+
+static bool refuse_no_log(const Entry *job, Error *error)
+{
+    Text message = error_begin(error, ERROR_IMPOSSIBLE);
+    text_add_entry_name(&message, job);
+    text_add(&message,
+             job->kind == ENTRY_BATCH
+                 ? " wrote to its terminal; each line has a log, so give FILE:LINE"
+             : job->kind == ENTRY_JOB
+                 ? " has no log, since it wrote to its terminal; 'gpuset run --detach' keeps one"
+             : job->state ? " did not start, so it has no log"
+                          : " has not started; -f waits for it");
+    return false;
+}
+
+/* As it is: it is the caller's own, colours and progress bars included. */
+static bool copy_news(Log *log, Error *error)
+{
+    struct stat status;
+    if (log->fd >= 0 && fstat(log->fd, &status) == 0 &&
+        status.st_size < lseek(log->fd, 0, SEEK_CUR))
+        lseek(log->fd, 0, SEEK_SET);
+    char buffer[65536];
+    ssize_t length = 0;
+    while (log->fd >= 0 && (length = read(log->fd, buffer, sizeof buffer)) > 0)
+        if (!write_all(STDOUT_FILENO, buffer, (size_t)length))
+            return fail(error, ERROR_SYSTEM, "cannot write the output: %s", strerror(errno));
+    return length == 0 ||
+           fail(error, ERROR_SYSTEM, "cannot read the log %s: %s", log->path, strerror(errno));
+}
+
+/* A line that is tried again goes on in another file. */
+static bool follow_path(Log *log, const char *path, Error *error)
+{
+    if (!path || same(path, log->path))
+        return true;
+    close_fd(&log->fd);
+    COPY(log->path, path);
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "the log %s is no regular file, so nothing of it was kept", path);
+    log->fd = open(path, O_RDONLY | O_CLOEXEC);
+    return log->fd >= 0 || fail(error, ERROR_SYSTEM,
+                                "cannot read the log %s: %s; it may have been moved or removed",
+                                path, strerror(errno));
+}
+
+static bool show(const History *history, Entry *job, bool follows, Error *error)
+{
+    Log log = {.fd = -1};
+    bool shown;
+    while ((shown = copy_news(&log, error) && follow_path(&log, job->log, error) &&
+                    copy_news(&log, error)) &&
+           follows && !job->state && (job->log || job->kind == ENTRY_LINE)) {
+        clock_sleep(LOOK);
+        job_refresh(history, job);
+    }
+    close_fd(&log.fd);
+    return shown && (log.path[0] || refuse_no_log(job, error));
+}
+
+static int run(const Arguments *arguments, Session *session)
+{
+    History history = history_of(session);
+    Entry job = {0};
+    Error error;
+    bool shown = (arguments->word_count == 1 ||
+                  fail(&error, ERROR_USAGE, "name one job, such as 'last'; see 'gpuset jobs'")) &&
+                 job_find(&history, arguments->words[0], &job, &error) &&
+                 show(&history, &job, argument(arguments, "follow"), &error);
+    entry_free(&job);
+    return shown ? EXIT_SUCCESS : command_fail(arguments, &error);
+}
+
+static const Option options[] = {{"follow", 'f', NULL, "go on until the job has ended"}, {0}};
+
+const Command command_log = {
+    .name = "log",
+    .summary = "print a job's output",
+    .usage = "[OPTIONS] JOB",
+    .description = "Prints the log of a detached job or batch, or of a batch's line.",
+    .examples = "gpuset log -f last\n"
+                "gpuset log sweep.txt:7 | tail",
+    .options = options,
+    .words = WORDS_ANYWHERE,
+    .run = run,
+};

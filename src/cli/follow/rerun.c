@@ -1,0 +1,120 @@
+#include "batch/rerun.h"
+#include "base/dates.h"
+#include "base/files.h"
+#include "cli/command.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+static json_t *started; /* NULL without --json */
+
+static void report_start(const Entry *job, const char *id, const char *log)
+{
+    char buffer[MESSAGE_SIZE];
+    Text name = TEXT(buffer);
+    text_add_entry_name(&name, job);
+    if (started) {
+        json_array_append_new(started,
+                              json_pack("{so,so,so,so}", "id", json_text(id), "log", json_text(log),
+                                        "repeats", json_text(job->id), "line",
+                                        json_known(job->line ? job->line : UNKNOWN)));
+        return;
+    }
+    print_text(id);
+    putchar(log ? ' ' : '\n');
+    if (log) {
+        print_text(log);
+        putchar('\n');
+    }
+    fflush(stdout);
+    print_message("%s is queued again", buffer);
+}
+
+static void report_failure(const Entry *job, const Error *error)
+{
+    char buffer[MESSAGE_SIZE / 2];
+    Text name = TEXT(buffer);
+    text_add_entry_name(&name, job);
+    print_message("cannot rerun %s: %s", buffer, error->message);
+}
+
+static bool add_named(const History *history, const char *word, unsigned states, Entries *jobs,
+                      Error *error)
+{
+    Entry job;
+    bool added = job_find(history, word, &job, error);
+    bool is_wanted = !states || states >> job.state & 1;
+    if (added && job.kind == ENTRY_BATCH && states >> STATE_FAILED & 1 &&
+        !(is_wanted && job.state == STATE_LOST))
+        added = rerun_select_lines(history, &job, 1U << STATE_FAILED, jobs, error);
+    else if (added && is_wanted)
+        added = entries_add(jobs, &job) || fail_no_memory(error);
+    entry_free(&job);
+    return added;
+}
+
+static bool choose(const Arguments *arguments, const History *history, Entries *jobs, Error *error)
+{
+    const char *since = argument(arguments, "since");
+    HistoryFilter filter = {.states = (argument(arguments, "failed") ? 1U << STATE_FAILED : 0) |
+                                      (argument(arguments, "lost") ? 1U << STATE_LOST : 0)};
+    if (!filter.states && !arguments->word_count)
+        return fail(
+            error, ERROR_USAGE,
+            "name the jobs to run again, or select with --failed or --lost; see 'gpuset jobs'");
+    if (since && arguments->word_count)
+        return fail(error, ERROR_USAGE,
+                    "--since selects among all your jobs; leave out it, or their names");
+    if (!parse_past_moment("--since", since ? since : "7d", &filter.since, error))
+        return false;
+    for (int i = 0; i < arguments->word_count; i++)
+        if (!add_named(history, arguments->words[i], filter.states, jobs, error))
+            return false;
+    return arguments->word_count || rerun_select(history, &filter, jobs, error);
+}
+
+static int run(const Arguments *arguments, Session *session)
+{
+    History history = history_of(session);
+    Entries jobs = {0};
+    Error error;
+    /* One by hand and one from @reboot must not both take a job. */
+    int lock = history_open_file(&history, NULL, "rerun.lock", O_RDWR | O_CREAT);
+    bool chosen =
+        (history_lock(lock, MINUTE) ||
+         fail(&error, ERROR_BUSY,
+              "another 'gpuset rerun' of yours is running; try again when it has ended")) &&
+        choose(arguments, &history, &jobs, &error);
+    started = chosen && argument(arguments, "json") ? json_array() : NULL;
+    bool all = chosen && rerun_jobs(&(Rerun){&history, report_start, report_failure}, &jobs);
+    if (started)
+        print_json(json_pack("{si,so}", "schema", 1, "jobs", started));
+    if (chosen && !jobs.count)
+        print_message("there is nothing to run again");
+    close_fd(&lock);
+    entries_free(&jobs);
+    return !chosen ? command_fail(arguments, &error) : all ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const Option options[] = {
+    {"failed", 0, NULL, "those that failed, and have not been run again"},
+    {"lost", 0, NULL, "those that a reboot or a crash ended"},
+    {"since", 0, "WHEN", "how far back those two look (7d)"},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_rerun = {
+    .name = "rerun",
+    .summary = "run jobs again, detached",
+    .usage = "[OPTIONS] [JOB...]",
+    .description =
+        "Queues detached jobs or batch lines again, with the same folder, environment and\n"
+        "request, and prints each new ID and log. A batch's FILE is resumed.",
+    .examples = "gpuset rerun last\n"
+                "gpuset rerun --failed sweep.txt\n"
+                "gpuset rerun --lost",
+    .options = options,
+    .words = WORDS_ANYWHERE,
+    .run = run,
+};

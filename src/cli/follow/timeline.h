@@ -1,0 +1,8 @@
+/* `usage --timeline`: who had which card when. */
+#pragma once
+
+#include "lease/usage.h"
+
+/* `query` has only its `on_too_large` yet. */
+bool timeline_print(const Store *store, UsageQuery query, int64_t since, int64_t until,
+                    Error *error);

@@ -1,0 +1,254 @@
+#include "cli/take/batch_run.h"
+#include "base/files.h"
+#include "batch/array_folder.h"
+#include "batch/resume.h"
+#include "batch/signals.h"
+#include "cli/take/batch_report.h"
+#include "cli/take/batch_slurm.h"
+#include "cli/take/detach.h"
+#include "cli/take/job_options.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct {
+    Tracking *tracking;
+    const Arguments *arguments;
+    Session *session;
+    Dispatch *plan;
+    Batch batch;
+    Grant first; /* what a line would get now */
+    GpuSet candidates;
+    char own_mask[MAX_GPUS * 8];
+    char file[PATH_MAX], folder[PATH_MAX], logs[PATH_MAX], log[PATH_MAX];
+    char *keys; /* of --again */
+} Run;
+
+/* A line's own numbers are known beforehand if the others are hidden, or if it can have no others.
+ */
+static void note_own_mask(Run *run, GpuSet candidates, int count)
+{
+    const Snapshot *snapshot = run->session->snapshot;
+    GpuList gpus = list_from_set(candidates);
+    Text mask = TEXT(run->own_mask);
+    bool hides = run->plan->setup.job.hide;
+    if (hides || (gpus.count == count && candidates == snapshot_all(snapshot)))
+        text_add(&mask, OWN_WITHOUT_MASK ",");
+    for (int i = 0; hides && i < count; i++)
+        text_add(&mask, "%d,", i);
+    if (!hides && gpus.count == count && snapshot_is_plain(snapshot))
+        text_add_labels(&mask, snapshot, &gpus);
+}
+
+/* Refuses what can never work before a folder is made, or the terminal is left. */
+static bool check_plan(Run *run, Error *error)
+{
+    const JobSpec *job = &run->plan->setup.job;
+    Request trial = run->plan->request;
+    trial.dry_run = true;
+    Acquirer *acquirer = job_check_machine(job, run->session->vendor, error)
+                             ? acquire_begin(run->session, &trial, NULL, error)
+                             : NULL;
+    if (!acquirer)
+        return false;
+    bool granted = acquire_finish(acquirer, &run->first, error);
+    Standing standing = acquire_standing(acquirer);
+    run->candidates = standing.candidates;
+    note_own_mask(run, standing.candidates, standing.count);
+    acquire_end(acquirer);
+    return granted ? job_check_grant(job, run->session->snapshot, &run->first, error)
+                   : error->kind == ERROR_BUSY;
+}
+
+static bool read_lines_again(Run *run, const char *ids, Error *error)
+{
+    Entries lines = {0};
+    size_t size = (strlen(ids) + 1) * JOB_KEY_SIZE;
+    Text keys = text_over(run->keys = allocate(size, 1), size);
+    bool found = true;
+    for (char id[LEASE_ID_SIZE]; found && text_next_entry(&ids, id, sizeof id);) {
+        Entry line;
+        found = history_find(&run->tracking->history, id, &line, error);
+        text_add(&keys, "%s,", line.key ? line.key : "");
+        found = found && (entries_add(&lines, &line) || fail_no_memory(error));
+    }
+    found = found && job_file_of_entries(&run->batch.file, &lines, error);
+    entries_free(&lines);
+    return found;
+}
+
+static bool open_batch(Run *run, Error *error)
+{
+    const Arguments *arguments = run->arguments;
+    Dispatch *plan = run->plan;
+    const char *path = arguments->words[0], *again = argument(arguments, "again"),
+               *logs = plan->setup.logs;
+    bool resume = argument(arguments, "resume"), dry_run = plan->request.dry_run;
+    LineCheck check = {argument(arguments, "shell"), &plan->setup.job, run->session->vendor,
+                       run->own_mask};
+    plan->edits = edits_begin(again || same(path, "-") ? NULL : path, &check);
+    if (plan->edits.path || (again && !same(path, "-")))
+        absolute_path(path, run->file);
+    else
+        COPY(run->file, plan->name);
+    if (!(again ? read_lines_again(run, again, error)
+                : job_file_read(&run->batch.file, path, &check, error)) ||
+        (resume && !argument(arguments, "logs") &&
+         !resume_check(&run->tracking->history, run->file, logs, error)))
+        return false;
+    if (dry_run)
+        return !resume || batch_open(&run->batch, logs, OPEN_TO_PREVIEW, error);
+    if ((!argument(arguments, "slurm") && !array_folder_is_idle(logs, error)) ||
+        !batch_open(&run->batch, logs,
+                    again    ? OPEN_TO_REPEAT
+                    : resume ? OPEN_TO_RESUME
+                             : OPEN_NEW,
+                    error))
+        return false;
+    journal_write_origin(logs, run->file);
+    absolute_path(logs, run->logs);
+    absolute_path(".", run->folder);
+    return true;
+}
+
+static int show_dry_run(Run *run)
+{
+    const Arguments *arguments = run->arguments;
+    Error error;
+    if (!batch_report_preview(&run->batch.file, &error))
+        return command_fail(arguments, &error);
+    if (run->first.gpus.count)
+        announce_grant(arguments, run->session->snapshot, &run->first, "the first line");
+    if (argument(arguments, "slurm") && !argument(arguments, "quiet"))
+        batch_slurm_announce(arguments, run->plan, &run->batch.file.shell);
+    return EXIT_SUCCESS;
+}
+
+static json_t *describe(const Run *run)
+{
+    return json_pack("{si,ss,so,si,so,so,so,sI}", "schema", 1, "id", run->tracking->id, "name",
+                     json_text(argument(run->arguments, "name")), "pid", (int)getpid(), "file",
+                     json_text(run->file), "logs", json_text(run->logs), "log",
+                     json_text(run->log[0] ? run->log : NULL), "total",
+                     (json_int_t)batch_total(&run->batch));
+}
+
+static bool accept_batch(Run *run, Error *error)
+{
+    Dispatch *plan = run->plan;
+    char name[PATH_MAX + 16];
+    snprintf(name, sizeof name, "%s/batch.log", plan->setup.logs);
+    int log = argument(run->arguments, "detach") ? detach_open_log(name, run->log, error) : 0;
+    if (log < 0)
+        return false;
+    line_wishes_hold();
+    plan->request.batch = run->tracking->id;
+    plan->setup.entry = (Entry){.kind = ENTRY_LINE,
+                                .batch = run->tracking->id,
+                                .file = run->file,
+                                .folder = run->folder,
+                                .logs = run->logs,
+                                .learns_status = true};
+    snprintf(name, sizeof name, "batch %s", run->arguments->words[0]);
+    tracking_accept(
+        run->tracking,
+        &(Entry){.kind = ENTRY_BATCH,
+                 .command = name,
+                 .file = run->file,
+                 .logs = run->logs,
+                 .log = log ? run->log : NULL,
+                 .shell = argument(run->arguments, "shell"),
+                 .retries = run->batch.retries,
+                 .key = run->keys,
+                 .on_slurm = argument(run->arguments, "slurm"),
+                 .learns_status = true,
+                 .started = jobs_have_finished(&run->tracking->after) ? clock_epoch_ms() : 0});
+    if (!log)
+        return true;
+    if (argument(run->arguments, "json")) {
+        print_json(describe(run));
+    } else {
+        printf("%d ", (int)getpid());
+        print_text(run->log);
+        putchar('\n');
+    }
+    detach_leave(log);
+    return true;
+}
+
+static bool await_other_jobs(Run *run, Error *error)
+{
+    if (jobs_have_finished(&run->tracking->after))
+        return true;
+    driver_close(&run->session->driver);
+    if (!tracking_await_others(run->tracking, error))
+        return false;
+    history_amend(run->tracking->entry, &(Entry){.started = clock_epoch_ms()});
+    run->batch.began = clock_now();
+    return true;
+}
+
+static bool run_on_slurm(Run *run, Error *error)
+{
+    ArrayPlan arrays = {.observer = run->plan->observer};
+    arrays.submission =
+        batch_slurm_translate(run->arguments, run->plan, &run->batch.file.shell, &arrays.logs);
+    bool whole = arrays_run(&arrays, &run->batch, error);
+    run->plan->signal = arrays.signal;
+    free(arrays.submission.options);
+    return whole;
+}
+
+static int run_lines(Run *run)
+{
+    const Arguments *arguments = run->arguments;
+    Dispatch *plan = run->plan;
+    Error error;
+    plan->observer = batch_report_begin(&run->batch, argument(arguments, "quiet"));
+    bool whole =
+        await_other_jobs(run, &error) &&
+        (argument(arguments, "slurm") ? run_on_slurm(run, &error)
+                                      : batch_dispatch(plan, &run->batch, run->session, &error));
+    if (!whole)
+        print_message("%s", error.message);
+    int status = batch_report_summary(&run->batch) && whole ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (argument(arguments, "json") && !argument(arguments, "detach")) {
+        print_json(batch_report_counts(&run->batch, describe(run)));
+        fflush(stdout);
+    }
+    Entry end = entry_of_ending(
+        &(JobEnding){.wait_status = plan->signal ? plan->signal : W_EXITCODE(status, 0),
+                     .interrupted = plan->signal,
+                     .ended_by = plan->ended_by});
+    history_finish(&run->tracking->history, run->tracking->entry, &end);
+    return status;
+}
+
+int batch_run(Tracking *tracking, Dispatch *plan, int retries)
+{
+    const Arguments *arguments = tracking->arguments;
+    Run *run = allocate(1, sizeof *run);
+    *run = (Run){.tracking = tracking,
+                 .arguments = arguments,
+                 .session = tracking->history.session,
+                 .plan = plan,
+                 .batch = {.retries = retries, .lock = -1, .journal.fd = -1}};
+    Error error;
+    note_own_mask(run, 0, (int)larger(plan->request.count, 1));
+    bool ready =
+        (argument(arguments, "slurm") || check_plan(run, &error)) && open_batch(run, &error);
+    if (ready && !argument(arguments, "quiet"))
+        batch_report_pool(run->session, run->candidates);
+    int status = ready && plan->request.dry_run       ? show_dry_run(run)
+                 : ready && accept_batch(run, &error) ? run_lines(run)
+                                                      : command_fail(arguments, &error);
+    batch_close(&run->batch);
+    free(run->keys);
+    free(run);
+    if (plan->signal) {
+        driver_close(&tracking->history.session->driver);
+        die_of(plan->signal);
+    }
+    return status;
+}

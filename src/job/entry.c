@@ -1,0 +1,278 @@
+#include "job/entry.h"
+#include "base/exec.h"
+
+#include <stdlib.h>
+
+enum { SCHEMA = 1 };
+
+typedef enum { TYPE_TEXT, TYPE_NUMBER, TYPE_FLAG } Type;
+
+typedef struct {
+    const char *key;
+    Type type;
+    size_t offset;
+} Field;
+
+// clang-format off
+#define FIELD(type, member) {#member, TYPE_##type, offsetof(Entry, member)}
+// clang-format on
+
+static const Field fields[] = {
+    FIELD(TEXT, id),
+    FIELD(TEXT, name),
+    FIELD(TEXT, command),
+    FIELD(TEXT, folder),
+    FIELD(TEXT, gpus),
+    FIELD(TEXT, log),
+    FIELD(TEXT, note),
+    FIELD(NUMBER, submitted),
+    FIELD(NUMBER, started),
+    FIELD(NUMBER, ended),
+    FIELD(NUMBER, peak_memory),
+    FIELD(TEXT, boot),
+    FIELD(NUMBER, pid_namespace),
+    FIELD(NUMBER, pid),
+    FIELD(NUMBER, start),
+    FIELD(NUMBER, waiter),
+    FIELD(NUMBER, waiter_start),
+    FIELD(FLAG, learns_status),
+    FIELD(FLAG, detached),
+    FIELD(FLAG, cancelled),
+    FIELD(FLAG, command_passed),
+    FIELD(TEXT, after),
+    FIELD(TEXT, rerun),
+    FIELD(TEXT, file),
+    FIELD(TEXT, logs),
+    FIELD(TEXT, shell),
+    FIELD(NUMBER, retries),
+    FIELD(FLAG, on_slurm),
+    FIELD(TEXT, batch),
+    FIELD(TEXT, key),
+    FIELD(TEXT, setup),
+    FIELD(TEXT, shell_option),
+    FIELD(NUMBER, line),
+    FIELD(NUMBER, stage),
+};
+
+static const char *const kinds[] = {"job", "batch", "line"};
+static const char *const states[] = {"unfinished", "passed", "failed",
+                                     "cancelled",  "lost",   "ended"};
+
+/* A path or a command that is not UTF-8 must come back as it was, so it is a list of its bytes. */
+static json_t *pack_text(const char *text)
+{
+    json_t *packed = json_string(text);
+    if (packed)
+        return packed;
+    for (packed = json_array(); *text; text++)
+        json_array_append_new(packed, json_integer((unsigned char)*text));
+    return packed;
+}
+
+static const char *keep_text(Entry *entry, const char *text)
+{
+    json_t *copy = json_string_nocheck(text);
+    if (!entry->strings)
+        entry->strings = json_array();
+    return json_array_append_new(entry->strings, copy) == 0 ? json_string_value(copy) : NULL;
+}
+
+static const char *unpack_text(Entry *entry, const json_t *packed)
+{
+    if (!json_is_array(packed))
+        return keep_text(entry, json_string_value(packed));
+    char *bytes = calloc(json_array_size(packed) + 1, 1);
+    for (size_t i = 0; bytes && i < json_array_size(packed); i++)
+        bytes[i] = (char)json_integer_value(json_array_get(packed, i));
+    const char *text = keep_text(entry, bytes);
+    free(bytes);
+    return text;
+}
+
+static json_t *pack_field(const Entry *entry, const Field *field)
+{
+    const void *at = (const char *)entry + field->offset;
+    if (field->type == TYPE_TEXT)
+        return *(const char *const *)at ? pack_text(*(const char *const *)at) : NULL;
+    if (field->type == TYPE_NUMBER)
+        return *(const int64_t *)at > 0 ? json_integer(*(const int64_t *)at) : NULL;
+    return *(const bool *)at ? json_true() : NULL;
+}
+
+static json_t *pack(const Entry *entry)
+{
+    json_t *object =
+        json_pack("{si,ss*,ss*}", "schema", SCHEMA, "kind", entry->kind ? kinds[entry->kind] : NULL,
+                  "state", entry->state ? states[entry->state] : NULL);
+    if (entry->state && entry->status != UNKNOWN)
+        json_object_set_new(object, "status", json_integer(entry->status));
+    for (const Field *field = fields; field < fields + LENGTH(fields); field++)
+        json_object_set_new_nocheck(object, field->key, pack_field(entry, field));
+    return object;
+}
+
+char *entry_format(const Entry *entry)
+{
+    json_t *object = pack(entry);
+    char *line = json_dumps(object, JSON_COMPACT);
+    json_decref(object);
+    return line;
+}
+
+static int find_name(const json_t *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; json_is_string(name) && i < count; i++)
+        if (same(json_string_value(name), names[i]))
+            return (int)i;
+    return 0;
+}
+
+/* The first end that was recorded stands. */
+static void unpack(Entry *entry, const json_t *object)
+{
+    const json_t *status = json_object_get(object, "status");
+    if (!entry->kind)
+        entry->kind = (EntryKind)find_name(json_object_get(object, "kind"), kinds, LENGTH(kinds));
+    if (!entry->state) {
+        entry->state =
+            (EntryState)find_name(json_object_get(object, "state"), states, LENGTH(states));
+        entry->status = json_is_integer(status) ? json_integer_value(status) & 255 : UNKNOWN;
+    }
+    for (const Field *field = fields; field < fields + LENGTH(fields); field++) {
+        const json_t *value = json_object_get(object, field->key);
+        void *at = (char *)entry + field->offset;
+        if (value && field->type == TYPE_TEXT)
+            *(const char **)at = unpack_text(entry, value);
+        else if (value && field->type == TYPE_NUMBER)
+            *(int64_t *)at = larger(json_integer_value(value), 0);
+        else if (value)
+            *(bool *)at = json_is_true(value);
+    }
+    /* A job that is told to end may well exit with 0. */
+    if (entry->state && entry->cancelled)
+        entry->state = STATE_CANCELLED;
+}
+
+bool entry_parse(Entry *entry, const char *line, size_t length)
+{
+    json_t *object = json_loadb(line, length, 0, NULL);
+    bool known = json_integer_value(json_object_get(object, "schema")) == SCHEMA;
+    if (known)
+        unpack(entry, object);
+    json_decref(object);
+    return known;
+}
+
+void entry_update(Entry *entry, const Entry *changes)
+{
+    json_t *object = pack(changes);
+    unpack(entry, object);
+    json_decref(object);
+}
+
+void entry_free(Entry *entry)
+{
+    json_decref(entry->strings);
+    *entry = (Entry){0};
+}
+
+const char *entry_state_name(const Entry *entry)
+{
+    return entry->state ? states[entry->state] : entry->started ? "running" : "waiting";
+}
+
+int entry_exit_status(const Entry *entry)
+{
+    return entry->state == STATE_PASSED ? 0
+           : entry->status > 0          ? (int)entry->status
+                                        : EXIT_LAUNCHER_FAILED;
+}
+
+Entry entry_of_status(int status)
+{
+    return (Entry){
+        .state = status ? STATE_FAILED : STATE_PASSED, .status = status, .ended = clock_epoch_ms()};
+}
+
+Entry entry_of_ending(const JobEnding *ending)
+{
+    Entry entry = entry_of_status(ending_status(ending));
+    if (entry.status && ending->ended_by == 1) { /* init, as it shuts the machine down */
+        entry.state = STATE_LOST;
+    } else if (ending->interrupted) {
+        entry.state = STATE_CANCELLED;
+    } else if (ending->timed_out) {
+        entry.note = "it was ended at its time limit";
+    } else if (ending->background_failed) {
+        entry.note = "work in its background failed";
+    }
+    return entry;
+}
+
+Entry entry_of_unseen_end(const Entry *entry)
+{
+    return entry->command_passed ? (Entry){.state = STATE_PASSED}
+                                 : (Entry){.state = STATE_ENDED, .status = UNKNOWN};
+}
+
+Entry entry_of_lease(const Lease *lease)
+{
+    bool waits = lease->state == LEASE_WAITING;
+    return (Entry){.id = lease->id,
+                   .status = UNKNOWN,
+                   .name = lease->name[0] ? lease->name : NULL,
+                   .command = lease->command,
+                   .gpus = waits ? NULL : lease->labels,
+                   .submitted = clock_to_epoch_ms(lease->since - lease->waited),
+                   .started = waits ? 0 : clock_to_epoch_ms(lease->since)};
+}
+
+void text_add_result(Text *text, const Entry *entry)
+{
+    text_add(text, "%s%s",
+             entry->state == STATE_CANCELLED || entry->state == STATE_LOST ? "was " : "",
+             entry_state_name(entry));
+    if (entry->state == STATE_FAILED)
+        text_add(text, " with status %d", (int)entry->status);
+    if (entry->started && entry->ended) {
+        text_add(text, " after ");
+        text_add_time(text, smaller(entry->ended - entry->started, INT64_C(1) << 40) * MILLISECOND);
+    }
+    if (entry->state == STATE_ENDED)
+        text_add(text, ", and its status is not known");
+    if (entry->note)
+        text_add(text, ": %s", entry->note);
+}
+
+void text_add_entry_name(Text *text, const Entry *entry)
+{
+    if (entry->kind == ENTRY_LINE && entry->file)
+        text_add(text, "%s:%d", basename(entry->file), (int)entry->line);
+    else if (entry->kind == ENTRY_BATCH && entry->file && !entry->name)
+        text_add(text, "batch %s", basename(entry->file));
+    else
+        text_add(text, "%s %s", kinds[entry->kind], entry->name ? entry->name : entry->id);
+}
+
+bool entries_add(Entries *entries, Entry *entry)
+{
+    if ((entries->count & (entries->count - 1)) == 0) {
+        Entry *grown = realloc(entries->at, (2 * entries->count + 1) * sizeof *grown);
+        if (!grown) {
+            entry_free(entry);
+            return false;
+        }
+        entries->at = grown;
+    }
+    entries->at[entries->count++] = *entry;
+    *entry = (Entry){0};
+    return true;
+}
+
+void entries_free(Entries *entries)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        entry_free(&entries->at[i]);
+    free(entries->at);
+    *entries = (Entries){0};
+}

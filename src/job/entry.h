@@ -1,0 +1,84 @@
+/* What a user's history knows of one job, and its text: see docs/formats.md. */
+#pragma once
+
+#include "host/supervise.h"
+#include "model/lease.h"
+
+#include <jansson.h>
+
+typedef enum { ENTRY_JOB, ENTRY_BATCH, ENTRY_LINE } EntryKind;
+
+typedef enum {
+    STATE_UNFINISHED, /* waiting or running, as `started` tells */
+    STATE_PASSED,
+    STATE_FAILED,
+    STATE_CANCELLED,
+    STATE_LOST,  /* to a reboot or a crash */
+    STATE_ENDED, /* with a status that nobody learnt */
+} EntryState;
+
+/* Whatever is 0 or NULL is not known. So a change to an entry is an Entry too. */
+typedef struct {
+    const char *id; /* NULL for a line that has not started */
+    EntryKind kind;
+    EntryState state;
+    int64_t status; /* goes with `state`, and may be UNKNOWN */
+    const char *name, *command, *folder, *gpus, *log;
+    const char *note;                  /* what gpuset has to say of it */
+    int64_t submitted, started, ended; /* milliseconds since 1970 */
+    int64_t peak_memory;
+
+    /* It is unfinished for as long as this process lives. */
+    const char *boot;
+    int64_t pid_namespace, pid, start;
+    int64_t waiter, waiter_start; /* the process that waits for --after */
+    bool learns_status;           /* `pid` is its parent */
+    bool detached, cancelled;
+    bool command_passed; /* so the job passes, once what that left behind has ended */
+    const char *after;   /* IDs, with commas */
+    const char *rerun;   /* the ID of the job that repeats it */
+
+    /* Of a batch and its lines. */
+    const char *file, *logs, *shell;
+    int64_t retries;
+    bool on_slurm;
+    const char *batch, *setup, *shell_option;
+    const char *key; /* of a batch that runs only some lines again, all of theirs */
+    int64_t line, stage;
+
+    json_t *strings; /* what the pointers point into, if it owns them */
+} Entry;
+
+/* One line of JSON, which the caller frees; or NULL. */
+char *entry_format(const Entry *entry);
+/* Adds what the line says. False if it is no entry, such as a torn one. */
+bool entry_parse(Entry *entry, const char *line, size_t length);
+/* Adds copies of what `changes` has. */
+void entry_update(Entry *entry, const Entry *changes);
+void entry_free(Entry *entry);
+
+/* As `jobs` has it, such as "running". */
+const char *entry_state_name(const Entry *entry);
+/* A finished job's status for scripts: 0 only if it passed, and 125 where it has no other. */
+int entry_exit_status(const Entry *entry);
+/* The change that records how a job has just ended. */
+Entry entry_of_ending(const JobEnding *ending);
+Entry entry_of_status(int status);
+/* For a job that has run, and whose last process was nobody's child. */
+Entry entry_of_unseen_end(const Entry *entry);
+/* It points into the lease. */
+Entry entry_of_lease(const Lease *lease);
+
+/* "passed after 2h14m", "failed with status 3 after 10s". */
+void text_add_result(Text *text, const Entry *entry);
+/* "job 6120-kqbfmza", "job big", "sweep.txt:7". */
+void text_add_entry_name(Text *text, const Entry *entry);
+
+typedef struct {
+    Entry *at;
+    size_t count;
+} Entries;
+
+/* Takes over what the entry owns. */
+bool entries_add(Entries *entries, Entry *entry);
+void entries_free(Entries *entries);

@@ -1,0 +1,21 @@
+/* Reading a user's history of jobs. What it returns is as the job stands now. */
+#pragma once
+
+#include "job/history.h"
+
+typedef struct {
+    unsigned states; /* a bit for each EntryState; 0 for all */
+    int64_t since;   /* those that had not ended by then */
+    size_t most;     /* of the finished ones, the newest; 0 for all */
+} HistoryFilter;
+
+/* In the order of their submission. `cut` tells whether `most` left any out. */
+bool history_list(const History *history, const HistoryFilter *filter, Entries *entries, bool *cut,
+                  Error *error);
+
+/* The job with this ID or name, "last", the batch of this file, or the one job whose ID begins so.
+ * If there is none, the error's cause is CAUSE_NO_SUCH_JOB. */
+bool history_find(const History *history, const char *word, Entry *entry, Error *error);
+
+/* Reads an unfinished entry that has an ID again. */
+void history_refresh(const History *history, Entry *entry);

@@ -1,0 +1,197 @@
+#include "job/meter.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "lease/user_folder.h"
+
+/* The driver is known to remember a burst for this long. */
+#define DRIVERS_MEMORY (10 * SECOND)
+
+static int begin_stretches(const Lease *lease, Stretch *stretches)
+{
+    int count = 0;
+    int64_t from = clock_to_epoch_ms(lease->since), to = larger(clock_epoch_ms(), from);
+    char label[sizeof stretches->gpu];
+    for (const char *labels = lease->labels;
+         count < MAX_GPUS && text_next_entry(&labels, label, sizeof label); count++) {
+        stretches[count] = (Stretch){
+            from, to, "", lease->waited / MILLISECOND, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+        COPY(stretches[count].gpu, label);
+    }
+    return count;
+}
+
+void meter_record_unwatched(int folder, const Config *config, const Lease *lease)
+{
+    Stretch stretches[MAX_GPUS];
+    if (!lease->parents[0])
+        use_add(folder, stretches, begin_stretches(lease, stretches), config->keep_history);
+}
+
+/* Brings the stretches up to `now`. */
+static void extend(Meter *meter, int64_t now)
+{
+    for (int i = 0; i < meter->count; i++) {
+        Stretch *stretch = &meter->stretches[i];
+        const MeteredCard *card = &meter->cards[i];
+        stretch->to = clock_to_epoch_ms(now);
+        stretch->from = stretch->to - (now - meter->began) / MILLISECOND;
+        stretch->joules =
+            card->watts < 0
+                ? UNKNOWN
+                : (int64_t)(card->joules +
+                            card->watts * (double)(now - card->billed_to) / (double)SECOND);
+        stretch->peak_memory = meter->peak_memory;
+        if (meter->nested) {
+            stretch->from = stretch->to;
+            stretch->waited = stretch->worked = stretch->joules = UNKNOWN;
+        }
+    }
+}
+
+void meter_begin(Meter *meter, const Config *config, const Lease *lease)
+{
+    *meter = (Meter){.config = config,
+                     .nested = lease->parents[0],
+                     .folder = user_folder_make(config->state_dir),
+                     .began = lease->since,
+                     .read_at = lease->since,
+                     .peak_memory = UNKNOWN};
+    COPY(meter->id, lease->id);
+    meter->count = begin_stretches(lease, meter->stretches);
+    const char *uuids = lease->uuids;
+    for (MeteredCard *card = meter->cards; card < meter->cards + meter->count; card++) {
+        *card = (MeteredCard){.idle_since = lease->since,
+                              .counter = UNKNOWN,
+                              .billed_to = lease->since,
+                              .watts = UNKNOWN};
+        text_next_entry(&uuids, card->uuid, sizeof card->uuid);
+    }
+    meter->current = use_begin_current(meter->folder, meter->id);
+    extend(meter, clock_now());
+    use_write_current(meter->current, meter->stretches, meter->count);
+}
+
+/* Where it cannot tell, it errs towards the lease, so that no job at work is called idle. */
+static bool works_for(const GpuProcess *process, const Lease *lease)
+{
+    if (process->role == ROLE_DESKTOP)
+        return false;
+    if (process->lease)
+        return process_is_under(process, lease);
+    return process->uid == lease->uid || process->uid == NO_USER ||
+           process->role == ROLE_SHARING_SERVER || lease->container;
+}
+
+/* 1, 0 or UNKNOWN. */
+static int has_worked(const PlanInput *input, const Lease *lease, int gpu)
+{
+    int other_use = input->snapshot->gpus[gpu].other_use;
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++)
+        if (at->gpu == gpu && at->utilization > 0 && works_for(at, lease))
+            return 1;
+    return other_use == UNKNOWN ? UNKNOWN : other_use > 0;
+}
+
+static int64_t memory_of(const PlanInput *input, const Lease *lease, int gpu)
+{
+    int64_t memory = UNKNOWN;
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++)
+        if (at->gpu == gpu && at->memory != UNKNOWN && works_for(at, lease))
+            memory = larger(memory, 0) + at->memory;
+    return memory;
+}
+
+/* A card's energy is divided evenly among its jobs. A reservation has it only while there is none.
+ */
+static double part_of_energy(const PlanInput *input, const Lease *lease, int gpu)
+{
+    int jobs = 0, reservations = 0;
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *other = input->leases[i];
+        if (other->state == LEASE_HELD && !other->parents[0] && gpus_have(other->gpus, gpu))
+            ++*(other->kind == LEASE_RESERVATION ? &reservations : &jobs);
+    }
+    if (lease->kind == LEASE_RESERVATION)
+        return jobs ? 0 : 1 / (double)larger(reservations, 1);
+    return 1 / (double)larger(jobs, 1);
+}
+
+static void read_energy(MeteredCard *card, int64_t counter, double part, int64_t now)
+{
+    if (counter == UNKNOWN || counter == card->counter)
+        return;
+    if (card->counter != UNKNOWN && counter > card->counter) {
+        card->watts = part * (double)(counter - card->counter) / 1000 * (double)SECOND /
+                      (double)(now - card->counter_at);
+        card->joules += card->watts * (double)(now - card->billed_to) / (double)SECOND;
+        card->billed_to = now;
+    }
+    card->counter = counter;
+    card->counter_at = now;
+}
+
+static void read_work(Meter *meter, int at, int worked, int64_t now)
+{
+    MeteredCard *card = &meter->cards[at];
+    Stretch *stretch = &meter->stretches[at];
+    card->at_work = worked == 1;
+    if (worked != 0)
+        card->idle_since = now;
+    else if (now - meter->read_at > DRIVERS_MEMORY)
+        card->idle_since = now - DRIVERS_MEMORY;
+    if (worked != UNKNOWN)
+        stretch->worked =
+            larger(stretch->worked, 0) + worked * (now - meter->read_at) / MILLISECOND;
+    stretch->read_at = now / MILLISECOND;
+    stretch->idle_for = worked == UNKNOWN ? UNKNOWN : (now - card->idle_since) / MILLISECOND;
+}
+
+static void close_stretches(Meter *meter, int64_t now)
+{
+    if (!meter->nested)
+        use_add(meter->folder, meter->stretches, meter->count, meter->config->keep_history);
+    meter->began = now;
+    for (int i = 0; i < meter->count; i++) {
+        meter->stretches[i].waited = 0;
+        meter->stretches[i].worked = UNKNOWN;
+        meter->cards[i].joules = 0;
+        meter->cards[i].billed_to = now;
+    }
+    extend(meter, now);
+}
+
+void meter_read(Meter *meter, Session *session, const Lease *lease)
+{
+    PlanInput input = session_input(session);
+    int64_t now = input.now;
+    for (int i = 0; i < meter->count; i++) {
+        int gpu = gpus_next(snapshot_find_uuids(input.snapshot, meter->cards[i].uuid), 0);
+        read_work(meter, i, gpu < MAX_GPUS ? has_worked(&input, lease, gpu) : UNKNOWN, now);
+        if (gpu == MAX_GPUS)
+            continue;
+        meter->peak_memory = larger(meter->peak_memory, memory_of(&input, lease, gpu));
+        read_energy(&meter->cards[i], input.snapshot->gpus[gpu].energy,
+                    part_of_energy(&input, lease, gpu), now);
+    }
+    meter->read_at = now;
+    extend(meter, now);
+    if (now - meter->began >= HOUR) /* so that work is known by the hour, and the day */
+        close_stretches(meter, now);
+    use_write_current(meter->current, meter->stretches, meter->count);
+}
+
+void meter_end(Meter *meter, int64_t end)
+{
+    end = larger(end, meter->read_at);
+    for (int i = 0; i < meter->count; i++)
+        if (meter->cards[i].at_work && end - meter->read_at <= DRIVERS_MEMORY)
+            meter->stretches[i].worked =
+                larger(meter->stretches[i].worked, 0) + (end - meter->read_at) / MILLISECOND;
+    extend(meter, end);
+    use_remove_current(meter->folder, meter->id);
+    close_stretches(meter, end);
+    close_fd(&meter->current);
+    close_fd(&meter->folder);
+}

@@ -1,0 +1,13 @@
+/* The jobs of a history that have not been recorded as finished, and what has become of them. */
+#pragma once
+
+#include "job/history.h"
+
+/* Reads one by its ID, and records its end if nobody is left to. False if there is no such file. */
+bool unfinished_read(const History *history, const char *id, Entry *entry);
+
+/* All of them, and the caller's jobs that only their leases tell of. */
+bool unfinished_list(const History *history, Entries *entries, Error *error);
+
+/* The caller's job or waiter with this ID, after a new look at the state folder; or NULL. */
+const Lease *job_lease(Session *session, const char *id);

@@ -1,0 +1,26 @@
+/* The small process beside each lease. It measures the use of the cards, keeps the lease for what
+ * the job leaves behind, and records the end. The job does not depend on it. */
+#pragma once
+
+#include "observe/session.h"
+
+/* The first argument of the gpuset program when it is to be a watcher. */
+#define WATCHER_OPTION "--watcher"
+
+/* The descriptors that a watcher is started with. */
+enum { WATCHER_RECORD = 3, WATCHER_ENTRY };
+
+typedef struct {
+    const LeaseFile *file;
+    const char *program; /* the gpuset program; NULL for the caller's own */
+    bool records_job;    /* it adds the job to the history, since the caller has begun no entry */
+    bool tells_owner; /* where the caller's standard error goes, if that is a terminal or a file */
+    bool as_child;    /* for a caller that stays the job's parent */
+    Driver *driver;   /* closed on the way, and its helper becomes the watcher if it may; or NULL */
+} WatchOrder;
+
+/* `entry` is the job's in the history, or -1. Returns whether a watcher has started. */
+bool watcher_start(const WatchOrder *order, int entry);
+
+/* What it then does, until the lease ends. `words` follow WATCHER_OPTION. */
+void watcher_serve(Session *session, char *const *words, int word_count);

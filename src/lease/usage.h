@@ -1,0 +1,28 @@
+/* Adding up everybody's files of use. */
+#pragma once
+
+#include "lease/store.h"
+
+/* Milliseconds of one GPU, and joules. All but `held` and `waited` may be UNKNOWN. */
+typedef struct {
+    int64_t held, worked, waited, joules;
+} UseSum;
+
+#define NO_USE ((UseSum){0, UNKNOWN, 0, UNKNOWN})
+
+void use_sum_add(UseSum *sum, const UseSum *more);
+
+typedef struct {
+    const int64_t *bounds; /* of the periods, rising, in milliseconds since 1970 */
+    size_t period_count;   /* one fewer than there are bounds */
+    /* Once for each user, GPU and period with any use, user by user. Time in which several of a
+     * user's leases had one GPU counts once. */
+    void (*on_sum)(void *context, uid_t uid, const char *gpu, size_t period, const UseSum *sum);
+    void (*on_too_large)(uid_t uid); /* the rest of that user's files is passed over */
+    void *context;
+} UsageQuery;
+
+enum { MOST_USE_MIB = 128 /* of one user, in one query */ };
+
+/* The leases of the store's last scan count up to now. */
+bool usage_read(const Store *store, const UsageQuery *query, Error *error);

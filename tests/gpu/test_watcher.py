@@ -1,0 +1,72 @@
+"""What the watcher makes of the real driver's readings."""
+import os
+import shutil
+import tempfile
+import time
+
+import pytest
+
+from harness import ALICE, BUILD
+
+NOTEBOOK = """
+import sys, time, torch
+size, seconds = int(sys.argv[1]), float(sys.argv[2])
+matrix = torch.ones(size, size, device="cuda")
+(matrix @ matrix).sum().item()
+print("ready", flush=True)
+while True:
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        (matrix @ matrix).sum().item()
+    time.sleep(10 - seconds)
+"""
+
+
+def notebook(real, size, seconds, *request):
+    return real.start("-g", "0", *request, command=[*real.python(NOTEBOOK), size, seconds])
+
+
+def test_a_still_notebook_is_idle_and_one_that_works_in_bursts_is_not(real):
+    jobs = {"still": notebook(real, 4096, 0, "--share"),
+            "bursts": notebook(real, 4096, 0.2, "--share"),
+            "small bursts": notebook(real, 64, 0.2, "--share")}
+    assert [job.line() for job in jobs.values()] == ["ready"] * 3
+    longest = dict.fromkeys(jobs, 0)
+
+    def still_has_rested():
+        idle = {lease["pid"]: lease["idle_for"] for lease in real.json("queue")["leases"]}
+        for name, job in jobs.items():
+            longest[name] = max(longest[name], idle[job.pid] or 0)
+        time.sleep(1)
+        return longest["still"] >= 40
+
+    real.until(still_has_rested)
+    print("the longest idle_for:", longest)
+    assert longest["bursts"] < 30 and longest["small bursts"] < 30
+    assert real.gpuset("queue").stdout.count("idle ") == 1
+
+
+@pytest.fixture
+def user(real):
+    """An ordinary one, to whom the checkout and pytest's folders may be closed."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o1777)
+        shutil.copy(BUILD / "gpuset", folder)
+        real.folder = folder
+        real.env.update(PATH=f"{folder}:{os.environ['PATH']}", GPUSET_STATE_DIR=folder, HOME=folder,
+                        USER="alice")
+        yield ALICE if os.geteuid() == 0 else None
+
+
+def test_usage_agrees_with_the_clock(real, user):
+    code = ("import time, torch; m = torch.ones(4096, 4096, device='cuda'); t = time.time()\n"
+            "while time.time() < t + 12: (m @ m).sum().item()")
+    began = time.monotonic()
+    real.gpuset("run", "-g", "0", "--", *real.python(code), user=user)
+    clock = time.monotonic() - began
+    usage, = real.json("usage", user=user)["usage"]
+    job, = real.json("jobs", user=user)["jobs"]
+    print(f"the clock: {clock:.2f} s;", usage, job["peak_memory"])
+    assert usage["held"] == pytest.approx(clock, rel=0.02)
+    assert 11 < usage["working"] <= usage["held"]
+    assert 50 < usage["energy"] / clock < 1000 and job["peak_memory"] > 64 << 20

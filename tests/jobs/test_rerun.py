@@ -1,0 +1,100 @@
+"""rerun, and what a reboot does to jobs."""
+import contextlib
+import os
+import shutil
+import signal
+
+import pytest
+
+from following import await_start, detach, gated, job, jobs, open_gate, read, states, write
+from gpu_processes import children
+
+
+def rerun(machine, *words, **options):
+    return [entry["id"] for entry in machine.json("rerun", *words, **options)["jobs"]]
+
+
+def test_the_same_folder_environment_umask_and_request(lab):
+    (lab.folder / "sub dir").mkdir()
+    lab.call("sh", "-c", b"""cd 'sub dir'; umask 027; WORD='a\n\xff' gpuset run --detach -g 3,0 \
+        --name again sh -c 'echo "$GPUSET_GPUS $(umask) $WORD $1" | od -c >>out' sh 'x  y'""")
+    lab.gpuset("wait", "again")
+    once = read(lab, "sub dir/out")
+    repeat, = rerun(lab, "again", env={"WORD": "other"})
+    lab.gpuset("wait", repeat)
+    assert read(lab, "sub dir/out") == once * 2 and job(lab, "again")["id"] == repeat
+
+
+def test_failed_jobs_are_taken_once_and_their_followers_follow_the_repeat(lab):
+    detach(lab, "true")
+    detach(lab, gated(1) + "; test -e mended", "--name", "a")
+    detach(lab, "echo b >>done", "--after", "a", "--name", "b")
+    open_gate(lab)
+    lab.gpuset("wait", "b", status=125)
+    (lab.folder / "mended").touch()
+    assert len(rerun(lab, "--failed")) == 1 and rerun(lab, "--failed") == []
+    lab.gpuset("wait", *rerun(lab, "b"))
+    assert read(lab, "done") == ["1", "1", "b"]
+
+
+def test_what_cannot_be_repeated_says_why(lab):
+    detach(lab, gated(1), "--name", "running")
+    assert "still running" in lab.gpuset("rerun", "running", status=1).stderr
+    lab.sh("mkdir gone; cd gone; gpuset run --detach --name gone true; gpuset wait gone")
+    shutil.rmtree(lab.folder / "gone")
+    assert "No such file" in lab.gpuset("rerun", "gone", status=1).stderr
+    assert "--failed" in lab.refusal("rerun", status=2)
+
+
+def test_only_the_failed_lines_of_a_batch_run_again(lab):
+    write(lab, ["X=7", "echo good >>ran", "echo bad$X >>ran; test -e mended"])
+    lab.gpuset("batch", "jobs", status=1)
+    (lab.folder / "mended").touch()
+    lab.gpuset("wait", *rerun(lab, "--failed"))
+    assert sorted(read(lab, "ran")) == ["bad7", "bad7", "good"]
+    assert states(lab, "jobs") == ["passed", "passed"] and rerun(lab, "--failed") == []
+
+
+def test_a_running_batch_takes_a_failed_line_up_again(lab):
+    write(lab, [gated(1), "echo >>tries; test -e mended"])
+    batch = lab.spawn("gpuset", "batch", "jobs")
+    batch.says("line 2 failed")
+    (lab.folder / "mended").touch()
+    rerun(lab, "jobs:2")
+    lab.gpuset("wait", "jobs:2")
+    open_gate(lab)
+    assert batch.wait() == 0 and len(read(lab, "tries")) == 2
+
+
+@pytest.mark.root
+def test_a_reboot_leaves_jobs_lost_and_rerun_queues_them_with_their_dependencies(simulate):
+    machine = simulate(text="[gpu 0-1]\nmemory = 80G")
+    write(machine, ["echo first >>done", gated("line")])
+    # All of the first boot is in a PID namespace, and so dies at once.
+    boot = machine.spawn("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", f"""
+        exec >/dev/null
+        gpuset run --detach --name a sh -c '{gated("a")}'
+        gpuset run --detach --name b --after a sh -c 'grep -q a done && echo b >>done'
+        gpuset batch --detach jobs
+        until grep -q line began; do sleep 0.02; done
+        gpuset run --detach --name c sh -c 'echo c >>done'
+        echo up >&2; cat""")
+    boot.says("up")
+    await_start(machine, "a", "line")
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(children(boot.pid)[0], signal.SIGKILL)
+    boot.wait()
+    (machine.folder / "boot_id").write_text("11111111-2222-3333-4444-555555555555\n")
+    wrapper = machine.folder / "gpuset"
+    wrapper.write_text(f"""#!/bin/sh
+        exec unshare --mount sh -c 'mount --bind boot_id /proc/sys/kernel/random/boot_id &&
+            exec {machine.programs}/gpuset "$@"' sh "$@"\n""")
+    wrapper.chmod(0o755)
+    machine.env["PATH"] = f"{machine.folder}:{machine.env['PATH']}"
+    assert states(machine, "a", "b", "c", "jobs") == ["lost", "lost", "lost", "passed", "lost"]
+    repeats = rerun(machine, "--lost")
+    assert len(repeats) == 4 and rerun(machine, "--lost") == []
+    open_gate(machine)
+    machine.gpuset("wait", *repeats)
+    assert sorted(read(machine, "done")) == ["a", "b", "c", "first", "line"]
+    assert [entry["state"] for entry in jobs(machine, "a", "b", "c")] == ["passed"] * 3

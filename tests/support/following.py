@@ -1,0 +1,50 @@
+"""Detached jobs and job files, for the tests of the commands that follow them."""
+import json
+
+
+def gated(name):
+    """Shell code that notes its start, and runs until the test opens its gate or has ended."""
+    return (f"echo {name} >>began; until test -e gate{name} -o -e gate -o ! -e machine.ini; "
+            f"do sleep 0.02; done; echo {name} >>done")
+
+
+def open_gate(machine, *names):
+    for name in names or [""]:
+        (machine.folder / f"gate{name}").touch()
+
+
+def read(machine, name):
+    file = machine.folder / name
+    return file.read_text().splitlines() if file.exists() else []
+
+
+def await_start(machine, *names):
+    machine.until(lambda: set(map(str, names)) <= set(read(machine, "began")), f"{names} to begin")
+
+
+def write(machine, lines, name="jobs"):
+    (machine.folder / name).write_text("".join(f"{line}\n" for line in lines))
+
+
+def detach(machine, script, *options, **more):
+    """Returns what `run --json` printed."""
+    done = machine.gpuset("run", "--detach", "--json", *options, "--", "sh", "-c", script, **more)
+    return json.loads(done.stdout)
+
+
+def jobs(machine, *words, **more):
+    return machine.json("jobs", *words, **more)["jobs"]
+
+
+def job(machine, word, *words, **more):
+    found, = jobs(machine, word, *words, **more)
+    return found
+
+
+def states(machine, *words, **more):
+    return [entry["state"] for entry in jobs(machine, *words, **more)]
+
+
+def history_folder(machine):
+    folder, = (machine.folder / ".local/state/gpuset").iterdir()
+    return folder
