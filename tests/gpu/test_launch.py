@@ -3,12 +3,14 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sys
 from pathlib import Path
 
 import pytest
 
 from harness import ALICE, ROOT, Simulator, is_alive
+from recipes import prepare_recipe
 
 MPIRUN = ("mpirun", "-n", "4")
 MPI_ENV = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -129,3 +131,12 @@ def test_hiding_keeps_a_granted_card_and_removes_a_withheld_one(real, pretend, w
         assert kernels.returncode == 0, kernels.stdout + kernels.stderr
     assert report(pretend.env["LD_LIBRARY_PATH"]) == (2, True, False)
     assert report(pretend.env["LD_LIBRARY_PATH"], "--hide") == (0, True, True)
+
+
+def test_the_torchrun_recipe_runs_while_the_usual_port_is_taken(real):
+    real.env["CUDA_VISIBLE_DEVICES"] = real.smi("uuid")[0]["uuid"]
+    (real.folder / "train.py").write_text(
+        "import torch, torch.distributed as group\ngroup.init_process_group('gloo')\n"
+        "print(int(torch.ones(7, device='cuda').sum()), group.get_world_size())")
+    with socket.create_server(("127.0.0.1", 29500)):
+        assert real.sh(prepare_recipe("torchrun", real.folder)).stdout.endswith("7 1\n")
