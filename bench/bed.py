@@ -24,20 +24,20 @@ def base_env() -> Env:
 @contextlib.contextmanager
 def real() -> Iterator[Env]:
     with tempfile.TemporaryDirectory() as folder:
-        yield dict(base_env(), GPUSET_STATE_DIR=folder)
+        yield dict(base_env(), GPUSET_STATE_DIR=folder, XDG_STATE_HOME=f"{folder}/.home")
 
 
 @contextlib.contextmanager
 def simulated(cards: int) -> Iterator[Env]:
     """H100s behind NVSwitch, with the call times of a real driver."""
-    with tempfile.NamedTemporaryFile("w") as file:
+    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryDirectory() as home:
         file.write(f"[machine]\nnvswitch = 18\n[gpu 0-{cards - 1}]\npersistence = yes\n")
         file.flush()
         show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
         with subprocess.Popen(["gpuset-sim", file.name, sys.executable, "-c", show], env=base_env(),
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.DEVNULL) as keeper:
-            yield json.loads(read_line(keeper))
+            yield dict(json.loads(read_line(keeper)), XDG_STATE_HOME=home)
 
 
 def read_line(process: "subprocess.Popen[bytes]") -> str:

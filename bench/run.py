@@ -13,6 +13,7 @@ from typing import Callable, Dict, List
 
 import bed
 from bed import Env, Results
+from history import long_history
 from timing import medians, time_once
 from workloads import compare_queues
 
@@ -62,6 +63,7 @@ def on_real_gpu(results: Results) -> None:
         ratio(results, "gpustat over ls, real", times, "gpustat", "ls", least=8)
         hand_overs(results, env, "real")
         watch(results, env, "real")
+        watcher(results, env, "real")
 
 
 def launches(results: Results) -> None:
@@ -140,6 +142,25 @@ def simulated_top(results: Results) -> None:
         watch(results, env, "16 simulated")
 
 
+def watcher(results: Results, env: Env, where: str) -> None:
+    """Over one whole round of its readings, once they have slowed to their lasting pace."""
+    with bed.start(env, "gpuset", "run", "-q", "-n", "all", "gpuset-sim-job", "--wait") as job:
+        bed.read_line(job)
+        time.sleep(18)
+        (record,) = Path(env["GPUSET_STATE_DIR"]).glob("*.lease")
+        pids = family(int(record.read_text().split("watcher=")[-1].split()[0]))
+        before = cpu_seconds(pids)
+        time.sleep(32)
+        results.add(f"CPU of a watcher, {where}", (cpu_seconds(pids) - before) / 32 * 100, "%",
+                    "of a core", most=0.3)
+        results.add("  its private memory", sum(map(private_mib, pids)), "MiB")
+
+
+def simulated_watcher(results: Results) -> None:
+    with bed.simulated(8) as env:
+        watcher(results, env, "a lease of 8 simulated")
+
+
 def private_mib(pid: int) -> float:
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith("Private_")) / 1024
@@ -202,9 +223,10 @@ def dead_records(results: Results) -> None:
         print("Dead records of other users need root; that row is left out.")
         return
     with bed.simulated(8) as clean, bed.simulated(8) as littered:
-        time_once(RUN, littered)
-        (sample,) = Path(littered["GPUSET_STATE_DIR"]).glob("*.lease")
-        text, lease = sample.read_text(), sample.name.split(".")[0]
+        with bed.start(littered, "gpuset", "run", "-q", "sh", "-c", "echo; cat") as job:
+            bed.read_line(job)
+            (sample,) = Path(littered["GPUSET_STATE_DIR"]).glob("*.lease")
+            text, lease = sample.read_text(), sample.name.split(".")[0]
         for i in range(10000):
             record = sample.with_name(f"{i}-dead.0.lease")
             record.write_text(text.replace(lease, f"{i}-dead"))
@@ -217,7 +239,7 @@ def dead_records(results: Results) -> None:
 BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
     "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks,
-    "replay": compare_queues}
+    "watcher": simulated_watcher, "history": long_history, "replay": compare_queues}
 
 
 def main() -> int:
