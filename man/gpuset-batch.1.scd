@@ -32,8 +32,12 @@ anything runs. *--dry-run* shows how each line is taken.
 - A line that only sets the shell's state (cd, export, X=1, source, set, a
   function, module load, conda activate) applies to the lines after it. Each of
   those runs it anew, so a value that would differ, such as $(date), is refused.
-  A line that also does work, as "cd x && train" does, is a job, and keeps its
-  state to itself.
+  So is a trap on EXIT. A file that is sourced must only set the state, and succeed.
+- A line that also does work, as "cd x && train" does, is a job, and keeps its
+  state to itself. A later line that reads its variable is refused, and after a
+  #! so is any that would have got its folder.
+- Lines run side by side, so set -e acts within each, and $? and $! of an earlier
+  line are refused.
 - Work that a line puts in the background is waited for, and its failure is the
   line's. *wait* alone lets the lines before it finish, and *exit* ends the file.
 - A loop, an if or a here-document over several lines is refused. Run such a file
@@ -45,7 +49,9 @@ anything runs. *--dry-run* shows how each line is taken.
 
 The batch follows its file, so lines can be added, dropped and reordered. No line
 starts until the file has rested: for 0.2s, for 3s if its end has changed, and for
-a minute if it looks half saved. A bad edit is named and passed over.
+a minute if it looks half saved. A bad edit is named and passed over, and the batch
+does not pass while it stands. A line that has passed runs again if the lines that
+set its state are changed.
 *gpuset kill* _FILE_:_LINE_ cancels one line, and *gpuset jobs* _FILE_ lists all.
 
 After three quick failures in a row on one GPU, the last line is tried once on

@@ -23,8 +23,9 @@ Exits 1 if any could not be started.
 # OPTIONS
 
 *--failed*
-	Those that failed, and have not been run again. Of a job file, only the lines
-	of its newest batch count.
+	Those that failed, and have not been run again. Jobs that were cancelled for
+	following them come too. Of a job file, only the lines of its newest batch
+	count, and if a failed one has been edited, the batch is resumed.
 *--lost*
 	The same for those that a reboot or a crash ended. It suits @reboot in a
 	crontab.

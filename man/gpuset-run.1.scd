@@ -52,6 +52,7 @@ Use *gpuset-rank*(1) there.
 *--on-end* _CMD_
 	Run this shell command once afterwards, however the job ended, and without
 	the GPUs. It gets *GPUSET_JOB* (the ID), *GPUSET_STATUS* and *GPUSET_LOG*.
+	It does not run if the job's gpuset parent is itself killed, as by a reboot.
 *--linger* _TIME_
 	Keep the GPUs as a reservation of yours for this long after the job, up to
 	the site's *max_reserve*.

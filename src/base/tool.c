@@ -89,7 +89,7 @@ static void complain(const Tool *tool, FILE *const *streams, Error *error)
 
 static char *run_on(const Tool *tool, FILE *const *streams, Error *error)
 {
-    pid_t pid;
+    pid_t pid = 0;
     int status = -1, cause = spawn(tool, streams, &pid);
     if (cause)
         error_set(error, ERROR_SYSTEM, "cannot run %s: %s", tool->words[0], strerror(cause));

@@ -21,7 +21,16 @@ static void take_in(Dispatcher *self, JobFile *file)
     follow_job(self, &self->asking);
     if (!self->asking || self->asking->line != asking_line)
         dispatcher_stop_asking(self);
+    bool has_new_setup = false;
+    for (const BatchJob *old = file->jobs; old < file->jobs + file->count; old++)
+        has_new_setup |= old->course.state == JOB_PASSED && !old->is_gone &&
+                         job_file_match(&batch->file, old)->is_gone &&
+                         (old->setup_length || batch->file.jobs[0].setup_length);
     job_file_close(file);
+    if (has_new_setup)
+        batch_note(
+            batch, false,
+            "a line that has passed runs again if the lines that set its state have changed");
     batch_note(batch, false, "%s has changed; it now has %zu line%s to run", self->plan->name,
                batch->counts[JOB_PENDING], plural((int64_t)batch->counts[JOB_PENDING]));
 }

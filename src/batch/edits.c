@@ -74,7 +74,9 @@ static int64_t rest_needed(const Edits *edits, const JobFile *file, const JobFil
 EditsNews edits_check(Edits *edits, const Batch *batch, JobFile *file)
 {
     int64_t now = clock_now();
-    if (edits->path && has_changed(edits)) {
+    if (!edits->path)
+        return EDITS_NONE;
+    if (has_changed(edits)) {
         edits->changed_at = now;
         edits->look_at = now + USUAL_REST;
     }
@@ -90,6 +92,7 @@ EditsNews edits_check(Edits *edits, const Batch *batch, JobFile *file)
         edits->look_at = smaller(settled_at, now + DOUBTFUL_REST);
     } else {
         edits->changed_at = 0;
+        edits->is_rejected = !read && edits->seen.st_ino;
         if (read)
             return EDITS_READ;
         if (edits->seen.st_ino)

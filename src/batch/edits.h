@@ -8,6 +8,7 @@
 typedef struct {
     const char *path; /* NULL for a file that cannot be followed, such as a pipe */
     LineCheck check;
+    bool is_rejected; /* the file as it is now */
     struct stat seen;
     int64_t changed_at; /* when an edit that is not taken in yet was first seen; or 0 */
     int64_t look_at;    /* when to read it */

@@ -118,6 +118,8 @@ bool job_file_inherit(JobFile *file, const JobFile *earlier, Error *error)
         JobCourse course = old->course;
         if (course.state == JOB_PENDING || course.state == JOB_DROPPED)
             course.state = job ? JOB_PENDING : JOB_DROPPED;
+        if (course.state == JOB_FAILED && !job) /* it has been mended, or given up */
+            course.state = JOB_DROPPED;
         if (job)
             job->course = course;
         else if (course.state != JOB_DROPPED || course.attempts)

@@ -2,8 +2,11 @@
 #include "base/hash.h"
 #include "base/units.h"
 #include "batch/job_file.h"
+#include "batch/line_guards.h"
+#include "batch/shell_tokens.h"
 #include "host/text_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -24,6 +27,10 @@ typedef struct {
     bool setup_changed;
     int32_t unused_code; /* a line of setup that does more, and that no job has followed yet */
     bool has_exited;
+    char functions[1024]; /* those that only set the state, with spaces */
+    /* State that jobs have set, and that no later line gets. */
+    char lost[1024];
+    int32_t lost_at, moved_at;
 } Reader;
 
 static bool ends_in_escape(const char *line, size_t length)
@@ -34,6 +41,13 @@ static bool ends_in_escape(const char *line, size_t length)
     return backslashes % 2;
 }
 
+static bool ends_in_comment(const char *line)
+{
+    while (token_next(&line).kind != TOKEN_END)
+        ;
+    return *line == '#';
+}
+
 /* The next command, with the lines that a backslash joins to it. */
 static LineStatus next_command(Reader *reader, Error *error)
 {
@@ -41,7 +55,7 @@ static LineStatus next_command(Reader *reader, Error *error)
     char *command = reader->command, *more = reader->more;
     int32_t *line = &reader->job.line;
     LineStatus status;
-    const char *start = command;
+    const char *start;
     do {
         if ((status = text_file_next(source, command, LINE_ROOM, error)) != LINE_READ)
             return status;
@@ -54,7 +68,8 @@ static LineStatus next_command(Reader *reader, Error *error)
     *line = (int32_t)source->number;
     size_t length = strlen(start);
     memmove(command, start, length + 1);
-    while (ends_in_escape(command, length) && source->number <= MOST_JOB_LINES) {
+    while (ends_in_escape(command, length) && !ends_in_comment(command) &&
+           source->number <= MOST_JOB_LINES) {
         if ((status = text_file_next(source, more, LINE_ROOM, error)) == LINE_BAD)
             return status;
         if (status == LINE_END || length + strlen(more) > LINE_ROOM) {
@@ -91,6 +106,50 @@ static bool check_line(const Reader *reader, const LineMeaning *meaning, Error *
            (meaning->role != MEANS_JOB || job_check_command(&job, check->vendor, error));
 }
 
+static bool reads_variable(const char *line, const char *name)
+{
+    for (const char *at = line; (at = strstr(at, name)); at++) {
+        char next = at[strlen(name)];
+        if (at > line && (at[-1] == '$' || (at[-1] == '{' && at - 1 > line && at[-2] == '$')) &&
+            !isalnum((unsigned char)next) && next != '_')
+            return true;
+    }
+    return false;
+}
+
+/* A job has a shell of its own. In a list of commands that is expected of `cd x && train`, and in a
+ * script it is not. */
+static bool check_state_reaches(Reader *reader, const LineMeaning *meaning, Error *error)
+{
+    char name[64], still[sizeof reader->lost];
+    Text lost = TEXT(still);
+    for (const char *rest = reader->lost; text_next_entry(&rest, name, sizeof name);) {
+        if (text_has_word(meaning->sets, name))
+            continue;
+        if (reads_variable(reader->command, name))
+            return fail(
+                error, ERROR_USAGE,
+                "$%s is set by a job up to line %" PRId32
+                ", which has a shell of its own; set it on a line by itself, or join the lines",
+                name, reader->lost_at);
+        text_add(&lost, "%s,", name);
+    }
+    if (meaning->role == MEANS_JOB && reader->moved_at)
+        return fail(error, ERROR_USAGE,
+                    "line %" PRId32 " is a job, so its cd or export would not reach this one; put "
+                    "that on a line by itself, or the whole line in brackets",
+                    reader->moved_at);
+    if (meaning->role == MEANS_JOB && meaning->sets[0]) {
+        text_add(&lost, "%s", meaning->sets);
+        reader->lost_at = reader->job.line;
+    }
+    COPY(reader->lost, still);
+    if (meaning->role == MEANS_JOB && meaning->moves_others && reader->file->shell.from_file &&
+        !meaning->ends_in_background)
+        reader->moved_at = reader->job.line;
+    return true;
+}
+
 static bool take_job(Reader *reader, const LineMeaning *meaning, Error *error)
 {
     BatchJob *job = &reader->job;
@@ -108,13 +167,17 @@ static bool take_job(Reader *reader, const LineMeaning *meaning, Error *error)
 static bool take_line(Reader *reader, Error *error)
 {
     LineMeaning meaning;
-    if (!line_meaning(reader->command, reader->file->shell.dialect, &meaning, error) ||
+    if (!line_meaning(reader->command, reader->file->shell.dialect, reader->functions, &meaning,
+                      error) ||
+        (reader->check->job && !check_state_reaches(reader, &meaning, error)) ||
         !check_line(reader, &meaning, error))
         return false;
     reader->job.stage += meaning.role == MEANS_WAIT;
     reader->has_exited = meaning.role == MEANS_EXIT;
     if (meaning.role != MEANS_SETUP)
         return meaning.role != MEANS_JOB || take_job(reader, &meaning, error);
+    Text functions = text_after(reader->functions, sizeof reader->functions);
+    text_add(&functions, "%s%s", meaning.function, meaning.function[0] ? " " : "");
     reader->setup_changed = true;
     reader->unused_code = meaning.does_more ? reader->job.line : reader->unused_code;
     return setup_add(&reader->setup, reader->command, &meaning) ||

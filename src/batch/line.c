@@ -1,6 +1,7 @@
 #include "batch/line.h"
 
 #include "base/exec.h"
+#include "batch/line_guards.h"
 #include "job/watcher.h"
 
 #include <stdio.h>
@@ -54,6 +55,8 @@ JobResult line_run(const LineSetup *setup, const Session *session, Line *line)
     setup_add_script(&before, line->text->setup, shell->dialect,
                      session->vendor->terms.mask_variable);
     Text watched = text_over(command, sizeof command - before.length);
+    line_add_mask_guard(&watched, line->text->command, shell->dialect,
+                        session->vendor->terms.mask_variable);
     line_add_watched(&watched, line->text->command, shell->dialect);
 
     JobSpec job = setup->job;

@@ -4,16 +4,18 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#define MUST_SUCCEED "cd pushd popd conda mamba micromamba module ml spack workon pyenv"
+#define MUST_SUCCEED "cd pushd popd conda mamba micromamba module ml spack workon pyenv source ."
 #define RUNS_CODE "source . eval"
 #define ASSIGNS "export declare typeset readonly"
-#define SETS_STATE "set setenv unset unsetenv alias shopt setopt umask ulimit trap deactivate"
+#define SETS_STATE                                                                                 \
+    "set setenv unset unsetenv alias shopt setopt umask ulimit trap deactivate shift let"
+#define READS "read mapfile readarray"
 /* What may stand beside those, as in "mkdir -p out && cd out". */
-#define HARMLESS "test [ [[ mkdir echo printf true : exit return command type"
+#define HARMLESS "test [ [[ mkdir echo printf true : exit return command type pwd false"
 /* Programs that give each line the answer that they would have given the script once. */
 #define STEADY                                                                                     \
     "cd pwd dirname basename realpath readlink which command echo printf cat hostname whoami id "  \
-    "nproc uname conda git expr seq ls"
+    "nproc uname conda git expr seq"
 
 #define OPENS "if for while until case select {"
 #define CLOSES "fi done esac }"
@@ -26,20 +28,27 @@ typedef struct {
     int cases;
     bool in_function, unbalanced, has_document, waits, pipes;
     int commands, setters, workers;
+    const char *functions;
+    Text sets;
+    Token defined;
+    int body_setters, body_workers;
+    bool after_or, exits_well, exits_badly, asks_status, traps_exit, redirects_all;
     Token unsteady; /* an assignment that would give each line another value */
 
     /* The simple command that it is in. */
     Token program;
     int words, assignments;
     bool is_header; /* it is "for x in a b", or "case x in" */
-    bool has_state_verb;
-    bool writes_file;
+    char assigned[256];
+    bool writes_file, sets_by_argument;
+    Token last_word;
 } Reading;
 
 static bool is_steady(Token assignment)
 {
     if (token_find(assignment, "RANDOM") || token_find(assignment, "$$") ||
-        token_find(assignment, "$!"))
+        token_find(assignment, "$!") || token_find(assignment, "cat /proc") ||
+        token_find(assignment, "cat /dev"))
         return false;
     bool in_backquotes = false;
     for (const char *at = assignment.text; at < assignment.text + assignment.length; at++) {
@@ -112,30 +121,70 @@ static bool sets_state(const Reading *reading)
         return reading->assignments > 0;
     if (token_is(program, "exec"))
         return reading->words == 1;
-    if (token_is(program, "conda mamba micromamba spack pyenv"))
-        return reading->has_state_verb;
-    return token_is(program, MUST_SUCCEED " " RUNS_CODE " " ASSIGNS " " SETS_STATE);
+    if (token_is(program, "conda mamba micromamba spack pyenv eval printf :"))
+        return reading->sets_by_argument;
+    bool counts = starts_with(program.text, "((") &&
+                  (token_find(program, "++") || token_find(program, "--") ||
+                   (token_find(program, "=") && !token_find(program, "==")));
+    return counts || token_is(program, MUST_SUCCEED " " ASSIGNS " " SETS_STATE " " READS) ||
+           token_is(program, reading->functions);
+}
+
+/* Of a command outside any function. */
+static void note_command(Reading *reading, bool sets, bool works)
+{
+    LineMeaning *meaning = reading->meaning;
+    Token program = reading->words ? reading->program : (Token){TOKEN_END, "", 0};
+    bool exits = token_is(program, "exit") && !reading->subshells;
+    bool exits_well =
+        token_is(reading->last_word, "0") || (reading->words == 1 && !reading->after_or);
+    reading->commands++;
+    reading->setters += sets;
+    reading->workers += works && !(reading->after_or && reading->setters);
+    reading->waits |= token_is(program, "wait");
+    reading->exits_well |= exits && exits_well;
+    reading->exits_badly |= exits && !exits_well && reading->after_or;
+    reading->traps_exit |= token_is(program, "trap") && token_is(reading->last_word, "EXIT 0");
+    reading->redirects_all |= token_is(program, "exec") && sets && reading->writes_file;
+    meaning->must_succeed = sets && token_is(program, MUST_SUCCEED);
+    meaning->sources |= token_is(program, RUNS_CODE);
+    meaning->does_more |= !sets || token_is(program, RUNS_CODE);
+    if (sets && token_is(program, "cd pushd popd export"))
+        meaning->moves_others = !reading->workers || token_is(program, "export");
+    if (reading->commands > 1 || reading->assignments != 1 ||
+        (reading->words && !token_is(program, "export")))
+        meaning->variable = NULL;
 }
 
 static void end_command(Reading *reading)
 {
-    LineMeaning *meaning = reading->meaning;
-    Token program = reading->program;
-    if ((reading->words || reading->assignments) && !reading->is_header && !reading->in_function) {
+    if ((reading->words || reading->assignments) && !reading->is_header) {
         bool sets = sets_state(reading) && !reading->subshells;
-        reading->commands++;
-        reading->setters += sets;
-        reading->workers +=
-            !sets && (reading->writes_file || !(reading->words && token_is(program, HARMLESS)));
-        reading->waits |= reading->words && token_is(program, "wait");
-        meaning->must_succeed = sets && reading->words && token_is(program, MUST_SUCCEED);
-        meaning->does_more |= !sets || (reading->words && token_is(program, RUNS_CODE));
-        if (reading->commands > 1 || reading->assignments != 1 ||
-            (reading->words && !token_is(program, "export")))
-            meaning->variable = NULL;
+        bool works = !sets && (reading->writes_file ||
+                               !(reading->words && token_is(reading->program, HARMLESS)));
+        reading->body_setters += reading->in_function && sets;
+        reading->body_workers += reading->in_function && works;
+        if (!reading->in_function)
+            note_command(reading, sets, works);
+        if (!reading->in_function && sets && reading->assignments)
+            text_add(&reading->sets, "%s", reading->assigned);
     }
     reading->words = reading->assignments = 0;
-    reading->is_header = reading->has_state_verb = reading->writes_file = false;
+    reading->assigned[0] = '\0';
+    reading->is_header = reading->sets_by_argument = reading->writes_file = false;
+}
+
+/* Whether the word makes its program one that sets the state. */
+static bool is_setting_argument(const Reading *reading, Token word)
+{
+    if (token_is(reading->program, "eval")) /* of what a program prints, as for conda's hook */
+        return reading->words == 2 && (starts_with(word.text + (*word.text == '"'), "$(") ||
+                                       word.text[*word.text == '"'] == '`');
+    if (token_is(reading->program, ":"))
+        return token_find(word, "${") && token_find(word, "=");
+    return token_is(reading->program, "printf")
+               ? token_is(word, "-v")
+               : reading->words <= 3 && token_is(word, "activate deactivate load unload shell");
 }
 
 static bool read_keyword(Reading *reading, Token token)
@@ -162,6 +211,8 @@ static void read_word(Reading *reading, Token token)
     if (!reading->words && !reading->assignments && read_keyword(reading, token))
         return;
     if (token_assigns(token) && (!reading->words || token_is(reading->program, ASSIGNS))) {
+        Text assigned = text_after(reading->assigned, sizeof reading->assigned);
+        text_add(&assigned, "%.*s,", (int)token_assigns(token), token.text);
         reading->assignments++;
         reading->meaning->variable = token.text;
         reading->meaning->variable_length = token_assigns(token);
@@ -171,11 +222,14 @@ static void read_word(Reading *reading, Token token)
     }
     if (reading->words++ == 0)
         reading->program = token;
-    reading->has_state_verb |=
-        reading->words <= 3 && token_is(token, "activate deactivate load unload shell");
+    reading->last_word = token;
+    reading->sets_by_argument |= is_setting_argument(reading, token);
+    if (!reading->in_function && token_is(reading->program, "cd mkdir") && !is_steady(token))
+        reading->unsteady = token;
     /* As in "function f {". */
     if (reading->words == 2 && token_is(reading->program, "function")) {
         reading->in_function = true;
+        reading->defined = token;
         reading->setters++;
         reading->words = 0;
     }
@@ -186,6 +240,8 @@ static void read_operator(Reading *reading, Token token, const char **rest)
     const char *after = *rest;
     if (token_is(token, "(") && token_is(token_next(&after), ")")) {
         reading->in_function = true;
+        reading->defined = reading->words ? reading->program : reading->defined;
+        reading->words = 0;
         reading->setters++;
         *rest = after;
     } else if (token_is(token, ")") && reading->cases && !reading->subshells) {
@@ -197,6 +253,7 @@ static void read_operator(Reading *reading, Token token, const char **rest)
                               (token_is(token, ")") && (reading->subshells || !reading->cases));
         reading->unbalanced |= reading->subshells < 0;
     }
+    reading->after_or = token_is(token, "||") || (reading->after_or && reading->depth > 0);
     reading->pipes |= token_is(token, "| |& &") && !reading->in_function && !reading->cases;
     reading->meaning->leaves_background |= token_is(token, "&");
 }
@@ -207,6 +264,8 @@ static Token read_tokens(Reading *reading, const char *line)
     LineMeaning *meaning = reading->meaning;
     Token last = {TOKEN_END, line, 0};
     for (Token token; (token = token_next(&line)).kind != TOKEN_END; last = token) {
+        reading->asks_status |= !reading->commands && !reading->in_function &&
+                                token_find(token, "$?") && *token.text != '\'';
         if (!meaning->bash_only)
             meaning->bash_only =
                 bash_syntax(token, !reading->words && last.kind != TOKEN_REDIRECTION);
@@ -254,13 +313,49 @@ static LineRole role_of(const Reading *reading, Token last)
         if (token_is(program, "exit") && token_is(last, "exit 0"))
             return MEANS_EXIT;
     }
-    return reading->setters && !reading->workers && !reading->pipes ? MEANS_SETUP : MEANS_JOB;
+    /* As in "test -d data || exit 1", which each line after it must get past. */
+    bool guards = reading->exits_badly;
+    return (reading->setters || guards) && !reading->workers && !reading->pipes ? MEANS_SETUP
+                                                                                : MEANS_JOB;
 }
 
-bool line_meaning(const char *line, Dialect dialect, LineMeaning *meaning, Error *error)
+/* Refuses what only means something where one shell runs the lines one after another. */
+static bool check_independent(const Reading *reading, Error *error)
+{
+    LineRole role = reading->meaning->role;
+    if (reading->asks_status)
+        return fail(
+            error, ERROR_USAGE,
+            "$? would be of the line before, and each line is a job; join the two with && or ;");
+    if (role != MEANS_EXIT && reading->exits_well && !reading->workers)
+        return fail(error, ERROR_USAGE,
+                    "this would pass over the lines after it, which would count as passed; put the "
+                    "test on their own lines, or use --resume");
+    if (role != MEANS_SETUP)
+        return true;
+    if (reading->traps_exit)
+        return fail(error, ERROR_USAGE,
+                    "this trap would run at the end of every line; give its command to --on-end");
+    if (reading->redirects_all)
+        return fail(
+            error, ERROR_USAGE,
+            "every line would write over that file; take this out, since each line has a log");
+    if (reading->unsteady.text && token_find(reading->unsteady, "$!"))
+        return fail(error, ERROR_USAGE,
+                    "$! would be of the line before, and each line is a job; 'wait' alone waits "
+                    "for all before it");
+    return !reading->unsteady.text ||
+           fail(error, ERROR_USAGE,
+                "each line would work out %.*s anew, and could get another value; export it before "
+                "'gpuset batch' instead",
+                (int)smaller((int64_t)reading->unsteady.length, 60), reading->unsteady.text);
+}
+
+bool line_meaning(const char *line, Dialect dialect, const char *functions, LineMeaning *meaning,
+                  Error *error)
 {
     *meaning = (LineMeaning){.length = strlen(line)};
-    Reading reading = {.meaning = meaning};
+    Reading reading = {.meaning = meaning, .functions = functions, .sets = TEXT(meaning->sets)};
     Token last = read_tokens(&reading, line);
     meaning->role = role_of(&reading, last);
     meaning->leaves_background &= !reading.waits;
@@ -270,71 +365,9 @@ bool line_meaning(const char *line, Dialect dialect, LineMeaning *meaning, Error
     while (meaning->ends_in_background && meaning->length > 1 &&
            isblank((unsigned char)line[meaning->length - 1]) && line[meaning->length - 2] != '\\')
         meaning->length--;
-    if (dialect == DIALECT_OTHER)
-        return true;
-    if (meaning->role == MEANS_SETUP && reading.unsteady.text) {
-        int name = (int)smaller((int64_t)token_assigns(reading.unsteady), 60);
-        return fail(error, ERROR_USAGE,
-                    "each line would work out %.*s anew, and could get another value; export it "
-                    "before 'gpuset batch' instead",
-                    name, reading.unsteady.text);
-    }
-    return check_whole(&reading, last, error);
-}
-
-static bool is_own_mask(Token value, const char *variable, const char *own)
-{
-    char list[256], entry[64];
-    if (token_find(value, variable) || token_find(value, "GPUSET_"))
-        return true;
-    size_t quotes = strspn(value.text, "\\\"'");
-    quotes = (size_t)smaller((int64_t)quotes, (int64_t)value.length);
-    snprintf(list, sizeof list, "%.*s",
-             (int)smaller((int64_t)strcspn(value.text + quotes, "\\\"'; "),
-                          (int64_t)(value.length - quotes)),
-             value.text + quotes);
-    for (const char *rest = list; text_next_entry(&rest, entry, sizeof entry);)
-        if (!same(entry, "-1") && !text_has_word(own, entry))
-            return false;
-    return true;
-}
-
-bool line_check_mask(const char *line, const char *variable, const char *own, Error *error)
-{
-    Token program = {0}, last = {0};
-    for (Token token; (token = token_next(&line)).kind != TOKEN_END; last = token) {
-        if (token.kind == TOKEN_OPERATOR || (!program.text && !token_assigns(token)))
-            program = token.kind == TOKEN_OPERATOR || token_is(token, CONTINUES " {") ? (Token){0}
-                                                                                      : token;
-        const char *name = token_find(token, variable), *end = token.text + token.length;
-        if (!name || token_is(program, "echo printf grep sed") ||
-            (name > token.text && (isalnum((unsigned char)name[-1]) || strchr("_${", name[-1]))))
-            continue;
-        const char *value = name + strlen(variable) + 1;
-        bool unsets = token_is(token, variable) &&
-                      (token_is(program, "unset unsetenv setenv") || token_is(last, "-u"));
-        if ((unsets && !text_has_word(own, OWN_WITHOUT_MASK)) ||
-            (value <= end && value[-1] == '=' &&
-             !is_own_mask((Token){TOKEN_WORD, value, (size_t)(end - value)}, variable, own)))
-            return fail(error, ERROR_USAGE,
-                        "the line replaces %s, and so could land on somebody else's GPU; take that "
-                        "out, since gpuset sets it for each line (-g chooses cards)",
-                        variable);
-    }
-    return true;
-}
-
-/* A line that keeps track of its own background work needs the very processes that it started. In
- * zsh, & would take only the last command of the list. */
-void line_add_watched(Text *script, const char *line, Dialect dialect)
-{
-    const char *copied = line;
-    bool may = (dialect == DIALECT_POSIX || dialect == DIALECT_BASH) && !strstr(line, "$!") &&
-               !strstr(line, "kill");
-    for (Token token; may && (token = token_next(&line)).kind != TOKEN_END;)
-        if (token_is(token, "&")) {
-            text_add(script, "%.*s || kill -s USR2 $PPID ", (int)(token.text - copied), copied);
-            copied = token.text;
-        }
-    text_add(script, "%s", copied);
+    if (reading.defined.text && reading.body_setters && !reading.body_workers)
+        snprintf(meaning->function, sizeof meaning->function, "%.*s", (int)reading.defined.length,
+                 reading.defined.text);
+    return dialect == DIALECT_OTHER ||
+           (check_whole(&reading, last, error) && check_independent(&reading, error));
 }

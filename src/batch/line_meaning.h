@@ -25,21 +25,18 @@ typedef struct {
     bool redirects_both;    /* with bash's &> */
     const char *bash_only;  /* syntax that a POSIX shell would misread; or NULL */
 
+    /* Of a job that also sets the shell's state, which the lines after it will not get. */
+    char sets[256];    /* the variables, with commas */
+    bool moves_others; /* it changes the folder or exports, and does not change back */
+    bool sources;
     /* Of setup. */
+    char function[64];    /* that it defines, if all which that does is to set the state */
     bool must_succeed;    /* the lines after it would run in the wrong place without it */
     bool does_more;       /* it also runs a command, or code from a file or a string */
     const char *variable; /* if it only assigns to one, that; or NULL */
     size_t variable_length;
 } LineMeaning;
 
-/* Refuses a line that cannot stand by itself. */
-bool line_meaning(const char *line, Dialect dialect, LineMeaning *meaning, Error *error);
-
-/* An entry of `own` for a line that sees no other GPUs, whatever its mask. */
-#define OWN_WITHOUT_MASK "all"
-
-/* Refuses a line that would replace `variable`, the mask, unless with entries of `own`. */
-bool line_check_mask(const char *line, const char *variable, const char *own, Error *error);
-
-/* Adds the line so that a command in its background that fails tells the line's supervisor. */
-void line_add_watched(Text *script, const char *line, Dialect dialect);
+/* Refuses a line that cannot stand by itself. `functions` are those that only set the state. */
+bool line_meaning(const char *line, Dialect dialect, const char *functions, LineMeaning *meaning,
+                  Error *error);

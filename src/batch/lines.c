@@ -10,7 +10,7 @@ typedef struct {
     Entries *lines;
     json_t *places; /* in `lines`, by key */
     size_t in_file;
-    bool failed;
+    bool has_file, failed;
 } Listing;
 
 static Entry *line_of_key(Listing *listing, const char *key)
@@ -59,6 +59,7 @@ static void read_file(Listing *listing)
         if (line)
             *line = blank_line(batch, key, file.jobs[i].line, text->command);
     }
+    listing->has_file = read;
     listing->in_file = listing->lines->count;
     job_file_close(&file);
     free(text);
@@ -134,6 +135,8 @@ bool batch_lines(const History *history, const Entry *batch, Entries *lines, Err
     for (size_t i = 0; i < lines->count; i++)
         if (!lines->at[i].state)
             settle(history, batch, &lines->at[i]);
+    for (size_t i = listing.in_file; listing.has_file && i < lines->count; i++)
+        lines->at[i].is_gone = true;
     json_decref(listing.places);
     return read && (!listing.failed || fail_no_memory(error));
 }

@@ -1,6 +1,8 @@
 #include "batch/lookup.h"
 #include "batch/job_file.h"
 
+#include <stdlib.h>
+
 static bool take_line(const History *history, const Entry *batch, const char *key, int64_t number,
                       Entry *line, Error *error)
 {
@@ -18,12 +20,32 @@ static bool take_line(const History *history, const Entry *batch, const char *ke
                                  (int)number, batch->file));
 }
 
+/* A batch that ran only some lines again has passed, but its file may not have. */
+static void mind_other_lines(const History *history, Entry *batch)
+{
+    Entries lines = {0};
+    Error ignored;
+    if (batch->stands_for_file && batch->key && batch->state == STATE_PASSED)
+        batch_lines(history, batch, &lines, &ignored);
+    for (const Entry *line = lines.at; line && line < lines.at + lines.count; line++)
+        if (!line->is_gone && line->state != STATE_PASSED) {
+            batch->state = STATE_FAILED;
+            batch->status = EXIT_FAILURE;
+            entry_update(batch, &(Entry){.note = "lines that were not run again have not passed"});
+        }
+    entries_free(&lines);
+}
+
 bool job_find(const History *history, const char *word, Entry *entry, Error *error)
 {
     const char *colon = strrchr(word, ':');
     int64_t number;
-    if (history_find(history, word, entry, error))
+    if (history_find(history, word, entry, error)) {
+        entry->stands_for_file =
+            entry->kind == ENTRY_BATCH && !starts_with(entry->id, word) && !same(word, "last");
+        mind_other_lines(history, entry);
         return true;
+    }
     if (error->cause != CAUSE_NO_SUCH_JOB || !colon || colon == word ||
         !parse_number(colon + 1, 0, INT32_MAX, &number))
         return false;
@@ -45,6 +67,7 @@ void job_refresh(const History *history, Entry *entry)
     /* One attempt is followed by its ID, and a line of a file through its batch. */
     if (entry->pid || entry->kind != ENTRY_LINE) {
         history_refresh(history, entry);
+        mind_other_lines(history, entry);
         return;
     }
     Entry batch, line = {0};

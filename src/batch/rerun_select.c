@@ -6,8 +6,18 @@ bool rerun_select_lines(const History *history, const Entry *batch, unsigned sta
 {
     Entries lines = {0};
     bool whole = batch_lines(history, batch, &lines, error);
-    for (Entry *line = lines.at; whole && line < lines.at + lines.count; line++)
-        whole = !(states >> line->state & 1) || entries_add(jobs, line) || fail_no_memory(error);
+    /* A failed line that has been mended since is a new one, which only resuming finds. */
+    bool resumes = false;
+    for (size_t i = 0; i < lines.count; i++)
+        resumes |= lines.at[i].is_gone && states >> lines.at[i].state & 1 && batch->state;
+    Entry copy = {0};
+    if (resumes && !batch->rerun && (batch->state != STATE_PASSED || batch->key)) {
+        entry_update(&copy, batch);
+        whole = entries_add(jobs, &copy) || fail_no_memory(error);
+    }
+    for (Entry *line = lines.at; whole && !resumes && line < lines.at + lines.count; line++)
+        whole = !(states >> line->state & 1) || line->is_gone || entries_add(jobs, line) ||
+                fail_no_memory(error);
     entries_free(&lines);
     return whole;
 }
@@ -29,6 +39,26 @@ static bool select_from_batch(const History *history, const Entry *member, unsig
     return whole;
 }
 
+/* Those that were cancelled because one of `jobs` did not pass. */
+static bool add_followers(const History *history, int64_t since, Entries *jobs, Error *error)
+{
+    Entries cancelled = {0};
+    bool whole =
+        !jobs->count ||
+        history_list(history, &(HistoryFilter){.states = 1U << STATE_CANCELLED, .since = since},
+                     &cancelled, &(bool){false}, error);
+    for (Entry *job = cancelled.at; whole && job < cancelled.at + cancelled.count; job++) {
+        bool follows = false;
+        for (size_t i = 0; job->after && job->note && job->detached && !job->started &&
+                           !job->rerun && i < jobs->count;
+             i++)
+            follows |= jobs->at[i].id && text_has_word(job->after, jobs->at[i].id);
+        whole = !follows || entries_add(jobs, job) || fail_no_memory(error);
+    }
+    entries_free(&cancelled);
+    return whole;
+}
+
 bool rerun_select(const History *history, const HistoryFilter *filter, Entries *jobs, Error *error)
 {
     Entries found = {0};
@@ -42,5 +72,5 @@ bool rerun_select(const History *history, const HistoryFilter *filter, Entries *
             whole = select_from_batch(history, job, filter->states, jobs, error);
     json_decref(files);
     entries_free(&found);
-    return whole;
+    return whole && add_followers(history, filter->since, jobs, error);
 }

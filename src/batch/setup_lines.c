@@ -6,7 +6,9 @@
 /* `set -e` changes no job's work. A sum, so that a line can be taken out again. */
 static uint64_t hash_of(const char *line, size_t length)
 {
-    return starts_with(line, "set -") ? 0 : hash_bytes(HASH_START, line, length);
+    return starts_with(line, "set -") && !memmem(line, length, "--", 2)
+               ? 0
+               : hash_bytes(HASH_START, line, length);
 }
 
 static LineMeaning meaning_of(char *line, char *end)
@@ -14,7 +16,7 @@ static LineMeaning meaning_of(char *line, char *end)
     LineMeaning meaning;
     Error ignored;
     *end = '\0';
-    line_meaning(line, DIALECT_OTHER, &meaning, &ignored);
+    line_meaning(line, DIALECT_OTHER, "", &meaning, &ignored);
     *end = '\n';
     return meaning;
 }
@@ -60,14 +62,15 @@ void setup_add_script(Text *script, const char *code, Dialect dialect, const cha
         return;
     }
     if (dialect == DIALECT_POSIX)
-        text_add(script, "source() { case $1 in */*) . \"$1\";; *) . \"./$1\";; esac; }; ");
+        text_add(script, "source() { gpuset_file=$1; shift; case $gpuset_file in */*) . "
+                         "\"$gpuset_file\";; *) . \"./$gpuset_file\";; esac; }; ");
     text_add(script, "gpuset_mask=${%s-}\n", mask);
     char line[LONGEST_SETUP + 1];
     for (; *code; code += strlen(line) + (code[strlen(line)] == '\n')) {
         snprintf(line, sizeof line, "%.*s", (int)strcspn(code, "\n"), code);
         LineMeaning meaning;
         Error ignored;
-        line_meaning(line, dialect, &meaning, &ignored);
+        line_meaning(line, dialect, "", &meaning, &ignored);
         text_add(script, "%s%s\n", line, meaning.must_succeed ? " || exit" : "");
     }
     text_add(script, "export %s=\"$gpuset_mask\"\n", mask);

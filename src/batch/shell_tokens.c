@@ -104,7 +104,8 @@ size_t token_assigns(Token token)
     while (length < token.length &&
            (isalnum((unsigned char)token.text[length]) || token.text[length] == '_'))
         length++;
-    const char *after = token.text + length;
+    const char *after = token.text + length, *bracket = memchr(after, ']', token.length - length);
+    after = *after == '[' && bracket ? bracket + 1 : after; /* an element of an array */
     bool assigns = token.kind == TOKEN_WORD && length < token.length &&
                    !isdigit((unsigned char)token.text[0]) &&
                    (*after == '=' || starts_with(after, "+="));

@@ -243,7 +243,7 @@ static void await_command(Vigil *vigil, int64_t *lasting_at)
         hear_signal(vigil, *lasting_at);
         reap(&vigil->job, &vigil->ending);
         vigil->ending.timed_out = vigil->job && clock_now() >= vigil->limit;
-        if (vigil->job && clock_now() >= *lasting_at) {
+        if (vigil->job && vigil->supervision->on_lasting && clock_now() >= *lasting_at) {
             *lasting_at = FOREVER;
             vigil->supervision->on_lasting(vigil->supervision->context);
         }
@@ -265,7 +265,7 @@ static void await_background(Vigil *vigil, int64_t lasting_at)
         if (count == 0 && !ended.si_pid)
             return;
         int64_t waited = clock_now() - began;
-        if (count && clock_now() >= lasting_at) {
+        if (count && supervision->on_lasting && clock_now() >= lasting_at) {
             lasting_at = FOREVER;
             supervision->on_lasting(supervision->context);
         }

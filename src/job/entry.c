@@ -205,6 +205,8 @@ Entry entry_of_ending(const JobEnding *ending)
         entry.note = "it was ended at its time limit";
     } else if (ending->background_failed) {
         entry.note = "work in its background failed";
+    } else if (ending->leftovers) {
+        entry.note = "what it left behind was ended";
     }
     return entry;
 }
@@ -246,7 +248,7 @@ void text_add_result(Text *text, const Entry *entry)
 
 void text_add_entry_name(Text *text, const Entry *entry)
 {
-    if (entry->kind == ENTRY_LINE && entry->file)
+    if (entry->kind == ENTRY_LINE && entry->file && !entry->is_gone)
         text_add(text, "%s:%d", basename(entry->file), (int)entry->line);
     else if (entry->kind == ENTRY_BATCH && entry->file && !entry->name)
         text_add(text, "batch %s", basename(entry->file));

@@ -46,6 +46,10 @@ typedef struct {
     const char *key; /* of a batch that runs only some lines again, all of theirs */
     int64_t line, stage;
 
+    /* These are not stored. */
+    bool is_gone;         /* a line that is no longer in its file */
+    bool stands_for_file; /* a batch that was named by its file, so all of that must pass */
+
     json_t *strings; /* what the pointers point into, if it owns them */
 } Entry;
 

@@ -185,7 +185,7 @@ static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
     Supervisor supervisor;
     supervisor_begin(&supervisor);
     /* A fork would be a fifth of all that a short line costs. */
-    pid_t child = start->job->line ? vfork() : fork(); // NOLINT(*vfork)
+    pid_t child = start->job->line ? vfork() : fork(); // NOLINT(*fork)
     if (child == 0)
         become_child(start, supervisor); // NOLINT(*Vfork)
     if (child < 0)

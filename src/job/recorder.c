@@ -53,6 +53,9 @@ Outcome recorder_wait(Recorder *recorder, const History *history, bool awaits_ba
     if (history_read(outcome.file, &outcome.entry) && !outcome.entry.started &&
         end.state == STATE_FAILED && WIFSIGNALED(outcome.ending.wait_status))
         end.state = STATE_CANCELLED;
+    if (outcome.entry.kind == ENTRY_BATCH && WIFSIGNALED(outcome.ending.wait_status) &&
+        WTERMSIG(outcome.ending.wait_status) == SIGKILL)
+        end.state = STATE_LOST;
     end.id = acceptance.id;
     end.log = acceptance.log[0] ? acceptance.log : NULL;
     end.note = outcome.entry.note ? NULL : end.note;

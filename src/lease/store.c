@@ -129,15 +129,14 @@ static ReadResult read_record(const Store *store, int folder, const char *name, 
 
 static bool refresh(const Store *store, int folder, StoreEntry *entry)
 {
-    Stored *old = entry->stored;
-    ReadResult result = read_record(store, folder, entry->name, &entry->stored);
-    if (result == READ_FAILED) {
-        entry->stored = old;
+    Stored *read;
+    ReadResult result = read_record(store, folder, entry->name, &read);
+    if (result == READ_FAILED)
         return false;
-    }
+    forget(entry->stored);
+    entry->stored = read;
     entry->is_new = false;
     entry->is_unknown = result == READ_UNKNOWN;
-    forget(old);
     return true;
 }
 

@@ -99,7 +99,7 @@ static bool add_held(CardUse *card, Span span)
         *last = (Span){smaller(last->from, span.from), larger(last->to, span.to)};
         return true;
     }
-    if ((card->held_count & (card->held_count - 1)) == 0) {
+    if (!card->held || (card->held_count & (card->held_count - 1)) == 0) {
         Span *grown = realloc(card->held, (2 * card->held_count + 1) * sizeof *grown);
         if (!grown)
             return false;

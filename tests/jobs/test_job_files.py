@@ -19,6 +19,16 @@ SCRIPTS = {
     "exit": ["echo a >>out", "exit 0", "echo b >>out"],
     "bash": ["#!/bin/bash", "source settings", "A=(x y)", "(sleep 0.2; echo ${A[1]}) &>>out",
              "echo {1..3} $FROM_FILE >>out"],
+    "comments": ["echo a >>out # was: --rate 3 \\", "echo b >>out"],
+    "eval": ['eval "$(echo X=1)"', 'CMD="touch made; echo $X >>out"', "eval $CMD", "ls made >>out"],
+    "guards": ["mkdir -p sub", "cd sub || die none", "cd .. && pwd", "test -d sub || exit 1",
+               ": ${X:=7}", "enter() { cd sub; Y=8; }", "enter", "echo $X $Y ${PWD##*/} >>../out"],
+    "bash's state": ["#!/bin/bash", "declare -A rate", "rate[a]=0.1", "read -r A B <<<'x y'",
+                     "printf -v C %s z", "i=0", "((i++))", "let i++",
+                     "echo ${rate[a]} $B $C $i >>out"],
+    "lists in the background": [
+        "for n in 1; do echo $n >>out & done; wait; if true; then { echo 2; } >>out & fi; wait",
+        "true && (echo 3 & wait) | cat >>out & wait"],
     "env bash": ["#!/usr/bin/env bash", "[[ a < b ]] && echo less >>out"],
 }
 
@@ -42,12 +52,38 @@ def test_a_script_does_what_its_shell_would(lab, name):
     ("[[ -e x ]] && train", "--shell bash"), ("STAMP=$(date +%s)", "export it before"),
     ("CUDA_VISIBLE_DEVICES=0 train", "-g chooses"), ("export CUDA_VISIBLE_DEVICES=1", "-g chooses"),
     ("env -u CUDA_VISIBLE_DEVICES train", "-g chooses"), ("source train.sh", "bash FILE"),
+    ("[ -f model ] && exit 0", "own lines"), ("[ $? = 0 ] && publish", "join"),
+    ("PID=$!", "'wait' alone"), ("trap 'rm -r scratch' EXIT", "--on-end"), ("exec >all", "a log"),
+    ("mkdir $(date +%s) && cd $_", "export it before"), ("N=$(ls | wc -l)", "export it before"),
+    ("CUDA_VISIBLE_DEVICES=$((GPUSET_LINE % 4)) train", "-g chooses"),
     ("cd results && test -e model", "in brackets")])
 def test_what_cannot_be_given_its_meaning_is_refused(lab, line, way_out):
     write(lab, ["touch ran", line])
     said = lab.refusal("batch", "jobs", status=2)
     assert "jobs:2: " in said and way_out in said
     assert not (lab.folder / "ran").exists() and not (lab.folder / "jobs.logs").exists()
+
+
+@pytest.mark.parametrize("first, second, cause", [
+    ("if grep -q a b; then X=big; fi", "train $X", "$X is set"),
+    ("train & p=$!", "wait $p && evaluate", "$p is set"),
+    ("cd sub && train", "evaluate", "would not reach")])
+def test_a_script_whose_job_sets_state_for_later_lines_is_refused(lab, first, second, cause):
+    write(lab, ["#!/bin/sh", first, second])
+    assert cause in lab.refusal("batch", "jobs", status=2)
+
+
+def test_in_a_plain_list_each_line_may_enter_its_own_folder(lab):
+    write(lab, ["mkdir a; cd a && touch ran", "mkdir b; cd b && touch ran", "X=1; touch $X",
+                "X=2; touch $X"])
+    lab.gpuset("batch", "jobs")
+    assert len(list(lab.folder.glob("[ab]/ran")) + list(lab.folder.glob("[12]"))) == 4
+
+
+def test_set_e_holds_in_the_background(lab):
+    write(lab, ["set -e", "(false; echo >ran) & wait"])
+    lab.gpuset("batch", "jobs", status=1)
+    assert not read(lab, "ran")
 
 
 def test_a_mask_that_is_sure_to_be_its_own_card_is_allowed(lab):
@@ -61,12 +97,15 @@ def test_a_sourced_file_cannot_move_a_line_to_another_card(lab):
     write(lab, ["source settings", "gpuset-sim-job"])
     lab.gpuset("batch", "-g", "2,3", "-n", "1", "jobs")
     assert read(lab, "jobs.logs/2.log")[0].startswith(lab.gpu(2)["uuid"])
+    lab.gpuset("batch", "-g", "2", "-", input=". ./settings && gpuset-sim-job", status=1)
+    assert "read only" in read(lab, "stdin.logs/1.log")[0]
 
 
 @pytest.mark.parametrize("lines", [
     ["false &"], ["nohup no-such-program >log 2>&1 &"], ["(sleep 0.2; exit 3) & true"],
     ["false & sleep 0.2"], ["cd missing", "true"], ["conda activate none", "true"],
-    ["sh -c '(sleep 0.2; kill -9 $$; exit 3) &'"], ["set -e", "false; true"]])
+    ["sh -c '(sleep 0.2; kill -9 $$; exit 3) &'"], ["set -e", "false; true"],
+    ["false skills & wait"], ["C=false", "eval $C"], ["#!/bin/bash", "source none", "true"]])
 def test_work_that_failed_or_never_ran_is_no_pass(lab, lines):
     write(lab, lines)
     lab.gpuset("batch", "jobs", status=1)

@@ -32,8 +32,8 @@ def test_failed_jobs_are_taken_once_and_their_followers_follow_the_repeat(lab):
     open_gate(lab)
     lab.gpuset("wait", "b", status=125)
     (lab.folder / "mended").touch()
-    assert len(rerun(lab, "--failed")) == 1 and rerun(lab, "--failed") == []
-    lab.gpuset("wait", *rerun(lab, "b"))
+    assert len(rerun(lab, "--failed")) == 2 and rerun(lab, "--failed") == []
+    lab.gpuset("wait", "b")
     assert read(lab, "done") == ["1", "1", "b"]
 
 
@@ -53,6 +53,24 @@ def test_only_the_failed_lines_of_a_batch_run_again(lab):
     lab.gpuset("wait", *rerun(lab, "--failed"))
     assert sorted(read(lab, "ran")) == ["bad7", "bad7", "good"]
     assert states(lab, "jobs") == ["passed", "passed"] and rerun(lab, "--failed") == []
+
+
+def test_a_file_has_not_passed_while_another_of_its_lines_has_failed(lab):
+    write(lab, ["false", "test -e mended"])
+    lab.gpuset("batch", "jobs", status=1)
+    (lab.folder / "mended").touch()
+    lab.gpuset("wait", *rerun(lab, "jobs:2"))
+    lab.gpuset("wait", "jobs", status=1)
+    assert "never start" in lab.refusal("run", "--after", "jobs", "true")
+
+
+def test_a_failed_line_that_was_mended_runs_as_it_is_now(lab):
+    write(lab, ["echo good >>ran", "ehco mended >>ran"])
+    lab.gpuset("batch", "jobs", status=1)
+    write(lab, ["echo good >>ran", "echo mended >>ran"])
+    rerun(lab, "--failed", "jobs")
+    lab.gpuset("wait", "jobs")
+    assert read(lab, "ran") == ["good", "mended"] and rerun(lab, "--failed") == []
 
 
 def test_a_running_batch_takes_a_failed_line_up_again(lab):

@@ -74,9 +74,12 @@ def test_killing_the_file_ends_the_batch_and_rerun_resumes_it(single):
     assert read(single, "done") == ["a", "b", "c"]
 
 
-def test_after_kill_9_of_the_batch_its_line_finishes_and_the_rest_is_lost(single):
-    batch = begin(single, "ab")
-    batch.crash()
+@pytest.mark.parametrize("options", [(), ("--on-end", "true")])
+def test_after_kill_9_of_the_batch_its_line_finishes_and_the_rest_is_lost(single, options):
+    write(single, map(gated, "ab"))
+    batch = single.json("batch", "--detach", *options, "jobs")
+    await_start(single, "a")
+    os.kill(batch["pid"], signal.SIGKILL)
     single.until(lambda: states(single, "jobs") == ["running", "lost"])
     single.gpuset("rerun", "--lost")
     open_gate(single)
@@ -123,7 +126,18 @@ def test_a_bad_edit_is_named_and_the_batch_goes_on(single):
     write(single, [gated("a"), "for x in 1; do", gated("b")])
     assert "jobs:2:" in batch.says("goes on with the file as it was")
     open_gate(single)
-    assert batch.wait() == 0 and read(single, "done") == ["a", "b"]
+    assert batch.wait() == 1 and read(single, "done") == ["a", "b"]
+    batch.says("was not taken")
+
+
+def test_a_failed_line_can_be_mended_while_the_batch_runs(lab):
+    write(lab, ["ehco", gated("a")])
+    batch = lab.spawn("gpuset", "batch", "jobs")
+    batch.says("line 1 failed")
+    write(lab, ["echo", gated("a")])
+    batch.says("has changed")
+    open_gate(lab)
+    assert batch.wait() == 0
 
 
 def test_a_batch_follows_a_job_and_a_job_a_batch(lab):

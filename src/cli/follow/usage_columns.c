@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
+
 enum { BAR_WIDTH = 24 };
 
 static const UseSum *sum_of(const void *row)
@@ -17,8 +19,10 @@ void cell_hours(Cell *cell, int64_t milliseconds)
     cell->json = milliseconds < 1000000 && milliseconds % 1000
                      ? json_real((double)milliseconds / 1000)
                      : json_integer(milliseconds / 1000);
-    text_add(&cell->text, milliseconds && milliseconds < 3600000 ? "%.2fh" : "%.1fh",
-             (double)milliseconds / 3600000);
+    if (milliseconds < 3600000)
+        text_add_time(&cell->text, milliseconds / 1000 * SECOND);
+    else
+        text_add(&cell->text, "%.1fh", (double)milliseconds / 3600000);
 }
 
 void cell_energy(Cell *cell, int64_t joules)

@@ -1,6 +1,7 @@
 #include "cli/take/batch_run.h"
 #include "base/files.h"
 #include "batch/array_folder.h"
+#include "batch/line_guards.h"
 #include "batch/resume.h"
 #include "batch/signals.h"
 #include "cli/take/batch_report.h"
@@ -212,7 +213,13 @@ static int run_lines(Run *run)
                                       : batch_dispatch(plan, &run->batch, run->session, &error));
     if (!whole)
         print_message("%s", error.message);
-    int status = batch_report_summary(&run->batch) && whole ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (plan->edits.is_rejected)
+        print_message("the last edit of %s was not taken, so the batch has not passed; mend it, "
+                      "and go on with --resume",
+                      plan->name);
+    int status = batch_report_summary(&run->batch) && whole && !plan->edits.is_rejected
+                     ? EXIT_SUCCESS
+                     : EXIT_FAILURE;
     if (argument(arguments, "json") && !argument(arguments, "detach")) {
         print_json(batch_report_counts(&run->batch, describe(run)));
         fflush(stdout);
