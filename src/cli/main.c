@@ -73,7 +73,8 @@ static void note_slow_driver(void)
         "the GPUs' driver is slow to answer (as it is without persistence mode); still waiting");
 }
 
-static int run_in_session(const Arguments *arguments)
+/* Never inlined, since a Session must not be on the stack before check_stack. */
+__attribute__((noinline)) static int run_in_session(const Arguments *arguments)
 {
     const Command *command = arguments->command;
     Session session;
@@ -108,7 +109,7 @@ static int run_command(const Command *command, int argc, char **argv)
     return status;
 }
 
-static int serve_as_watcher(int argc, char **argv)
+__attribute__((noinline)) static int serve_as_watcher(int argc, char **argv)
 {
     Session session;
     Error error;
