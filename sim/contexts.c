@@ -104,15 +104,20 @@ static void *beat(void *unused)
     return unused;
 }
 
-static void start_heartbeat(void)
+void sim_start_thread(void *(*work)(void *))
 {
     pthread_t thread;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, beat, NULL) == 0)
+    if (pthread_create(&thread, NULL, work, NULL) == 0)
         pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void start_heartbeat(void)
+{
+    sim_start_thread(beat);
 }
 
 static int admit(const SimMachine *machine, Unit unit, ContextKind kind, bool is_new, int64_t bytes)
@@ -195,6 +200,11 @@ int context_grow(const SimMachine *machine, int context, int64_t bytes)
     }
     unlock_driver(folder);
     return status;
+}
+
+int64_t context_size(int context)
+{
+    return own[context].tenant.bytes;
 }
 
 void context_destroy(int context)

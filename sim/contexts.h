@@ -30,6 +30,10 @@ int context_create(const SimMachine *machine, Unit unit, Tenant tenant, int *con
 
 /* 0, or CUDA's "out of memory". */
 int context_grow(const SimMachine *machine, int context, int64_t bytes);
+int64_t context_size(int context);
 void context_destroy(int context);
 
 int64_t sim_pid_namespace(void);
+
+/* As a driver does: it takes none of the signals of the process. */
+void sim_start_thread(void *(*work)(void *));

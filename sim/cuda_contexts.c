@@ -2,12 +2,18 @@
 #include "contexts.h"
 #include "cuda.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 typedef struct {
     int device;
     int users;
     int context;
+    Unit unit;
+    int64_t parked_bytes;
 } Primary;
 
 static Primary primaries[SIM_CARDS];
@@ -21,7 +27,10 @@ int cuDevicePrimaryCtxRetain(Primary **context, int device)
     if (status != CU_SUCCESS)
         return status;
     Primary *primary = &primaries[device];
+    checkpoint_serve();
+    call_begin();
     pthread_mutex_lock(&lock);
+    primary->unit = unit;
     if (!primary->users) {
         sim_spend(sim_machine(), 130000);
         status =
@@ -32,6 +41,7 @@ int cuDevicePrimaryCtxRetain(Primary **context, int device)
     primary->device = device;
     primary->users += status == CU_SUCCESS;
     pthread_mutex_unlock(&lock);
+    call_end();
     if (status == CU_SUCCESS)
         *context = primary;
     return status;
@@ -43,12 +53,14 @@ int cuDevicePrimaryCtxRelease_v2(int device)
     int status = cuda_find(device, &unit);
     if (status != CU_SUCCESS)
         return status;
+    call_begin();
     pthread_mutex_lock(&lock);
     if (!primaries[device].users)
         status = CU_ERROR_INVALID_CONTEXT;
     else if (--primaries[device].users == 0)
         context_destroy(primaries[device].context);
     pthread_mutex_unlock(&lock);
+    call_end();
     return status;
 }
 
@@ -90,6 +102,41 @@ int cuCtxGetDevice(int *device)
     return CU_SUCCESS;
 }
 
+/* The limit that a client of an MPS daemon has on this device. */
+static int64_t cap_of(int device)
+{
+    const char *limits = getenv("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"),
+               *pipes = getenv("CUDA_MPS_PIPE_DIRECTORY");
+    char path[PATH_MAX], *size;
+    snprintf(path, sizeof path, "%s/control", pipes ? pipes : "/tmp/nvidia-mps");
+    int64_t cap;
+    Error ignored;
+    for (char entry[64];
+         limits && access(path, F_OK) == 0 && text_next_entry(&limits, entry, sizeof entry);)
+        if (strtol(entry, &size, 10) == device && *size == '=' &&
+            parse_size("", size + 1, &cap, &ignored))
+            return cap;
+    return INT64_MAX;
+}
+
+static int grow(int64_t bytes)
+{
+    call_begin();
+    int status = bytes > 0 && context_size(current->context) + bytes > cap_of(current->device)
+                     ? CU_ERROR_OUT_OF_MEMORY
+                     : context_grow(sim_machine(), current->context, bytes);
+    call_end();
+    return status;
+}
+
+int cuCtxSynchronize(void)
+{
+    int device, status = cuCtxGetDevice(&device);
+    call_begin();
+    call_end();
+    return status;
+}
+
 /* An address is just the size of its block. */
 int cuMemAlloc_v2(unsigned long long *address, size_t bytes)
 {
@@ -97,16 +144,50 @@ int cuMemAlloc_v2(unsigned long long *address, size_t bytes)
     if (status != CU_SUCCESS || bytes == 0 || bytes > (size_t)GIB * GIB)
         return status ? status : CU_ERROR_INVALID_VALUE;
     *address = bytes;
-    return context_grow(sim_machine(), current->context, (int64_t)bytes);
+    return grow((int64_t)bytes);
 }
 
 int cuMemFree_v2(unsigned long long address)
 {
     int device, status = cuCtxGetDevice(&device);
-    return status ? status : context_grow(sim_machine(), current->context, -(int64_t)address);
+    return status ? status : grow(-(int64_t)address);
 }
 
 int cuModuleLoadData(void)
 {
     return CU_ERROR_NOT_SUPPORTED;
+}
+
+int64_t primaries_size(void)
+{
+    int64_t size = 0;
+    for (const Primary *at = primaries; at < primaries + SIM_CARDS; at++)
+        size += !at->users ? 0 : at->parked_bytes ? at->parked_bytes : context_size(at->context);
+    return size;
+}
+
+void primaries_move_out(void)
+{
+    for (Primary *at = primaries; at < primaries + SIM_CARDS; at++)
+        if (at->users) {
+            at->parked_bytes = context_size(at->context);
+            context_destroy(at->context);
+        }
+}
+
+int primaries_move_in(void)
+{
+    for (Primary *at = primaries; at < primaries + SIM_CARDS; at++) {
+        int status =
+            !at->users
+                ? CU_SUCCESS
+                : context_create(
+                      sim_machine(), at->unit,
+                      (Tenant){.kind = KIND_COMPUTE, .bytes = at->parked_bytes, .use = UNKNOWN},
+                      &at->context);
+        if (status != CU_SUCCESS)
+            return status;
+        at->parked_bytes = 0;
+    }
+    return CU_SUCCESS;
 }

@@ -107,9 +107,12 @@ static bool describe_host_memory(const SimMachine *machine)
 {
     char lines[128];
     const SimCard *card = &machine->cards[0];
+    bool is_unified = !card->reports_memory;
     snprintf(lines, sizeof lines, "MemTotal: %lld kB\nMemFree: 0 kB\nMemAvailable: %lld kB",
-             (long long)(card->memory / KIB),
-             (long long)((card->memory - card->reserved - card->used) / KIB));
+             (long long)((is_unified ? card->memory : machine->host_memory) / KIB),
+             (long long)((is_unified ? card->memory - card->reserved - card->used
+                                     : machine->host_memory) /
+                         KIB));
     return put("root/proc/meminfo", 0644, lines);
 }
 

@@ -13,6 +13,7 @@
     CUDA_FUNCTIONS(X)                                                                              \
     X(cuDeviceGetName, (char *, int, int))                                                         \
     X(cuDeviceGetPCIBusId, (char *, int, int))                                                     \
+    X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemAlloc_v2, (unsigned long long *, size_t))
 
 typedef struct {
@@ -20,9 +21,9 @@ typedef struct {
 } Api;
 
 typedef struct {
-    int device, workers;
+    int device, workers, steps;
     int64_t memory, hold;
-    bool list, wait;
+    bool list, wait, cells;
 } Options;
 
 static const char usage[] =
@@ -32,6 +33,9 @@ static const char usage[] =
     "  --list        print every visible device instead, and make no context\n"
     "  --mem SIZE    allocate this much first\n"
     "  --hold TIME   then keep the card this long\n"
+    "  --steps N     then call CUDA N times, ten a second, as a training does\n"
+    "  --cells       then print each line of input, as a notebook does; call CUDA\n"
+    "                first for one that begins with 'gpu'\n"
     "  --wait        then keep it until standard input ends\n"
     "  --workers N   fork N children that keep it too, as a data loader does\n";
 
@@ -50,7 +54,10 @@ static bool parse_option(int letter, Options *options, Error *error)
 {
     options->list |= letter == 'l';
     options->wait |= letter == 'w';
+    options->cells |= letter == 'c';
     switch (letter) {
+    case 's':
+        return parse_count("--steps", optarg, 0, 1000000, &options->steps, error);
     case 'd':
         return parse_count("--device", optarg, 0, 1000, &options->device, error);
     case 'f':
@@ -72,6 +79,7 @@ static Options parse_options(int argc, char **argv)
     static const struct option longs[] = {{"device", 1, NULL, 'd'},  {"list", 0, NULL, 'l'},
                                           {"mem", 1, NULL, 'm'},     {"hold", 1, NULL, 't'},
                                           {"workers", 1, NULL, 'f'}, {"wait", 0, NULL, 'w'},
+                                          {"steps", 1, NULL, 's'},   {"cells", 0, NULL, 'c'},
                                           {"help", 0, NULL, 'h'},    {0}};
     Options options = {0};
     Error error;
@@ -107,9 +115,16 @@ static void print_device(const Api *api, int device)
     printf(" %s %s\n", address, name);
 }
 
-static void stay(const Options *options)
+/* `api` is NULL in a worker. */
+static void stay(const Options *options, const Api *api)
 {
     clock_sleep(options->hold);
+    for (int step = 0; step < options->steps; step++, clock_sleep(100 * MILLISECOND))
+        check("cuCtxSynchronize", api ? api->cuCtxSynchronize() : CU_SUCCESS);
+    for (char cell[256]; api && options->cells && fgets(cell, sizeof cell, stdin); fflush(stdout)) {
+        check("cuCtxSynchronize", starts_with(cell, "gpu") ? api->cuCtxSynchronize() : CU_SUCCESS);
+        fputs(cell, stdout);
+    }
     for (char byte; options->wait && read(STDIN_FILENO, &byte, 1) > 0;)
         ;
 }
@@ -137,12 +152,12 @@ int main(int argc, char **argv)
             check("cuMemAlloc", api.cuMemAlloc_v2(&address, (size_t)options.memory));
         for (int i = 0; i < options.workers; i++)
             if (fork() == 0) {
-                stay(&options);
+                stay(&options, NULL);
                 _exit(EXIT_SUCCESS);
             }
         print_device(&api, device);
     }
     fflush(stdout);
-    stay(&options);
+    stay(&options, &api);
     return EXIT_SUCCESS;
 }

@@ -15,6 +15,8 @@ enum { CARD_OK, CARD_LOST, CARD_DENIED, CARD_HUNG, CARD_FAULTY, CARD_CRASHED };
 enum { REMAPPING_NONE, REMAPPING_PENDING, REMAPPING_FAILED };
 enum { SLOWDOWN_NONE, SLOWDOWN_HARDWARE, SLOWDOWN_THERMAL, SLOWDOWN_POWER_BRAKE };
 
+enum { CALL_WORKS, CALL_HANGS, CALL_FAILS };
+
 /* Where NVSwitch sits on the bus. */
 #define SIM_SWITCH_ADDRESS ((PciAddress){0xffff, 0xf0, 0})
 
@@ -64,7 +66,8 @@ typedef struct {
 typedef struct {
     char description[128], driver[32], module[32];
     int cuda, library, wsl, timed, nvswitch, nvml_error, cuda_error;
-    int64_t delay, linger;
+    int64_t delay, linger, host_memory;
+    int on_state, on_lock, on_checkpoint, on_restore, on_unlock; /* a CALL_ value each */
     int cuda_order[SIM_CARDS], cuda_order_count;
     int card_count;
     SimCard cards[SIM_CARDS];

@@ -19,6 +19,7 @@ const char *const sim_libraries[] = {"current", "legacy", "minimal", NULL};
 static const char *const no_yes[] = {"no", "yes", NULL};
 static const char *const modes[] = {"default", "", "prohibited", "exclusive_process", NULL};
 static const char *const faults[] = {"ok", "lost", "denied", "hung", "faulty", "crashed", NULL};
+static const char *const outcomes[] = {"work", "hang", "fail", NULL};
 static const char *const remappings[] = {"none", "pending", "failed", NULL};
 static const char *const recoveries[] = {"none",      "reset",           "reboot",
                                          "drain_p2p", "drain_and_reset", NULL};
@@ -42,6 +43,12 @@ static const Key machine_keys[] = {
     KEY(SimMachine, cuda_error, COUNT_KEY, NULL),
     KEY(SimMachine, delay, TIME_KEY, NULL),
     KEY(SimMachine, linger, TIME_KEY, NULL),
+    KEY(SimMachine, host_memory, SIZE_KEY, NULL),
+    KEY(SimMachine, on_state, WORD_KEY, outcomes),
+    KEY(SimMachine, on_lock, WORD_KEY, outcomes),
+    KEY(SimMachine, on_checkpoint, WORD_KEY, outcomes),
+    KEY(SimMachine, on_restore, WORD_KEY, outcomes),
+    KEY(SimMachine, on_unlock, WORD_KEY, outcomes),
     {0},
 };
 
@@ -180,8 +187,11 @@ static char *next_line(char *line, int size, void *context)
 
 static void set_defaults(SimMachine *machine)
 {
-    *machine = (SimMachine){
-        .driver = "580.178.04", .cuda = 13000, .timed = true, .linger = 120 * MILLISECOND};
+    *machine = (SimMachine){.driver = "580.178.04",
+                            .cuda = 13000,
+                            .timed = true,
+                            .linger = 120 * MILLISECOND,
+                            .host_memory = 1024 * GIB};
     for (int index = 0; index < SIM_CARDS; index++) {
         SimCard *card = &machine->cards[index];
         *card = (SimCard){.name = "NVIDIA H100 80GB HBM3",

@@ -39,6 +39,18 @@ static bool name_holder(Acquirer *acquirer, Error *error)
     return true;
 }
 
+/* The job goes on as it was, but for what only the queue or the old lease had. */
+static void take_over_parked(Lease *self, const Lease *parked)
+{
+    self->began = lease_began(parked);
+    self->beside_others = parked->beside_others;
+    self->watcher = parked->watcher;
+    self->parking = parked->parking;
+    self->parking.home = self->parking.obstacle = NULL;
+    self->parking.wish = WISH_NONE;
+    self->parking.moving = MOVING_IN;
+}
+
 static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                   const Observer *observer, Error *error)
 {
@@ -72,12 +84,19 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                   .beside_others = session->environment.grant_is_shared,
                   .policy = QUEUE_POLICY,
                   .own_pids = acquirer->own_pids,
+                  .late = acquirer->asking.late,
+                  .supervised = request->supervised,
+                  .parking = {.yields = request->yields,
+                              .lend = request->lend,
+                              .impossible = request->unparkable},
                   .linger = request->linger,
                   .batch = request->batch,
                   .line = request->line,
                   .name = request->name,
                   .command = request->command,
                   .note = request->note}};
+    if (request->returning)
+        take_over_parked(&acquirer->record.lease, request->returning);
     if (!name_holder(acquirer, error))
         return false;
     if (!session->inventory) {
@@ -124,6 +143,9 @@ static void let_go_of_replaced(Acquirer *acquirer)
 
 static Progress keep_waiting(Acquirer *acquirer, Error *error)
 {
+    /* A card whose job steps aside is not taken, so even --no-wait waits for that. */
+    if (acquirer->decision.verdict == VERDICT_CLEARING && acquirer->decided)
+        acquirer->deadline = larger(acquirer->deadline, clock_now() + SECOND);
     int64_t overdue = clock_now() - acquirer->deadline;
     int64_t allowance = acquirer->contested   ? CLAIM_ALLOWANCE
                         : acquirer->unsettled ? MEMORY_ALLOWANCE
@@ -136,6 +158,7 @@ static Progress keep_waiting(Acquirer *acquirer, Error *error)
         return ACQUIRE_WAITING; /* within an allowance, for which it needs no ticket */
     if (!ticket_update(acquirer, error))
         return ACQUIRE_FAILED;
+    acquirer_ask_to_leave(acquirer);
     acquirer_report_wait(acquirer);
     let_go_of_replaced(acquirer);
     return ACQUIRE_WAITING;
@@ -155,11 +178,11 @@ static Progress try_once(Acquirer *acquirer, Grant *grant, Error *error)
         int64_t began = clock_now();
         if (!acquirer_assess(acquirer, error))
             return ACQUIRE_FAILED;
-        if (acquirer->decision.verdict != VERDICT_START)
-            return keep_waiting(acquirer, error);
-        if (acquirer->request.dry_run)
+        if (acquirer->request.dry_run && acquirer->decided && acquirer->decision.gpus)
             return acquirer_describe_choice(acquirer, grant, error) ? ACQUIRE_GRANTED
                                                                     : ACQUIRE_FAILED;
+        if (acquirer->decision.verdict != VERDICT_START)
+            return keep_waiting(acquirer, error);
         /* A sharer that is first in line withdraws unless its card is the least loaded. After many
          * losses it keeps any card that has room. */
         bool spreads = acquirer->decision.place == 1 && lost < LOSSES_TO_SETTLE;

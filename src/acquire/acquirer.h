@@ -6,7 +6,7 @@
 #include "plan/candidates.h"
 #include "plan/front.h"
 
-enum { MOST_STALLED = 8, PARENTS_SIZE = 2048, OWN_PIDS_SIZE = 256 };
+enum { MOST_STALLED = 8, MOST_LATE = 128, PARENTS_SIZE = 2048, OWN_PIDS_SIZE = 256 };
 
 /* Waiters whose turn came and that did not start: see watch_for_stall. */
 typedef struct {
@@ -15,6 +15,14 @@ typedef struct {
     char passed_over[MOST_STALLED][LEASE_ID_SIZE];
     unsigned count;
 } Stalls;
+
+/* The jobs that it has asked to step aside: see ask.c. */
+typedef struct {
+    uint64_t asked; /* a hash of their IDs */
+    int64_t due, last_at;
+    char late[MOST_LATE * LEASE_ID_SIZE];
+    int64_t forgiven_at;
+} Asking;
 
 struct Acquirer {
     Session *session;
@@ -43,6 +51,7 @@ struct Acquirer {
     uint64_t ticket_shape;
     int waiter_socket, bell, nudges;
     Stalls stalls;
+    Asking asking;
     char reason[MESSAGE_SIZE];
     uint64_t reason_hash; /* of that without its countdown */
     /* What it has told others as a lookout, by whether that rested on readings. */
@@ -72,6 +81,9 @@ void acquirer_report_giving_up(Acquirer *acquirer, Error *error);
 
 /* nudge.c: as a lookout, wake the waiters that have something to do. Returns whether any has. */
 bool acquirer_nudge_others(Acquirer *acquirer);
+
+/* ask.c: wake the watchers of the jobs that are to step aside, and note those that do not. */
+void acquirer_ask_to_leave(Acquirer *acquirer);
 
 /* claim.c: claim and confirm the GPUs of the decision. */
 ClaimOutcome acquirer_claim(Acquirer *acquirer, bool spreads, Grant *grant, Error *error);

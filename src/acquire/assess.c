@@ -1,5 +1,6 @@
 /* One look at the machine, ending in a decision. */
 #include "acquire/acquirer.h"
+#include "plan/clearing.h"
 #include "plan/names.h"
 
 #include <stdio.h>
@@ -94,11 +95,13 @@ static bool resolve(Acquirer *acquirer, Error *error)
     return grant_check_style(session, self->gpus, request->ids, error);
 }
 
-/* Its owner's sharers may name a GPU that has a holder. */
-static bool may_be_asked_for(const GpuState *state, const Lease *waiter)
+/* Its owner's sharers may name a GPU that has a holder, and a holder may make way. */
+static bool may_be_asked_for(const PlanInput *input, const GpuState *state, const Lease *waiter)
 {
-
-    return !state->holder || (waiter->share && waiter->named && state->holder->uid == waiter->uid);
+    const Lease *holder = state->holder;
+    return !holder || (waiter->share && waiter->named && holder->uid == waiter->uid) ||
+           (holder == state->lender && waiter->parking.yields) ||
+           reason_to_make_way(input, holder, waiter);
 }
 
 GpuSet acquirer_gpus_to_read(const Acquirer *acquirer)
@@ -114,7 +117,7 @@ GpuSet acquirer_gpus_to_read(const Acquirer *acquirer)
         if (waiter->state != LEASE_WAITING || !same(waiter->parents, self->parents))
             continue;
         FOR_EACH_GPU (gpu, waiter->gpus & ~gpus)
-            gpus |= may_be_asked_for(&states[gpu], waiter) ? gpu_bit(gpu) : 0;
+            gpus |= may_be_asked_for(&input, &states[gpu], waiter) ? gpu_bit(gpu) : 0;
     }
     return gpus;
 }
@@ -205,7 +208,7 @@ static void find_unsettled(Acquirer *acquirer)
 static bool should_ask(Acquirer *acquirer, GpuSet gpus)
 {
     int64_t now = clock_now();
-    if (acquirer->decision.verdict == VERDICT_START || now >= acquirer->deadline)
+    if (acquirer->decision.gpus || now >= acquirer->deadline)
         return true;
     int64_t soon =
         now + (driver_is_warm(&acquirer->session->driver) ? WARM_ALLOWANCE : COLD_ALLOWANCE);
@@ -228,7 +231,7 @@ static bool needs_links(const Acquirer *acquirer)
  * take; or, once, that of all its candidates if it is about to wait for them. */
 static GpuSet needs_health(const Acquirer *acquirer)
 {
-    if (acquirer->decision.verdict == VERDICT_START)
+    if (acquirer->decision.gpus)
         return acquirer->decision.gpus;
     bool will_wait = acquirer->ticket.fd < 0 && acquirer->deadline > clock_now();
     GpuSet unread = 0;

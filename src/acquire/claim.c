@@ -26,13 +26,14 @@ static bool publish_claim(const Acquirer *acquirer, Grant *grant, Error *error)
     if (grant->gpus.count <= MOST_GPUS_WITH_DETAILS) {
         text_add_pci_ids(&pci_ids, acquirer->session->snapshot, &grant->gpus);
         lease->pci_ids = buffer;
-        lease->mask = grant->mask;
+        lease->mask = acquirer->request.returning ? acquirer->request.returning->mask : grant->mask;
     }
     lease->since = clock_now();
     lease->waited = acquirer->ticket.fd >= 0 ? lease->since - acquirer->record.lease.since : 0;
     lease->keeping_since = lease->idle_since = lease->sharable_since = 0;
-    lease->own_pids = NULL;
+    lease->own_pids = lease->late = NULL;
     lease->policy = 0;
+    lease->clearing = false;
     COPY(grant->id, lease->id);
     return lease_begin(acquirer->session->config.state_dir, &record, &grant->file, error);
 }

@@ -7,9 +7,8 @@
 
 static bool must_act(const Decision *decision)
 {
-    return decision->verdict == VERDICT_START ||
-           (decision->verdict != VERDICT_STOPPED &&
-            decision->keeping != (decision->waiter->keeping_since != 0));
+    return decision->gpus || (decision->verdict != VERDICT_STOPPED &&
+                              decision->keeping != (decision->waiter->keeping_since != 0));
 }
 
 static bool is_follower(const Acquirer *acquirer, const Lease *waiter)

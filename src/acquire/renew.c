@@ -40,6 +40,7 @@ static bool publish_successor(const Request *request, const Grant *grant, char *
     text_copy(id, LEASE_ID_SIZE, lease->id);
     lease->since = clock_now();
     lease->waited = lease->watcher = lease->awaited = 0;
+    lease->parking = (Parking){.impossible = request->unparkable};
     lease->usual = request->usual;
     lease->container = request->container;
     lease->command = request->command;
@@ -54,8 +55,10 @@ bool lease_renew(Session *session, const Request *request, Grant *grant, const c
     GpuSet gpus = list_to_set(&grant->gpus);
     char id[LEASE_ID_SIZE];
     LeaseFile file;
-    if (request->share || gpus & request->avoid || !lease_file_is_published(&grant->file) ||
-        !are_free(session, request, gpus) || !publish_successor(request, grant, id, &file))
+    /* A lender that wakes publishes no claim, so it could miss both of a borrower's records. */
+    if (request->share || request->yields || gpus & request->avoid ||
+        !lease_file_is_published(&grant->file) || !are_free(session, request, gpus) ||
+        !publish_successor(request, grant, id, &file))
         return false;
     /* As after a claim. A rival that lists the folder between the two records could miss both, but
      * has published its own by then. */

@@ -86,7 +86,7 @@ static Leader find_leader(Acquirer *acquirer)
 static bool may_doze(const Acquirer *acquirer)
 {
     return !acquirer->observer.watched && acquirer->decided &&
-           acquirer->decision.verdict != VERDICT_BEHIND &&
+           acquirer->decision.verdict != VERDICT_BEHIND && !acquirer->record.lease.clearing &&
            (acquirer->reason[0] || !acquirer->observer.on_wait) &&
            !front_has(&acquirer->front, &acquirer->record.lease);
 }
@@ -140,8 +140,8 @@ static int64_t pause_for(const Acquirer *acquirer, const Watch *watch, bool is_l
         return WITHOUT_EVENTS * (asking ? 5 : 1);
     if ((is_lookout && asking) || now < acquirer->alert_until || now < acquirer->explain_at)
         return WHILE_BUSY;
-    bool is_idle =
-        !is_lookout && !acquirer->observer.watched && acquirer->decision.verdict != VERDICT_BEHIND;
+    bool is_idle = !is_lookout && !acquirer->observer.watched && !acquirer->record.lease.clearing &&
+                   acquirer->decision.verdict != VERDICT_BEHIND;
     return is_idle ? BEHIND_LOOKOUTS : AT_REST;
 }
 

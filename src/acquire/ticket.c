@@ -11,7 +11,7 @@ static uint64_t shape_of(const Acquirer *acquirer)
     const uint64_t parts[] = {(uint64_t)self->gpus, (uint64_t)(self->gpus >> 64),
                               (uint64_t)self->count, strlen(self->parents)};
     uint64_t hash = hash_bytes(acquirer->session->inventory, parts, sizeof parts);
-    return hash_text(hash_text(hash, self->own_pids), self->command);
+    return hash_text(hash_text(hash_text(hash, self->own_pids), self->late), self->command);
 }
 
 static bool publish(Acquirer *acquirer, Error *error)
@@ -47,10 +47,24 @@ static bool note_keeping(Acquirer *acquirer)
     return changed;
 }
 
+/* Returns whether that has changed. */
+static bool note_clearing(Acquirer *acquirer)
+{
+    Lease *self = &acquirer->record.lease;
+    bool was_clearing = self->clearing;
+    if (acquirer->decision.verdict == VERDICT_CLEARING)
+        acquirer->asking.last_at = clock_now();
+    self->clearing =
+        acquirer->asking.last_at && clock_now() - acquirer->asking.last_at < 2 * SECOND;
+    return self->clearing != was_clearing;
+}
+
 bool ticket_update(Acquirer *acquirer, Error *error)
 {
-    const RecordKeys keys = KEY(KEEPING_SINCE) | KEY(IDLE_SINCE) | KEY(SHARABLE_SINCE);
+    const RecordKeys keys =
+        KEY(KEEPING_SINCE) | KEY(IDLE_SINCE) | KEY(SHARABLE_SINCE) | KEY(CLEARING);
     bool changed = note_keeping(acquirer);
+    changed |= note_clearing(acquirer);
     bool current =
         lease_file_is_published(&acquirer->ticket) && acquirer->ticket_shape == shape_of(acquirer);
     if (current && !changed)

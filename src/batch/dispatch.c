@@ -60,9 +60,16 @@ static void book_report(Dispatcher *self, Slot *slot, BatchJob *job, const JobEn
         return;
     }
     if (!self->plan->signal)
-        hear_signal(self); /* the same hand may have signalled the batch */
+        hear_signal(self);       /* the same hand may have signalled the batch */
+    if (ending->stepped_aside) { /* it spends no retry, and its log is kept */
+        job->course.attempts--;
+        job->course.log_number = (int32_t)larger(job->course.log_number, 1);
+        batch_note(self->batch, false,
+                   "line %d could not be parked, so it was ended to yield, and runs again",
+                   job->line);
+    }
     batch_ended(self->batch, job, &slot->attempt, status,
-                self->plan->signal ? END_INTERRUPTED : END_CANCELLED);
+                self->plan->signal || ending->stepped_aside ? END_INTERRUPTED : END_CANCELLED);
     if (job == self->trial.job)
         dispatcher_drop_trial(self);
 }
@@ -94,11 +101,11 @@ static void hear_worker(Dispatcher *self, Slot *slot)
     bool spent = job_marks_caller(&self->plan->setup.job) || report.result.ending.interrupted;
     dispatcher_steer(self);
     self->renewing = ours && !spent && !is_stopping(self) && !self->file_unsettled &&
-                     dispatcher_renew(self, slot);
+                     !self->paused && dispatcher_renew(self, slot);
     if (report.result.runs_on)
         lease_file_close(&slot->grant.file);
     else if (!self->renewing)
-        lease_end(&slot->grant.file);
+        lease_end_job(&slot->grant.file);
     if (spent)
         stop_worker(self, slot);
 }
@@ -133,7 +140,8 @@ static void run_lines(Dispatcher *self, ProgressFile *progress)
             continue;
         }
         progress_write(progress, batch_progress(batch));
-        bool again = !is_stopping(self) && !self->file_unsettled && dispatcher_start_next(self);
+        bool again = !is_stopping(self) && !self->file_unsettled && !self->paused &&
+                     dispatcher_start_next(self);
         if (is_stopping(self))
             dispatcher_stop_asking(self);
         batch->on_progress(batch);

@@ -15,6 +15,7 @@ typedef struct {
     bool whole_nodes; /* Slurm is not asked for GPUs */
     int most_at_once;
     const char *name; /* of the file, for the leases */
+    int entry;        /* its file in the history, or -1 */
 
     /* Results. */
     int signal; /* that stopped it, or 0 */

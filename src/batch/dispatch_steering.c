@@ -1,6 +1,7 @@
 /* What a running batch is told from outside: edits of its file, and wishes for single lines. */
 #include "batch/dispatcher.h"
 #include "batch/signals.h"
+#include "job/history.h"
 
 #include <stdlib.h>
 
@@ -44,6 +45,20 @@ static void cancel(Dispatcher *self, BatchJob *job)
             kill(slot->worker.pid, SIGTERM);
 }
 
+static void set_paused(Dispatcher *self, bool paused)
+{
+    static int64_t last; /* two wishes may come within a millisecond */
+    last = larger(clock_epoch_ms(), last + 1);
+    if (paused != self->paused)
+        batch_note(self->batch, false,
+                   paused ? "the batch is parked, and starts no line until 'gpuset unpark'"
+                          : "the batch goes on");
+    self->paused = paused;
+    if (paused)
+        dispatcher_stop_asking(self);
+    history_amend(self->plan->entry, paused ? &(Entry){.paused = last} : &(Entry){.resumed = last});
+}
+
 static void grant_wish(Dispatcher *self, int wish)
 {
     BatchJob *job = wish == INT32_MIN ? NULL : batch_line(self->batch, abs(wish));
@@ -67,7 +82,10 @@ void dispatcher_steer(Dispatcher *self)
     self->file_unsettled = news == EDITS_UNSETTLED;
     /* A wish goes by the line numbers of the file as it is. */
     for (int wish; !self->file_unsettled && (wish = line_wishes_take(self->wishes));)
-        grant_wish(self, wish);
+        if (wish == WISH_TO_PAUSE || wish == WISH_TO_GO_ON)
+            set_paused(self, wish == WISH_TO_PAUSE);
+        else
+            grant_wish(self, wish);
     /* Others would wait for a turn that it does not take. */
     bool holds_long = self->file_unsettled && self->plan->edits.look_at > clock_now() + SECOND;
     if (self->asking && (holds_long || self->asking != dispatcher_next_job(self)))

@@ -36,6 +36,7 @@ typedef struct {
     UsualLength lengths;
     int64_t usual; /* as the records have it */
     bool file_unsettled;
+    bool paused; /* by `park`: it starts no line */
 
     /* The line whose request is in the queue, and the slot that it will get. */
     BatchJob *asking;

@@ -22,7 +22,7 @@ typedef struct {
     int64_t peak_memory;          /* of an end; 0 if it is not known */
 
     /* Only as read from the journal. */
-    bool interrupted;
+    bool interrupted, stepped_aside;
     double ended;
     char command[256];
 } Attempt;

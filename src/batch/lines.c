@@ -76,7 +76,8 @@ static bool will_repeat(const Entry *batch, const Attempt *attempt, int status)
     if (batch->state || status == 0 || (batch->key && !text_has_word(batch->key, attempt->key)))
         return false;
     bool is_earlier = !batch->started || in_milliseconds(attempt->ended) < batch->started;
-    return is_earlier || (!attempt->interrupted && attempt->number <= batch->retries);
+    return is_earlier || attempt->stepped_aside ||
+           (!attempt->interrupted && attempt->number <= batch->retries);
 }
 
 static void hear_event(void *context, const Attempt *attempt, int status)

@@ -16,3 +16,6 @@ int stop_signals_take(int fd, pid_t *sender);
 int line_wishes_open(void);
 /* One that has come, or 0. */
 int line_wishes_take(int fd);
+
+/* These two are for the whole batch. */
+enum { WISH_TO_PAUSE = INT32_MAX, WISH_TO_GO_ON = -INT32_MAX };

@@ -146,7 +146,7 @@ static _Noreturn void serve(const Worker *self, const LineSetup *setup, Session 
         close_fd(&entry);
         poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, LEASE_KEPT_MS);
         if (worker_take_lease(self) && !report.result.runs_on)
-            lease_end(lease);
+            lease_end_job(lease);
     }
     _exit(EXIT_SUCCESS);
 }

@@ -1,5 +1,7 @@
 #include "diagnose/examine.h"
 
+#include "base/units.h"
+#include "job/watcher.h"
 #include "model/gpu_name.h"
 #include "observe/named_processes.h"
 #include "plan/names.h"
@@ -95,12 +97,35 @@ static void examine_records(Findings *findings, const Store *store)
                  "gpuset --version  # then install a later one");
 }
 
+static void examine_parked(Findings *findings, const Session *session)
+{
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
+        if (lease->state != LEASE_HELD || !lease->parking.reason ||
+            !lease_obeys(lease, session->identity.uid))
+            continue;
+        bool is_alone = lease->kept_by == KEPT_BY_PROCESS && !watcher_is_there(lease) &&
+                        (lease->parking.moving || lease->parking.reason != PARKED_BY_OWNER);
+        char buffer[32];
+        Text size = TEXT(buffer);
+        text_add_size(&size, lease->parking.size);
+        text_add(finding_add(
+                     findings, is_alone ? PROBLEM : ADVICE,
+                     is_alone ? "parked_unwatched" : "parked",
+                     "job %s is parked, with %s in host memory, where a reboot would lose it%s",
+                     lease->id, buffer,
+                     is_alone ? "; its watcher has gone, so it will not come back by itself" : ""),
+                 "gpuset unpark %s", lease->id);
+    }
+}
+
 void examine_everything(Findings *findings, Session *session)
 {
     examine_config(findings, &session->config);
     examine_with_vendor(findings, session);
     examine_exclusions(findings, session);
     examine_orphans(findings, session);
+    examine_parked(findings, session);
     examine_records(findings, &session->store);
     examine_state_folder(findings, session->config.state_dir);
 }

@@ -114,6 +114,11 @@ static bool set_max_reserve(Config *config, const char *what, const char *value,
     return parse_time(what, value, &config->max_reserve, error);
 }
 
+static bool set_max_idle(Config *config, const char *what, const char *value, Error *error)
+{
+    return parse_time(what, value, &config->max_idle, error);
+}
+
 static bool set_max_gpus(Config *config, const char *what, const char *value, Error *error)
 {
     return parse_count(what, value, 1, 100000, &config->max_gpus_per_user, error);
@@ -128,15 +133,11 @@ typedef struct {
 } Key;
 
 static const Key keys[] = {
-    {"state_dir", set_state_dir, false},
-    {"exclude", set_exclude, false},
-    {"desktop", set_desktop, false},
-    {"patience", set_patience, false},
-    {"idle_memory", set_idle_memory, false},
-    {"max_reserve", set_max_reserve, true},
-    {"max_gpus_per_user", set_max_gpus, true},
-    {"whole_nodes", set_whole_nodes, false},
-    {"hosts", set_hosts, false},
+    {"state_dir", set_state_dir, false},      {"exclude", set_exclude, false},
+    {"desktop", set_desktop, false},          {"patience", set_patience, false},
+    {"idle_memory", set_idle_memory, false},  {"max_reserve", set_max_reserve, true},
+    {"max_idle", set_max_idle, true},         {"max_gpus_per_user", set_max_gpus, true},
+    {"whole_nodes", set_whole_nodes, false},  {"hosts", set_hosts, false},
     {"keep_history", set_keep_history, true},
 };
 

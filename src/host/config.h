@@ -13,6 +13,7 @@ typedef struct {
     int64_t idle_memory;
     int max_gpus_per_user; /* 0 for no limit */
     int64_t max_reserve;
+    int64_t max_idle; /* 0 for no limit */
     int64_t driver_timeout;
     int64_t keep_history;
     char hosts[CONFIG_LINE_SIZE]; /* the machines of a bare --hosts, or empty */

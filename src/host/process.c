@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 #include <unistd.h>
 
 /* Old headers lack these; the numbers are the same on x86-64, Arm and POWER. */
-enum { CALL_PIDFD_SEND_SIGNAL = 424, CALL_PIDFD_OPEN = 434 };
+enum { CALL_PIDFD_SEND_SIGNAL = 424, CALL_PIDFD_OPEN = 434, CALL_PIDFD_GETFD = 438 };
 enum { FLAG_EXITING = 0x4, FLAG_FORKED_ONLY = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -163,6 +164,29 @@ bool process_signal(const Process *process, int signal)
         sent = kill(process->pid, signal) == 0;
     close_fd(&handle);
     return sent;
+}
+
+bool process_is_told_to_end(const Process *process)
+{
+    const uint64_t endings =
+        1U << (SIGHUP - 1) | 1U << (SIGINT - 1) | 1U << (SIGQUIT - 1) | 1U << (SIGTERM - 1);
+    char text[8192];
+    const char *pending =
+        read_small_file(proc_path(process->pid, "status").text, text, sizeof text) > 0
+            ? strstr(text, "\nShdPnd:")
+            : NULL;
+    return pending && strtoull(strchr(pending, ':') + 1, NULL, 16) & endings;
+}
+
+int process_open_standard_error(const Process *process)
+{
+    /* A true copy shares the position, so that the process does not write over what is added. */
+    int handle = process_open(process->pid);
+    int fd = (int)syscall(CALL_PIDFD_GETFD, handle, STDERR_FILENO, 0);
+    close_fd(&handle);
+    return fd >= 0 ? fd
+                   : open(proc_path(process->pid, "fd/2").text,
+                          O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 static int by_pid(const void *a, const void *b)

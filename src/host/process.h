@@ -48,6 +48,13 @@ int process_open(pid_t pid);
 /* Signals this very process, never a later one with its PID. */
 bool process_signal(const Process *process, int signal);
 
+/* Whether a signal that is meant to end it waits to be delivered, as it does while it is stopped.
+ */
+bool process_is_told_to_end(const Process *process);
+
+/* A descriptor for writing where its standard error goes, or -1. */
+int process_open_standard_error(const Process *process);
+
 typedef struct {
     Process *at; /* by PID; the caller frees it */
     size_t count;

@@ -12,6 +12,7 @@
 #define KILL_ALLOWANCE (10 * SECOND)
 #define RECOUNT (50 * MILLISECOND)
 #define LAST_ACT (2 * SECOND)
+#define BETWEEN_REVIEWS (2 * SECOND)
 
 static bool has_children(void)
 {
@@ -176,6 +177,7 @@ static void end_descendants(const Supervisor *supervisor, pid_t job, int64_t gra
         siginfo_t info;
         int signal = await_signal(supervisor, clock_now() + RECOUNT, &info) ? info.si_signo : 0;
         ending->late_term |= signal == SIGTERM;
+        ending->stepped_aside &= signal != SIGTERM && signal != SIGINT && signal != SIGHUP;
         if (signal == SIGINT) /* a second Ctrl-C means now */
             kill_at = smaller(kill_at, clock_now());
         reap(&job, ending);
@@ -215,7 +217,8 @@ typedef struct {
     const Supervisor *supervisor;
     const Supervision *supervision;
     pid_t job; /* 0 once its command has ended */
-    int64_t limit;
+    int64_t limit, review_at;
+    int64_t spared_until; /* a job that its user is ending is not run again */
     bool told_of_failure;
     JobEnding ending;
 } Vigil;
@@ -223,18 +226,36 @@ typedef struct {
 static void hear_signal(Vigil *vigil, int64_t until)
 {
     siginfo_t info;
-    if (!await_signal(vigil->supervisor, smaller(until, vigil->limit), &info))
+    if (!await_signal(vigil->supervisor, smaller(until, smaller(vigil->limit, vigil->review_at)),
+                      &info))
         return;
     int signal = info.si_signo;
     bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    if (stops)
+        vigil->spared_until = clock_now() + DEFAULT_GRACE;
     if (signal == SIGTERM)
         vigil->ending.ended_by = info.si_pid;
     if (stops && (vigil->supervision->stops_on_term || !vigil->job))
         vigil->ending.interrupted = true;
+    else if (signal == STEP_ASIDE && vigil->supervision->yield_token)
+        vigil->ending.interrupted = vigil->ending.stepped_aside =
+            info.si_value.sival_int == vigil->supervision->yield_token &&
+            clock_now() >= vigil->spared_until;
     else if (signal == BACKGROUND_FAILED && vigil->supervision->stops_on_term)
         vigil->told_of_failure = true;
     else if (vigil->job && should_pass_on(&info, vigil->job))
         kill(vigil->job, signal);
+}
+
+static bool has_timed_out(Vigil *vigil)
+{
+    const Supervision *supervision = vigil->supervision;
+    int64_t now = clock_now();
+    if (supervision->review && now >= smaller(vigil->limit, vigil->review_at)) {
+        vigil->limit = larger(vigil->limit, supervision->review(supervision->lease));
+        vigil->review_at = supervision->yield_token ? now + BETWEEN_REVIEWS : FOREVER;
+    }
+    return now >= vigil->limit;
 }
 
 static void await_command(Vigil *vigil, int64_t *lasting_at)
@@ -242,7 +263,9 @@ static void await_command(Vigil *vigil, int64_t *lasting_at)
     while (vigil->job && !vigil->ending.timed_out && !vigil->ending.interrupted) {
         hear_signal(vigil, *lasting_at);
         reap(&vigil->job, &vigil->ending);
-        vigil->ending.timed_out = vigil->job && clock_now() >= vigil->limit;
+        vigil->ending.timed_out = vigil->job && has_timed_out(vigil);
+        if (!vigil->job && vigil->ending.stepped_aside) /* it had ended by itself */
+            vigil->ending.interrupted = vigil->ending.stepped_aside = false;
         if (vigil->job && vigil->supervision->on_lasting && clock_now() >= *lasting_at) {
             *lasting_at = FOREVER;
             vigil->supervision->on_lasting(vigil->supervision->context);
@@ -274,7 +297,7 @@ static void await_background(Vigil *vigil, int64_t lasting_at)
             supervision->on_background(supervision->context, &one, count);
         }
         hear_signal(vigil, clock_now() + smaller(RECOUNT + waited / 2, MINUTE));
-        ending->timed_out = clock_now() >= vigil->limit;
+        ending->timed_out = has_timed_out(vigil);
     }
 }
 
@@ -284,7 +307,10 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
     Vigil vigil = {.supervisor = supervisor,
                    .supervision = supervision,
                    .job = job,
-                   .limit = supervision->time_limit ? now + supervision->time_limit : FOREVER};
+                   .limit = supervision->time_limit ? now + supervision->time_limit : FOREVER,
+                   .review_at = supervision->yield_token && supervision->review
+                                    ? now + BETWEEN_REVIEWS
+                                    : FOREVER};
     JobEnding *ending = &vigil.ending;
     await_command(&vigil, &lasting_at);
     if (!vigil.job && supervision->awaits_background)

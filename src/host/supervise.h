@@ -11,6 +11,8 @@
 
 /* By which a line's shell tells its supervisor that a command in the background has failed. */
 #define BACKGROUND_FAILED SIGUSR2
+/* By which a watcher has a yielding job ended, so that it can be run again. */
+#define STEP_ASIDE (SIGRTMIN + 2)
 
 enum { MOST_BYSTANDERS = 64 };
 
@@ -26,6 +28,12 @@ typedef struct {
     void (*on_background)(void *context, const Process *one,
                           int count); /* when only that is left */
     void *context;
+
+    int yield_token; /* the value that STEP_ASIDE must come with; 0 for a job that does not yield */
+    /* Called at the time limit, and for a job that yields every few seconds. Returns the limit that
+     * holds, given the time that the job was parked; or 0. May be NULL. */
+    int64_t (*review)(const void *lease);
+    const void *lease;
 } Supervision;
 
 typedef struct {
@@ -38,6 +46,7 @@ typedef struct {
 typedef struct {
     int wait_status;
     bool timed_out, interrupted;
+    bool stepped_aside;     /* it was ended to be run again; then it is `interrupted` too */
     pid_t ended_by;         /* the last process to send the supervisor a TERM, or 0 */
     bool background_failed; /* then `wait_status` is not 0, whatever the command's was */
     bool late_term;         /* a TERM came while the leftovers were being ended */

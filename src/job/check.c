@@ -7,16 +7,34 @@
 
 bool job_check_options(const JobSpec *job, Request *request, Error *error)
 {
+    const char *served = job->cap ? "cap" : "mps";
     if (job->container && (job->hide || job->mps))
         return fail(error, ERROR_USAGE, "--container and --%s do not go together; give one of them",
-                    job->hide ? "hide" : "mps");
+                    job->hide ? "hide" : served);
     if (job->mps && request->ids == IDS_INDEX)
         return fail(error, ERROR_USAGE,
-                    "--ids index: under --mps a number could mean another GPU; leave it out");
+                    "--ids index: under --%s a number could mean another GPU; leave it out",
+                    served);
+    if (job->yields && (job->hide || job->lends))
+        return fail(error, ERROR_USAGE, "--yield and --%s do not go together; give one of them",
+                    job->hide ? "hide" : "lend");
+    if (job->lends && (job->mps || job->container || request->share || request->count > 1 ||
+                       request->count == COUNT_ALL))
+        return fail(error, ERROR_USAGE,
+                    "--lend parks the job, which takes one GPU of its own and no MPS or container; "
+                    "leave out it, or %s%s",
+                    job->mps         ? "--"
+                    : job->container ? "--container"
+                    : request->share ? "--share"
+                                     : "-n",
+                    job->mps ? served : "");
+    request->yields = job->yields;
+    request->unparkable = job->mps || job->container || request->share;
+    request->supervised = job_needs_parent(job);
     if (job->mps)
         request->ids = IDS_UUID;
     request->limit = job->supervision.time_limit;
-    request->grace = request->limit ? job->supervision.grace : 0;
+    request->grace = request->limit || job->yields ? job->supervision.grace : 0;
     return true;
 }
 
@@ -37,9 +55,16 @@ bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error)
     return !job->mps || vendor->server.check(error);
 }
 
+bool job_check_gpus(const JobSpec *job, const Snapshot *snapshot, GpuSet gpus, Error *error)
+{
+    return !job->cap || snapshot->vendor->server.check_cap(snapshot, gpus, error);
+}
+
 bool job_check_grant(const JobSpec *job, const Snapshot *snapshot, const Grant *grant, Error *error)
 {
-    return !job->hide || snapshot->vendor->check_hiding(snapshot, list_to_set(&grant->gpus), error);
+    GpuSet gpus = list_to_set(&grant->gpus);
+    return job_check_gpus(job, snapshot, gpus, error) &&
+           (!job->hide || snapshot->vendor->check_hiding(snapshot, gpus, error));
 }
 
 bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error)

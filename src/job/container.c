@@ -39,6 +39,8 @@ static void choose_options(Container *container, const JobSite *site, bool bound
         line->vendor->renumber_mask(seen.mask, sizeof seen.mask, &seen.gpus);
     Variables inside = grant_variables(&seen, line->vendor);
     variables_set_all(&inside, &site->more);
+    if (line->job->shares)
+        line->vendor->set_sharing_variables(&inside);
     line->vendor->containers.equip(&(ContainerSetup){
         line->tool, grant->uuids, grant->style == IDS_INDEX ? grant->mask : grant->uuids,
         line->image, line->chooses_libraries, &container->options, variables, &inside});

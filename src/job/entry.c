@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { SCHEMA = 1 };
+enum { SCHEMA = 1, MOVES_SIZE = 16384 };
 
 typedef enum { TYPE_TEXT, TYPE_NUMBER, TYPE_FLAG } Type;
 
@@ -29,6 +29,7 @@ static const Field fields[] = {
     FIELD(NUMBER, started),
     FIELD(NUMBER, ended),
     FIELD(NUMBER, peak_memory),
+    FIELD(TEXT, moves),
     FIELD(TEXT, boot),
     FIELD(NUMBER, pid_namespace),
     FIELD(NUMBER, pid),
@@ -45,6 +46,8 @@ static const Field fields[] = {
     FIELD(TEXT, logs),
     FIELD(TEXT, shell),
     FIELD(NUMBER, retries),
+    FIELD(NUMBER, paused),
+    FIELD(NUMBER, resumed),
     FIELD(FLAG, on_slurm),
     FIELD(TEXT, batch),
     FIELD(TEXT, key),
@@ -104,6 +107,7 @@ static json_t *pack(const Entry *entry)
     json_t *object =
         json_pack("{si,ss*,ss*}", "schema", SCHEMA, "kind", entry->kind ? kinds[entry->kind] : NULL,
                   "state", entry->state ? states[entry->state] : NULL);
+    json_object_set_new(object, "move", json_string(entry->move));
     if (entry->state && entry->status != UNKNOWN)
         json_object_set_new(object, "status", json_integer(entry->status));
     for (const Field *field = fields; field < fields + LENGTH(fields); field++)
@@ -127,6 +131,20 @@ static int find_name(const json_t *name, const char *const *names, size_t count)
     return 0;
 }
 
+/* Only the latest are kept, so that an entry stays small. */
+static void add_move(Entry *entry, const char *move)
+{
+    char buffer[MOVES_SIZE];
+    const char *earlier = entry->moves ? entry->moves : "";
+    if (!move)
+        return;
+    while (*earlier && strlen(earlier) + strlen(move) + 2 > sizeof buffer)
+        earlier += strcspn(earlier, "\n") + (strchr(earlier, '\n') != NULL);
+    Text moves = TEXT(buffer);
+    text_add(&moves, "%s%s\n", earlier, move);
+    entry->moves = keep_text(entry, buffer);
+}
+
 /* The first end that was recorded stands. */
 static void unpack(Entry *entry, const json_t *object)
 {
@@ -148,6 +166,7 @@ static void unpack(Entry *entry, const json_t *object)
         else if (value)
             *(bool *)at = json_is_true(value);
     }
+    add_move(entry, json_string_value(json_object_get(object, "move")));
     /* A job that is told to end may well exit with 0. */
     if (entry->state && entry->cancelled)
         entry->state = STATE_CANCELLED;
@@ -178,7 +197,11 @@ void entry_free(Entry *entry)
 
 const char *entry_state_name(const Entry *entry)
 {
-    return entry->state ? states[entry->state] : entry->started ? "running" : "waiting";
+    if (entry->state)
+        return states[entry->state];
+    if (entry->is_parked || entry->paused > entry->resumed)
+        return "parked";
+    return entry->started && !entry->waits_again ? "running" : "waiting";
 }
 
 int entry_exit_status(const Entry *entry)
@@ -201,6 +224,7 @@ Entry entry_of_ending(const JobEnding *ending)
         entry.state = STATE_LOST;
     } else if (ending->interrupted) {
         entry.state = STATE_CANCELLED;
+        entry.note = ending->stepped_aside ? "it stepped aside, to be run again" : NULL;
     } else if (ending->timed_out) {
         entry.note = "it was ended at its time limit";
     } else if (ending->background_failed) {
@@ -220,13 +244,14 @@ Entry entry_of_unseen_end(const Entry *entry)
 Entry entry_of_lease(const Lease *lease)
 {
     bool waits = lease->state == LEASE_WAITING;
-    return (Entry){.id = lease->id,
-                   .status = UNKNOWN,
-                   .name = lease->name[0] ? lease->name : NULL,
-                   .command = lease->command,
-                   .gpus = waits ? NULL : lease->labels,
-                   .submitted = clock_to_epoch_ms(lease->since - lease->waited),
-                   .started = waits ? 0 : clock_to_epoch_ms(lease->since)};
+    return (Entry){
+        .id = lease->id,
+        .status = UNKNOWN,
+        .name = lease->name[0] ? lease->name : NULL,
+        .command = lease->command,
+        .gpus = waits ? NULL : lease->labels,
+        .submitted = clock_to_epoch_ms(lease->began ? lease->began : lease->since - lease->waited),
+        .started = waits ? 0 : clock_to_epoch_ms(lease_began(lease))};
 }
 
 void text_add_result(Text *text, const Entry *entry)

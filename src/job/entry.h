@@ -27,6 +27,8 @@ typedef struct {
     const char *note;                  /* what gpuset has to say of it */
     int64_t submitted, started, ended; /* milliseconds since 1970 */
     int64_t peak_memory;
+    const char *moves; /* a line for each: its moment, a space, and what happened */
+    const char *move;  /* in a change: one more such line, which must be UTF-8 */
 
     /* It is unfinished for as long as this process lives. */
     const char *boot;
@@ -41,13 +43,15 @@ typedef struct {
     /* Of a batch and its lines. */
     const char *file, *logs, *shell;
     int64_t retries;
+    int64_t paused, resumed; /* when `park` and `unpark` last reached a batch */
     bool on_slurm;
     const char *batch, *setup, *shell_option;
     const char *key; /* of a batch that runs only some lines again, all of theirs */
     int64_t line, stage;
 
     /* These are not stored. */
-    bool is_gone;         /* a line that is no longer in its file */
+    bool is_parked, waits_again, yields, lends; /* as its lease has it */
+    bool is_gone;                               /* a line that is no longer in its file */
     bool stands_for_file; /* a batch that was named by its file, so all of that must pass */
 
     json_t *strings; /* what the pointers point into, if it owns them */

@@ -1,9 +1,12 @@
 #include "job/job.h"
 
 #include "base/exec.h"
+#include "base/hash.h"
 #include "job/bind.h"
 #include "job/container.h"
+#include "job/parking/parkable.h"
 #include "job/shell_line.h"
+#include "job/watcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,13 +40,43 @@ static void note(const Start *start, bool is_trouble, const char *format, ...)
     start->site->on_note(start->site->context, buffer, is_trouble);
 }
 
+int job_yield_token(const char *id)
+{
+    return (int)(hash_text(HASH_START, id) >> 34) | 1;
+}
+
+/* A job that yields has promised to step aside, so it is never left without a watcher. */
+static int64_t review_lease(const void *context)
+{
+    const Grant *grant = context;
+    char text[RECORD_SIZE + 1];
+    LeaseFile file;
+    Record record;
+    const Lease *lease = &record.lease;
+    bool found = lease_open_current(grant->file.folder, grant->id, &file, text, &record);
+    lease_file_close(&file);
+    if (found && lease->parking.yields && !watcher_is_there(lease))
+        watcher_resume(grant->id);
+    if (!found || !lease->limit)
+        return 0;
+    return lease->parking.reason ? clock_now() + larger(lease->parking.time_left, 100 * MILLISECOND)
+                                 : lease_ends_by(lease);
+}
+
 static Start start_of(const JobSpec *job, const JobSite *site)
 {
     Start start = {.job = job,
                    .site = site,
                    .vendor = site->snapshot->vendor,
                    .supervision = job->supervision,
-                   .server = {.uuids = site->grant->uuids, .gpu_count = site->grant->gpus.count}};
+                   .server = {.uuids = site->grant->uuids,
+                              .gpu_count = site->grant->gpus.count,
+                              .cap = job->cap}};
+    if (site->grant->file.fd >= 0) {
+        start.supervision.yield_token = job->yields ? job_yield_token(site->grant->id) : 0;
+        start.supervision.review = review_lease;
+        start.supervision.lease = site->grant;
+    }
     start.supervision.cleanup |=
         job->mps; /* leftover clients would keep the server from stopping */
     return start;
@@ -59,6 +92,8 @@ static bool compose(Start *start, bool bound, Error *error)
     if (!grant->id[0]) /* an inherited one would be of a lease that these GPUs are not in */
         variables_set(&start->variables, "GPUSET_LEASE", NULL);
     variables_set_all(&start->variables, &start->site->more);
+    if (start->job->shares)
+        start->vendor->set_sharing_variables(&start->variables);
     return !start->job->container ||
            (container_line_read(&start->container.line, start->vendor, start->job, error) &&
             container_prepare(&start->container, start->site, bound, &start->variables, error));
@@ -68,7 +103,8 @@ bool job_preview(const JobSpec *job, const JobSite *site, Variables *variables, 
                  Error *error)
 {
     Start start = start_of(job, site);
-    bool composed = compose(&start, false, error);
+    bool composed = job_check_gpus(job, site->snapshot, list_to_set(&site->grant->gpus), error) &&
+                    compose(&start, false, error);
     *variables = start.variables;
     *command = start.container.command;
     start.container.command = (WordList){0};
@@ -107,13 +143,33 @@ static bool is_guarded(const Start *start)
     return start->job->mps || has_watched_container(start);
 }
 
+static void warn_if_unparkable(const Start *start)
+{
+    const LeaseFile *file = &start->site->grant->file;
+    char text[RECORD_SIZE + 1];
+    Record record;
+    Error why;
+    if (!lease_read(file, text, &record) ||
+        parking_check(&record.lease, start->site->snapshot, &why))
+        return;
+    note(start, true,
+         start->job->yields ? "this job cannot be parked, since %s; to yield, it is ended and "
+                              "later run again from its start"
+                            : "--lend changes nothing: this job cannot be parked, since %s",
+         why.message);
+    lease_amend(file, &(Lease){.parking.impossible = true}, KEY(UNPARKABLE), &why);
+}
+
 static bool prepare_job(Start *start, Error *error)
 {
     const JobSpec *job = start->job;
     const Grant *grant = start->site->grant;
     bool bound = job->bind && bind_to_gpus(start);
-    if (!compose(start, bound, error))
+    if (!job_check_gpus(job, start->site->snapshot, list_to_set(&grant->gpus), error) ||
+        !compose(start, bound, error))
         return false;
+    if (job->yields || job->lends)
+        warn_if_unparkable(start);
     if (job->mps &&
         !start->vendor->server.start(&start->server, grant->file.fd, start->site->timeout, error))
         return false;
@@ -129,10 +185,10 @@ bool job_marks_caller(const JobSpec *job)
 
 bool job_needs_parent(const JobSpec *job)
 {
-    return job->line || job->mps || job->supervision.cleanup || job->supervision.time_limit;
+    return job->line || job->yields || job->mps || job->supervision.cleanup ||
+           job->supervision.time_limit;
 }
 
-/* Returns only on failure. */
 /* Last of all, since the sharing server adds to the environment. */
 static bool prepare_exec(Start *start, Error *error)
 {
@@ -148,6 +204,8 @@ static void become_job(const Start *start, int *lease, Error *error)
 {
     const JobSpec *job = start->job;
     keep_across_exec(lease);
+    if (start->site->watcher)
+        prctl(PR_SET_PTRACER, start->site->watcher);
     exec_command(job->container ? start->container.command.at
                  : job->line    ? start->shell_command.at
                                 : job->words,
@@ -192,13 +250,15 @@ static bool run_as_child(const Start *start, JobEnding *ending, Error *error)
         return fail(error, ERROR_SYSTEM, "cannot start the job: %s; check 'ulimit -u'",
                     strerror(errno));
     *ending = supervisor_wait(&supervisor, child, &start->supervision);
+    if (ending->stepped_aside && !start->job->line) /* it is about to wait in the queue again */
+        supervisor_leave(&supervisor);
     return true;
 }
 
 /* Returns whether anything of the job may still be running. */
 static bool finish_job(Start *start, JobEnding *ending)
 {
-    bool ended = start->supervision.cleanup || ending->timed_out;
+    bool ended = start->supervision.cleanup || ending->timed_out || ending->stepped_aside;
     if (!has_watched_container(start))
         return !ended;
     ContainerFate fate =

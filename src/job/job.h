@@ -14,6 +14,8 @@ typedef struct {
     const char *script_name;  /* and its $0 */
 
     bool bind, hide, mps, container;
+    bool yields, lends, shares;
+    int64_t cap; /* on the memory of each process, through `mps`; or 0 */
     Supervision supervision;
 } JobSpec;
 
@@ -25,6 +27,8 @@ bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error);
 /* That they can work on the GPUs of a dry run. */
 bool job_check_grant(const JobSpec *job, const Snapshot *snapshot, const Grant *grant,
                      Error *error);
+/* The part of that which holds for each GPU alone. */
+bool job_check_gpus(const JobSpec *job, const Snapshot *snapshot, GpuSet gpus, Error *error);
 /* Its command or line, as far as the options depend on that. */
 bool job_check_command(const JobSpec *job, const Vendor *vendor, Error *error);
 
@@ -41,6 +45,7 @@ typedef struct {
     const GpuList *bind_to; /* NULL for all of the grant's GPUs */
     Variables more;         /* set after the grant's */
     int log;                /* for a line */
+    pid_t watcher;          /* may look into the job, where only its ancestors could; or 0 */
 
     void (*on_start)(void *context); /* once all is prepared; may be NULL */
     /* A sentence for the job's owner. It may come from the job's process, if exec fails. */
@@ -60,6 +65,9 @@ bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *
 bool job_marks_caller(const JobSpec *job);
 /* Whether its options alone make job_run stay as its parent. */
 bool job_needs_parent(const JobSpec *job);
+
+/* What STEP_ASIDE comes with, so that it cannot hit a later job of the same supervisor. */
+int job_yield_token(const char *id);
 
 /* What job_run would start, for --dry-run. `command` gets words only if gpuset adds to them. */
 bool job_preview(const JobSpec *job, const JobSite *site, Variables *variables, WordList *command,

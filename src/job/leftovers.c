@@ -61,7 +61,7 @@ static bool look(const Lease *lease, const Process *holder, const struct stat *r
     ProcessList recent;
     bool sure = true;
     *found = (Leftovers){0};
-    if (process_list_recent(&recent, lease->uid, lease->since))
+    if (process_list_recent(&recent, lease->uid, lease_began(lease)))
         found->processes.at = calloc(recent.count + 1, sizeof(Process));
     for (const Process *at = recent.at; found->processes.at && at < recent.at + recent.count;
          at++) {

@@ -55,6 +55,7 @@ void meter_begin(Meter *meter, const Config *config, const Lease *lease)
                      .folder = user_folder_make(config->state_dir),
                      .began = lease->since,
                      .read_at = lease->since,
+                     .memory = UNKNOWN,
                      .peak_memory = UNKNOWN};
     COPY(meter->id, lease->id);
     meter->count = begin_stretches(lease, meter->stretches);
@@ -85,7 +86,7 @@ static bool works_for(const GpuProcess *process, const Lease *lease)
 /* 1, 0 or UNKNOWN. */
 static int has_worked(const PlanInput *input, const Lease *lease, int gpu)
 {
-    int other_use = input->snapshot->gpus[gpu].other_use;
+    int other_use = lease_is_lending(lease) ? 0 : input->snapshot->gpus[gpu].other_use;
     for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
          at++)
         if (at->gpu == gpu && at->utilization > 0 && works_for(at, lease))
@@ -110,12 +111,13 @@ static double part_of_energy(const PlanInput *input, const Lease *lease, int gpu
     int jobs = 0, reservations = 0;
     for (size_t i = 0; i < input->lease_count; i++) {
         const Lease *other = input->leases[i];
-        if (other->state == LEASE_HELD && !other->parents[0] && gpus_have(other->gpus, gpu))
+        if (other->state == LEASE_HELD && !other->parents[0] && !lease_is_lending(other) &&
+            gpus_have(other->gpus, gpu))
             ++*(other->kind == LEASE_RESERVATION ? &reservations : &jobs);
     }
     if (lease->kind == LEASE_RESERVATION)
         return jobs ? 0 : 1 / (double)larger(reservations, 1);
-    return 1 / (double)larger(jobs, 1);
+    return lease_is_lending(lease) && jobs ? 0 : 1 / (double)larger(jobs, 1);
 }
 
 static void read_energy(MeteredCard *card, int64_t counter, double part, int64_t now)
@@ -166,12 +168,14 @@ void meter_read(Meter *meter, Session *session, const Lease *lease)
 {
     PlanInput input = session_input(session);
     int64_t now = input.now;
+    meter->memory = UNKNOWN;
     for (int i = 0; i < meter->count; i++) {
         int gpu = gpus_next(snapshot_find_uuids(input.snapshot, meter->cards[i].uuid), 0);
         read_work(meter, i, gpu < MAX_GPUS ? has_worked(&input, lease, gpu) : UNKNOWN, now);
         if (gpu == MAX_GPUS)
             continue;
-        meter->peak_memory = larger(meter->peak_memory, memory_of(&input, lease, gpu));
+        meter->memory = larger(meter->memory, memory_of(&input, lease, gpu));
+        meter->peak_memory = larger(meter->peak_memory, meter->memory);
         read_energy(&meter->cards[i], input.snapshot->gpus[gpu].energy,
                     part_of_energy(&input, lease, gpu), now);
     }
@@ -182,8 +186,28 @@ void meter_read(Meter *meter, Session *session, const Lease *lease)
     use_write_current(meter->current, meter->stretches, meter->count);
 }
 
+int64_t meter_idle_for(const Meter *meter)
+{
+    int64_t least = meter->count ? FOREVER : UNKNOWN;
+    for (int i = 0; i < meter->count; i++)
+        least = smaller(least, meter->stretches[i].idle_for == UNKNOWN
+                                   ? UNKNOWN
+                                   : meter->stretches[i].idle_for * MILLISECOND);
+    return least;
+}
+
+void meter_note_work(Meter *meter)
+{
+    for (int i = 0; i < meter->count; i++) {
+        meter->cards[i].idle_since = clock_now();
+        meter->stretches[i].idle_for = smaller(meter->stretches[i].idle_for, 0);
+    }
+}
+
 void meter_end(Meter *meter, int64_t end)
 {
+    if (!meter->count)
+        return;
     end = larger(end, meter->read_at);
     for (int i = 0; i < meter->count; i++)
         if (meter->cards[i].at_work && end - meter->read_at <= DRIVERS_MEMORY)
@@ -194,4 +218,5 @@ void meter_end(Meter *meter, int64_t end)
     close_stretches(meter, end);
     close_fd(&meter->current);
     close_fd(&meter->folder);
+    meter->count = 0;
 }

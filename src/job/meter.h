@@ -22,14 +22,18 @@ typedef struct {
     int count;
     MeteredCard cards[MAX_GPUS];
     Stretch stretches[MAX_GPUS];
-    int64_t began, read_at; /* of the stretches, and of the last reading */
-    int64_t peak_memory;
+    int64_t began, read_at;      /* of the stretches, and of the last reading */
+    int64_t memory, peak_memory; /* on one card: at the last reading, and ever; or UNKNOWN */
 } Meter;
 
 void meter_begin(Meter *meter, const Config *config, const Lease *lease);
 /* Takes in the session's last readings. */
 void meter_read(Meter *meter, Session *session, const Lease *lease);
-/* The time since the last reading counts as the time before it did. */
+/* As of the last reading, on all its cards; or UNKNOWN. */
+int64_t meter_idle_for(const Meter *meter);
+void meter_note_work(Meter *meter);
+/* The time since the last reading counts as the time before it did. It does nothing a second time.
+ */
 void meter_end(Meter *meter, int64_t end);
 
 /* For a lease that ends before it was ever metered. */

@@ -111,3 +111,20 @@ bool unfinished_list(const History *history, Entries *entries, Error *error)
         closedir(folder);
     return whole && add_leases(history->session, entries, error);
 }
+
+void unfinished_note_parking(Session *session, Entries *entries)
+{
+    session_read_leases(session, SCAN_ALL, &(Error){0});
+    const Store *store = &session->store;
+    for (Entry *entry = entries->at; entry < entries->at + entries->count; entry++) {
+        const Lease *lease = entry->state ? NULL
+                                          : leases_find(store->live, store->live_count, entry->id,
+                                                        session->identity.uid);
+        if (!lease || !is_own_job(session, lease))
+            continue;
+        entry->is_parked = lease->parking.reason;
+        entry->waits_again = lease->state == LEASE_WAITING;
+        entry->yields = lease->parking.yields;
+        entry->lends = lease->parking.lend;
+    }
+}

@@ -11,3 +11,6 @@ bool unfinished_list(const History *history, Entries *entries, Error *error);
 
 /* The caller's job or waiter with this ID, after a new look at the state folder; or NULL. */
 const Lease *job_lease(Session *session, const char *id);
+
+/* Tells the entries of running jobs what their leases say of parking. */
+void unfinished_note_parking(Session *session, Entries *entries);

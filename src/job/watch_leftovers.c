@@ -47,7 +47,8 @@ static void tell_of_leftovers(const Watch *watch)
 static void enforce_limit(Watch *watch, int64_t now)
 {
     const Lease *lease = &watch->record.lease;
-    int64_t overdue = lease->limit ? now - lease->since - lease->limit : -1;
+    int64_t overdue =
+        lease->limit && !lease->parking.reason ? now - lease->since - lease->limit : -1;
     int signal = overdue < 0 ? 0 : watch->signal && overdue >= lease->grace ? SIGKILL : SIGTERM;
     if (!signal || (signal == SIGTERM && watch->signal))
         return;

@@ -3,12 +3,15 @@
 #include "host/bystanders.h"
 #include "job/watch.h"
 #include "lease/bell.h"
+#include "lease/user_folder.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -22,12 +25,68 @@ enum { WORD_RECORD, WORD_RECORDS_JOB, WORD_TELL, WORD_COUNT };
  * old C libraries have timers in a library of their own. */
 static void continue_if_stopped(void)
 {
-    static int timer = -1;
-    if (timer < 0)
-        syscall(SYS_timer_create, CLOCK_MONOTONIC,
-                &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer);
-    syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value.tv_sec = 2 * TICK / SECOND},
-            NULL);
+    int timer;
+    const struct timespec period = {.tv_sec = 2 * TICK / SECOND};
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC,
+                &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT},
+                &timer) == 0)
+        syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){period, period}, NULL);
+}
+
+bool watch_amend(Watch *watch, const Lease *values, RecordKeys keys, Error *error)
+{
+    bool amended = lease_amend(&watch->file, values, keys, error);
+    lease_read(&watch->file, watch->text, &watch->record);
+    return amended;
+}
+
+bool watch_take_record(Watch *watch)
+{
+    watch->has_lock = true;
+    return lease_read(&watch->file, watch->text, &watch->record);
+}
+
+static void name_charge(const Watch *watch, char name[RECORD_NAME_SIZE])
+{
+    snprintf(name, RECORD_NAME_SIZE, "%.*s.watcher", (int)strcspn(watch->file.name, "."),
+             watch->file.name);
+}
+
+bool watch_take_charge(Watch *watch)
+{
+    if (watch->charge >= 0)
+        return true;
+    char name[RECORD_NAME_SIZE];
+    name_charge(watch, name);
+    int folder = user_folder_make(watch->file.folder);
+    watch->charge = openat(folder, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_ISVTX | 0600);
+    close_fd(&folder);
+    if (watch->charge >= 0 && !history_lock(watch->charge, TICK)) {
+        watch->superseded = true;
+        close_fd(&watch->charge);
+    }
+    return watch->charge >= 0;
+}
+
+static void give_up_charge(Watch *watch, const char *name)
+{
+    int folder =
+        watch->charge < 0 ? -1 : user_folder_open(watch->session->config.state_dir, geteuid());
+    unlinkat(folder, name, 0);
+    close_fd(&folder);
+    close_fd(&watch->charge);
+}
+
+/* Two are started for one job only if the first was taken for dead. */
+static bool claim_record(Watch *watch)
+{
+    const Lease *lease = &watch->record.lease;
+    if (lease->watcher == getpid() || watch->left_at)
+        return true;
+    if (lease->watcher != WATCHER_STARTING && watcher_is_there(lease) && !watch_take_charge(watch))
+        return !watch->superseded;
+    watch_amend(watch, &(Lease){.watcher = getpid()}, KEY(WATCHER), &(Error){0});
+    return true;
 }
 
 /* A shell that takes another lease leaves this one to a job, which then counts as left behind. */
@@ -36,6 +95,17 @@ static bool has_holder(const Watch *watch)
     const Lease *lease = &watch->record.lease;
     return !lease->pid ||
            (lease->pid == watch->holder.pid && process_lives(lease->pid, lease->start));
+}
+
+/* A parked job's request has events of its own to wait for. */
+static void sleep_in_queue(Acquirer *acquirer, const struct pollfd *events, size_t count,
+                           int64_t until)
+{
+    int any = epoll_create1(EPOLL_CLOEXEC);
+    for (size_t i = 0; i < count; i++)
+        epoll_ctl(any, EPOLL_CTL_ADD, events[i].fd, &(struct epoll_event){.events = EPOLLIN});
+    acquire_sleep(acquirer, any, until);
+    close_fd(&any);
 }
 
 /* Returns whether the driver has answered. */
@@ -50,9 +120,11 @@ static bool sleep_on_events(Watch *watch, pid_t awaited, int nudges, int64_t unt
     until = smaller(until, clock_now() + (has_ended                     ? 0
                                           : awaited && events[2].fd < 0 ? WITHOUT_EVENTS
                                                                         : TICK));
-    poll(events, LENGTH(events), clock_milliseconds_until(until));
+    if (watch->moves.acquirer)
+        sleep_in_queue(watch->moves.acquirer, events, LENGTH(events), until);
+    else
+        poll(events, LENGTH(events), clock_milliseconds_until(until));
     close_fd(&events[2].fd);
-    nudge_take(nudges);
     return events[0].revents;
 }
 
@@ -68,22 +140,29 @@ static bool leftovers_keep_lease(Watch *watch)
 static void follow(Watch *watch, int nudges)
 {
     const Lease *lease = &watch->record.lease;
-    for (bool answered = false; lease_file_is_published(&watch->file) &&
-                                lease_read(&watch->file, watch->text, &watch->record);) {
-        continue_if_stopped();
-        if (lease->watcher != getpid() && !watch->left_at)
-            lease_amend(&watch->file, &(Lease){.watcher = getpid()}, KEY(WATCHER), &(Error){0});
-        bool attended = has_holder(watch);
+    for (bool answered = false;
+         (lease_file_is_published(&watch->file) || moves_publish_again(watch)) &&
+         lease_read(&watch->file, watch->text, &watch->record) && claim_record(watch);) {
+        bool attended = has_holder(watch), goes_on = attended || moves_keep_lease(watch);
+        if (!goes_on)
+            moves_end(watch);
         if ((lease->until && clock_now() >= lease->until) ||
-            (!attended && !leftovers_keep_lease(watch)))
+            (!goes_on && !leftovers_keep_lease(watch)))
             return;
         watch_take_readings(watch, answered);
-        int64_t until = smaller(watch->asked_at ? FOREVER : watch->read_at,
-                                lease->until ? lease->until : FOREVER);
+        bool nudged = nudge_take(nudges);
+        int64_t until = goes_on ? moves_steer(watch, nudged) : watch_leftovers_due(watch);
+        if (watch->superseded)
+            return;
+        until = smaller(until,
+                        smaller(watch->asked_at || lease_is_away(lease) ? FOREVER : watch->read_at,
+                                lease->until ? lease->until : FOREVER));
         const ProcessList *left = &watch->leftovers.processes;
-        answered = attended ? sleep_on_events(watch, lease->pid, nudges, until)
-                            : sleep_on_events(watch, left->count ? left->at->pid : 0, nudges,
-                                              smaller(until, watch_leftovers_due(watch)));
+        answered = sleep_on_events(watch,
+                                   attended                  ? lease->pid
+                                   : !goes_on && left->count ? left->at->pid
+                                                             : 0,
+                                   nudges, until);
     }
 }
 
@@ -93,7 +172,7 @@ static bool linger(Watch *watch)
     const Lease *lease = &watch->record.lease;
     int64_t now = clock_now();
     Error ignored;
-    return lease->linger && lease_file_is_published(&watch->file) &&
+    return lease->linger && !lease->parking.reason && lease_file_is_published(&watch->file) &&
            lease_amend(
                &watch->file,
                &(Lease){.kind = LEASE_RESERVATION, .since = now, .until = now + lease->linger},
@@ -133,7 +212,7 @@ static void record_end(const Watch *watch, bool adds_job)
 }
 
 /* Returns whether the lease goes on as a reservation. */
-static bool watch_lease(Watch *watch, int nudges, bool adds_job)
+static bool watch_lease(Watch *watch, int nudges, bool adds_job, bool resumes)
 {
     const Lease *lease = &watch->record.lease;
     if (!lease_read(&watch->file, watch->text, &watch->record))
@@ -141,10 +220,17 @@ static bool watch_lease(Watch *watch, int nudges, bool adds_job)
     if (lease->kind == LEASE_RESERVATION)
         flock(watch->file.fd, LOCK_UN); /* only its deadline is to keep it */
     process_read(lease->pid, &watch->holder);
-    watch->read_at = lease->since + SECOND;
-    watch->pause = SECOND;
-    meter_begin(&watch->meter, &watch->session->config, lease);
+    Lease metered = *lease;
+    if (resumes) { /* the time so far was the earlier watcher's to record */
+        metered.since = clock_now();
+        metered.waited = 0;
+    }
+    if (!lease_is_away(lease))
+        watch_begin_metering(watch, &metered);
     follow(watch, nudges);
+    if (watch->superseded)
+        return false;
+    moves_end(watch);
     meter_end(&watch->meter, smaller(clock_now(), lease->until ? lease->until : FOREVER));
     bool lingers = linger(watch);
     if (lingers)
@@ -155,11 +241,29 @@ static bool watch_lease(Watch *watch, int nudges, bool adds_job)
     return lingers;
 }
 
+/* For a watcher that takes the place of one which has gone. */
+static bool resume(Watch *watch, const char *id)
+{
+    lease_file_close(&watch->file);
+    snprintf(watch->file.name, sizeof watch->file.name, "%s", id);
+    if (!watch_take_charge(watch) || !lease_open_current(watch->session->config.state_dir, id,
+                                                         &watch->file, watch->text, &watch->record))
+        return false;
+    lease_end_others(&watch->file);
+    watch->has_lock = history_lock(watch->file.fd, 10 * MILLISECOND);
+    History history = history_of(watch->session);
+    int entry = watch->record.lease.line ? -1 : history_reopen(&history, id);
+    dup2(entry, WATCHER_ENTRY);
+    close_fd(&entry);
+    return true;
+}
+
 void watcher_serve(Session *session, char *const *words, int word_count)
 {
     prctl(PR_SET_NAME, WATCHER_NAME);
-    if (fcntl(WATCHER_ENTRY, F_GETFD) < 0)
-        dup2(STDIN_FILENO, WATCHER_ENTRY);
+    for (int fd = WATCHER_RECORD; fd <= WATCHER_ENTRY; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            dup2(STDIN_FILENO, fd);
     Watch *watch = word_count >= WORD_COUNT && chdir("/") == 0 ? calloc(1, sizeof *watch) : NULL;
     if (!watch)
         return;
@@ -167,14 +271,21 @@ void watcher_serve(Session *session, char *const *words, int word_count)
     watch->tell = words[WORD_TELL];
     watch->file.fd = WATCHER_RECORD;
     watch->has_lock = true;
+    watch->charge = -1;
+    watch->moves.mover.vendor = session->vendor;
     COPY(watch->file.folder, session->config.state_dir);
     COPY(watch->file.name, words[WORD_RECORD]);
     session_set_timeout(session, (Timeout){.limit = TICK});
     char id[LEASE_ID_SIZE];
     snprintf(id, sizeof id, "%.*s", (int)strcspn(watch->file.name, "."), watch->file.name);
-    int nudges = watcher_nudge_listen(id);
-    while (watch_lease(watch, nudges, same(words[WORD_RECORDS_JOB], "records")))
-        ;
+    char charge[RECORD_NAME_SIZE];
+    name_charge(watch, charge);
+    continue_if_stopped();
+    bool resumes = same(words[WORD_RECORDS_JOB], "resumes"),
+         watches = !resumes || resume(watch, id);
+    for (int nudges = watcher_nudge_listen(id); watches; resumes = false)
+        watches = watch_lease(watch, nudges, same(words[WORD_RECORDS_JOB], "records"), resumes);
+    give_up_charge(watch, charge);
     free(watch->leftovers.processes.at);
     free(watch);
 }

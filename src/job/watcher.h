@@ -19,8 +19,13 @@ typedef struct {
     Driver *driver;   /* closed on the way, and its helper becomes the watcher if it may; or NULL */
 } WatchOrder;
 
-/* `entry` is the job's in the history, or -1. Returns whether a watcher has started. */
-bool watcher_start(const WatchOrder *order, int entry);
+/* `entry` is the job's in the history, or -1. Returns the watcher's PID, or 0. */
+pid_t watcher_start(const WatchOrder *order, int entry);
+
+/* Whether the lease's watcher runs, or is starting. */
+bool watcher_is_there(const Lease *lease);
+/* Starts one for a job of the caller's whose own has gone. It goes on from the record alone. */
+void watcher_resume(const char *id);
 
 /* What it then does, until the lease ends. `words` follow WATCHER_OPTION. */
 void watcher_serve(Session *session, char *const *words, int word_count);

@@ -1,4 +1,5 @@
 #include "base/child.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "host/bystanders.h"
 #include "job/watcher.h"
@@ -6,6 +7,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define STARTING_ALLOWANCE (3 * SECOND)
 
 /* By name, since the watcher must keep no stream open that ssh or mpirun would wait for. */
 static void find_standard_error(char *path)
@@ -15,18 +18,41 @@ static void find_standard_error(char *path)
         path[larger(readlink("/proc/self/fd/2", path, PATH_MAX - 1), 1)] = '\0';
 }
 
-static bool can_watch(const WatchOrder *order)
+/* Every orphan becomes the child of PID 1, and is killed when that ends. And a watcher needs to
+ * know the lease's process, which a failure to read /proc can hide. */
+static bool can_watch(const WatchOrder *order, const Record *record)
+{
+    return (order->as_child || getpid() != 1) && record->pid_namespace &&
+           (!record->lease.pid || record->lease.start);
+}
+
+bool watcher_is_there(const Lease *lease)
+{
+    Process process;
+    if (lease->watcher == WATCHER_STARTING)
+        return clock_now() - lease->since < STARTING_ALLOWANCE;
+    Lookup found = process_read(lease->watcher, &process);
+    return found == PROCESS_HIDDEN ||
+           (found == PROCESS_FOUND && process.uid == lease->uid && process_is_watcher(&process));
+}
+
+void watcher_resume(const char *id)
+{
+    companion_start(&(Companion){
+        .path = "/proc/self/exe",
+        .name = WATCHER_NAME,
+        .words = (char *[]){WATCHER_NAME, WATCHER_OPTION, (char *)id, "resumes", "-", NULL},
+        .as_child = getpid() == 1});
+}
+
+pid_t watcher_start(const WatchOrder *order, int entry)
 {
     char text[RECORD_SIZE + 1];
     Record record;
-    /* Every orphan becomes the child of PID 1, and is killed when that ends. And a watcher needs to
-     * know the lease's process, which a failure to read /proc can hide. */
-    return (order->as_child || getpid() != 1) && lease_read(order->file, text, &record) &&
-           record.pid_namespace && (!record.lease.pid || record.lease.start);
-}
-
-bool watcher_start(const WatchOrder *order, int entry)
-{
+    bool is_readable = lease_read(order->file, text, &record);
+    if (is_readable && record.lease.line &&
+        record.lease.watcher) /* `park` was quicker than the line's worker */
+        return record.lease.watcher;
     char tell[PATH_MAX] = "-";
     if (order->tells_owner)
         find_standard_error(tell);
@@ -42,7 +68,7 @@ bool watcher_start(const WatchOrder *order, int entry)
     Error ignored;
     /* Announced first, so that readers wait for its verdict even if we are killed meanwhile. */
     bool starts =
-        can_watch(order) &&
+        is_readable && can_watch(order, &record) &&
         lease_amend(order->file, &(Lease){.watcher = WATCHER_STARTING}, KEY(WATCHER), &ignored);
     pid_t pid = starts && order->driver && helper_hand_over(&order->driver->helper, &watcher)
                     ? order->driver->helper.pid
@@ -54,5 +80,5 @@ bool watcher_start(const WatchOrder *order, int entry)
 
     if (starts)
         lease_amend(order->file, &(Lease){.watcher = pid < 0 ? 0 : pid}, KEY(WATCHER), &ignored);
-    return pid > 0;
+    return pid > 0 ? pid : 0;
 }

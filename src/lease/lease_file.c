@@ -5,6 +5,7 @@
 #include "lease/bell.h"
 #include "lease/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PUBLISH_TRIES = 4, LOCK_TRIES = 20 };
+enum { PUBLISH_TRIES = 4, LOCK_TRIES = 20, ROOM_FOR_A_MOVE = RECORD_SIZE / 2 };
 
 static bool write_record(int folder, const Record *record, const Text *text, LeaseFile *file)
 {
@@ -128,19 +129,98 @@ static void wake_watcher(const LeaseFile *file)
         watcher_nudge(id);
 }
 
-bool lease_end(LeaseFile *file)
+static bool remove_record(const LeaseFile *file)
 {
     char name[PATH_MAX];
     Text path = TEXT(name);
     add_path(&path, file);
-    bool removed = file->name[0] && unlink(name) == 0;
-    bool gone = removed || !file->name[0] || errno == ENOENT;
-    if (removed) {
-        bell_ring(file->folder);
-        wake_watcher(file);
-    }
+    if (!file->name[0] || unlink(name) < 0)
+        return false;
+    bell_ring(file->folder);
+    wake_watcher(file);
+    return true;
+}
+
+bool lease_end(LeaseFile *file)
+{
+    bool gone = remove_record(file) || !file->name[0] || errno == ENOENT;
     lease_file_close(file);
     return gone;
+}
+
+bool lease_pass_on(LeaseFile *file, LeaseFile *next)
+{
+    if (!remove_record(file)) {
+        lease_end(next);
+        return false;
+    }
+    lease_file_close(file);
+    *file = *next;
+    return true;
+}
+
+/* The next of the caller's records whose name begins with the ID that `like` does. */
+static bool next_record(DIR *folder, const char *like, LeaseFile *file)
+{
+    size_t length = strcspn(like, ".");
+    struct stat status;
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strncmp(entry->d_name, like, length) == 0 && entry->d_name[length] == '.' &&
+            ends_with(entry->d_name, LEASE_SUFFIX) &&
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_uid == geteuid()) {
+            COPY(file->name, entry->d_name);
+            return true;
+        }
+    return false;
+}
+
+void lease_end_others(const LeaseFile *file)
+{
+    LeaseFile other = *file;
+    /* One that has gone since the listing may have been passed on. */
+    for (bool again = true; again;) {
+        DIR *folder = opendir(file->folder);
+        again = false;
+        while (next_record(folder, file->name, &other))
+            again |= !same(other.name, file->name) && !remove_record(&other) && errno == ENOENT;
+        if (folder)
+            closedir(folder);
+    }
+}
+
+void lease_end_job(LeaseFile *file)
+{
+    if (file->name[0] && !remove_record(file))
+        lease_end_others(file);
+    lease_file_close(file);
+}
+
+bool lease_open_current(const char *path, const char *id, LeaseFile *file, char *text,
+                        Record *record)
+{
+    LeaseFile found = *file = NO_LEASE_FILE;
+    COPY(found.folder, path);
+    DIR *folder = opendir(path);
+    while (next_record(folder, id, &found)) {
+        found.fd = openat(dirfd(folder), found.name,
+                          O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (lease_read(&found, text, record) && record->lease.state == LEASE_HELD &&
+            (file->fd < 0 || !lease_is_away(&record->lease))) {
+            close_fd(&file->fd);
+            *file = found;
+        } else {
+            close_fd(&found.fd);
+        }
+    }
+    if (folder)
+        closedir(folder);
+    return file->fd >= 0 && lease_read(file, text, record);
+}
+
+bool lease_has_room(const LeaseFile *file)
+{
+    return lseek(file->fd, 0, SEEK_END) < RECORD_SIZE - ROOM_FOR_A_MOVE;
 }
 
 void lease_file_close(LeaseFile *file)

@@ -32,6 +32,20 @@ bool lease_lock(LeaseFile *file);
  * it stays. */
 bool lease_end(LeaseFile *file);
 
+/* A job that is parked, or comes back, goes on in a new record with the same ID. */
+/* Ends `file`, and makes it `next`. False if the lease had been ended; then it ends `next` too. */
+bool lease_pass_on(LeaseFile *file, LeaseFile *next);
+/* Ends whichever records the job has by now. */
+void lease_end_job(LeaseFile *file);
+/* Opens the record that the caller's job has by now, without its lock. Of two it takes the one that
+ * holds a card. `text` is as for lease_read. */
+bool lease_open_current(const char *folder, const char *id, LeaseFile *file, char *text,
+                        Record *record);
+/* Removes the job's other records. */
+void lease_end_others(const LeaseFile *file);
+/* Whether an open record has room for the amendments of a move out and back. */
+bool lease_has_room(const LeaseFile *file);
+
 /* Leaves the lease to the other processes that keep it alive. */
 void lease_file_close(LeaseFile *file);
 /* Whether a record whose lock is held is still in the folder. */

@@ -58,10 +58,30 @@ static const Field fields[] = {
     [RECORD_KEY_AWAITED] = {"awaited", TYPE_INT, OF_LEASE(awaited)},
     [RECORD_KEY_BATCH] = {"batch", TYPE_TEXT, OF_LEASE(batch)},
     [RECORD_KEY_LINE] = {"line", TYPE_INT, OF_LEASE(line)},
+    [RECORD_KEY_SUPERVISED] = {"supervised", TYPE_FLAG, OF_LEASE(supervised)},
+    [RECORD_KEY_BEGAN] = {"began", TYPE_WIDE, OF_LEASE(began)},
+    [RECORD_KEY_YIELDS] = {"yields", TYPE_FLAG, OF_LEASE(parking.yields)},
+    [RECORD_KEY_LEND] = {"lend", TYPE_WIDE, OF_LEASE(parking.lend)},
+    [RECORD_KEY_UNPARKABLE] = {"unparkable", TYPE_FLAG, OF_LEASE(parking.impossible)},
+    [RECORD_KEY_OFFERS] = {"offers", TYPE_INT, OF_LEASE(parking.offers)},
+    [RECORD_KEY_SIZE] = {"size", TYPE_WIDE, OF_LEASE(parking.size)},
+    [RECORD_KEY_SETTLED_AT] = {"settled_at", TYPE_WIDE, OF_LEASE(parking.settled_at)},
+    [RECORD_KEY_BUSY_UNTIL] = {"busy_until", TYPE_WIDE, OF_LEASE(parking.busy_until)},
+    [RECORD_KEY_PARKED] = {"parked", TYPE_INT, OF_LEASE(parking.reason)},
+    [RECORD_KEY_MOVING] = {"moving", TYPE_INT, OF_LEASE(parking.moving)},
+    [RECORD_KEY_PROCESSES] = {"processes", TYPE_TEXT, OF_LEASE(parking.processes)},
+    [RECORD_KEY_TIME_LEFT] = {"time_left", TYPE_WIDE, OF_LEASE(parking.time_left)},
+    [RECORD_KEY_HOME] = {"home", TYPE_TEXT, OF_LEASE(parking.home)},
+    [RECORD_KEY_WISH] = {"wish", TYPE_INT, OF_LEASE(parking.wish)},
+    [RECORD_KEY_OBSTACLE] = {"obstacle", TYPE_TEXT, OF_LEASE(parking.obstacle)},
+    [RECORD_KEY_CLEARING] = {"clearing", TYPE_FLAG, OF_LEASE(clearing)},
+    [RECORD_KEY_LATE] = {"late", TYPE_TEXT, OF_LEASE(late)},
     [RECORD_KEY_NAME] = {"name", TYPE_TEXT, OF_LEASE(name)},
     [RECORD_KEY_NOTE] = {"note", TYPE_TEXT, OF_LEASE(note)},
     [RECORD_KEY_COMMAND] = {"command", TYPE_TEXT, OF_LEASE(command)},
 };
+
+_Static_assert(RECORD_KEY_KIND < 64, "RecordKeys needs a bit for each");
 
 /* Each key of TYPE_STATE is a flag for one state. With neither, the lease is a claim. */
 static LeaseState state_of(const Field *field)
@@ -102,10 +122,15 @@ static void add_field(Text *text, const Record *record, const Field *field, bool
 
 void record_format(const Record *record, Text *text)
 {
+    Record written = *record;
+    if (waiter_is_hidden_from_old(&record->lease)) {
+        written.lease.parking.home = record->lease.uuids;
+        written.lease.uuids = NO_GPUS;
+    }
     text_add(text, HEADING VERSION "\nid=%s\nkind=%s\n", record->lease.id,
              lease_kind_name(record->lease.kind));
     for (const Field *field = fields; field < fields + LENGTH(fields); field++)
-        add_field(text, record, field, false);
+        add_field(text, &written, field, false);
 }
 
 void record_format_keys(const Lease *lease, RecordKeys keys, Text *text)
@@ -206,7 +231,9 @@ RecordParse record_parse(char *text, Record *record)
             return RECORD_UNKNOWN;
         valid &= set_key(record, text, equals + 1);
     }
-    const Lease *lease = &record->lease;
+    Lease *lease = &record->lease;
+    if (waiter_is_hidden_from_old(lease) && lease->parking.home)
+        lease->uuids = lease->parking.home;
     return valid && lease_id_is_valid(lease->id) && lease->uuids[0] && lease->count > 0
                ? RECORD_VALID
                : RECORD_MALFORMED;

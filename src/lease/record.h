@@ -5,6 +5,9 @@
 
 enum { RECORD_SIZE = 16384 };
 
+/* For `uuids`, which release 0.1 requires. */
+#define NO_GPUS "none"
+
 /* A lease, and where its PID means something. */
 typedef struct {
     Lease lease;
@@ -49,6 +52,24 @@ typedef enum {
     RECORD_KEY_AWAITED,
     RECORD_KEY_BATCH,
     RECORD_KEY_LINE,
+    RECORD_KEY_SUPERVISED,
+    RECORD_KEY_BEGAN,
+    RECORD_KEY_YIELDS,
+    RECORD_KEY_LEND,
+    RECORD_KEY_UNPARKABLE,
+    RECORD_KEY_OFFERS,
+    RECORD_KEY_SIZE,
+    RECORD_KEY_SETTLED_AT,
+    RECORD_KEY_BUSY_UNTIL,
+    RECORD_KEY_PARKED,
+    RECORD_KEY_MOVING,
+    RECORD_KEY_PROCESSES,
+    RECORD_KEY_TIME_LEFT,
+    RECORD_KEY_HOME,
+    RECORD_KEY_WISH,
+    RECORD_KEY_OBSTACLE,
+    RECORD_KEY_CLEARING,
+    RECORD_KEY_LATE,
     RECORD_KEY_NAME,
     RECORD_KEY_NOTE,
     RECORD_KEY_COMMAND,

@@ -14,6 +14,11 @@ static bool check_release(const Lease *lease, const char *id, uid_t caller, Erro
         return fail(error, ERROR_IMPOSSIBLE,
                     "lease %s is %s's; only its owner or root can release it", id, buffer);
     }
+    if (lease->parking.reason)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "%s is parked, and without its record it could never go on; use 'gpuset unpark "
+                    "%s' or 'gpuset kill %s'",
+                    id, id, id);
     return lease->state != LEASE_WAITING ||
            fail(error, ERROR_IMPOSSIBLE,
                 "%s is still waiting, and holds nothing; end it with 'gpuset kill %s'", id, id);

@@ -279,7 +279,9 @@ static void hide_claiming_waiters(Store *store)
 {
     for (size_t i = 0; i < store->live_count; i++) {
         const Lease *lease = store->live[i];
-        for (size_t j = 0; lease && lease->state != LEASE_WAITING && j < store->live_count; j++)
+        for (size_t j = 0; lease && lease->state != LEASE_WAITING && !lease_is_away(lease) &&
+                           j < store->live_count;
+             j++)
             if (j != i && store->live[j] && store->live[j]->state == LEASE_WAITING &&
                 lease_is(store->live[j], lease))
                 store->live[j] = NULL;
@@ -320,7 +322,11 @@ void store_locate(Store *store, const Snapshot *snapshot, bool anew)
     for (size_t i = 0; i < store->entry_count; i++) {
         Stored *stored = store->entries[i].stored;
         if (stored && (anew || !stored->located)) {
-            stored->record.lease.gpus = snapshot_find_uuids(snapshot, stored->record.lease.uuids);
+            Lease *lease = &stored->record.lease;
+            lease->gpus = snapshot_find_uuids(snapshot, lease->uuids);
+            lease->parking.home_gpus = lease_is_away(lease)
+                                           ? snapshot_find_uuids(snapshot, lease->parking.home)
+                                           : lease->gpus;
             stored->located = true;
         }
     }

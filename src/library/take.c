@@ -112,7 +112,7 @@ void library_give_back(gpuset_gpus *gpus)
         if (gpus->context)
             gpus->vendor->own_runtime.leave(gpus->at[0].cuda_index, gpus->context);
         holdings_remove(gpus);
-        lease_end(&gpus->file);
+        lease_end_job(&gpus->file);
     }
     lease_file_close(&gpus->file);
     words_free(&gpus->variables);

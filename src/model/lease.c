@@ -16,17 +16,40 @@ bool lease_is(const Lease *a, const Lease *b)
     return a->uid == b->uid && same(a->id, b->id);
 }
 
+int64_t lease_began(const Lease *lease)
+{
+    return lease->began ? lease->began : lease->since;
+}
+
+bool lease_is_away(const Lease *lease)
+{
+    return lease->state != LEASE_WAITING && lease->parking.home && lease->parking.home[0];
+}
+
+bool lease_is_lending(const Lease *lease)
+{
+    return lease->state == LEASE_HELD && lease->parking.reason == PARKED_TO_LEND &&
+           !lease->parking.moving;
+}
+
+bool waiter_is_hidden_from_old(const Lease *waiter)
+{
+    return waiter->state == LEASE_WAITING && (waiter->parking.yields || waiter->parking.reason);
+}
+
 int64_t lease_ends_by(const Lease *lease)
 {
     /* A shell's deadline is only its time to attach. */
     int64_t deadline = lease->until && lease->kind != LEASE_SHELL ? lease->until : FOREVER;
-    return lease->limit && lease->state != LEASE_WAITING
+    return lease->limit && lease->state != LEASE_WAITING && !lease->parking.reason
                ? smaller(deadline, lease->since + lease->limit)
                : deadline;
 }
 
 int64_t lease_time_left(const Lease *lease, int64_t now)
 {
+    if (lease->limit && lease->parking.reason)
+        return lease->parking.time_left;
     int64_t end = smaller(lease_ends_by(lease), lease->until ? lease->until : FOREVER);
     return end == FOREVER ? UNKNOWN : larger(end - now, 0);
 }

@@ -1,6 +1,7 @@
 /* One record of the state folder: GPUs that are held, or a request that waits for some. */
 #pragma once
 
+#include "model/parking.h"
 #include "model/snapshot.h"
 
 enum { LEASE_ID_SIZE = 24 };
@@ -88,6 +89,9 @@ typedef struct Lease {
     pid_t watcher, awaited; /* `watcher` may be WATCHER_STARTING */
     const char *batch;      /* the ID of the batch whose line this is; may be NULL or empty */
     int line;
+    bool supervised; /* `pid` is gpuset's own process, above the job */
+    int64_t began;   /* of a job that has been parked, its first `since`; else 0 */
+    Parking parking;
 
     /* Not in the record, and only there after store_read_use. */
     const LeaseUse *use;    /* NULL if it is not known */
@@ -100,6 +104,9 @@ typedef struct Lease {
                               ancestors. May be NULL */
     /* Release 0.1's waiters yield to this one until `patience` after these. */
     int64_t idle_since, sharable_since;
+    bool clearing; /* jobs have just been stepping aside for it, and their memory may still be going
+                    */
+    const char *late; /* IDs of leases that it asked for their cards in vain; may be NULL */
 
     const char *command, *note;
     const char *name; /* may be NULL or empty */
@@ -109,6 +116,15 @@ typedef struct Lease {
 bool lease_encloses(const Lease *outer, const Lease *inner);
 
 bool lease_is(const Lease *a, const Lease *b);
+
+/* When its job started. */
+int64_t lease_began(const Lease *lease);
+/* Whether it is all that a parked job has while it holds no card. */
+bool lease_is_away(const Lease *lease);
+/* Whether its job is parked, and yielding jobs may have its card meanwhile. */
+bool lease_is_lending(const Lease *lease);
+/* Whether it is a waiter for which release 0.1 would make way wrongly, and so must not see. */
+bool waiter_is_hidden_from_old(const Lease *waiter);
 
 /* When it ends at the latest, by its deadline or its time limit; or FOREVER. */
 int64_t lease_ends_by(const Lease *lease);

@@ -28,6 +28,9 @@ typedef struct {
     const char *name, *batch; /* these, `line` and `linger` are as in a Lease */
     int line;
     int64_t linger;
+    bool yields, unparkable, supervised; /* these and `lend` are as in a Lease */
+    int64_t lend;
+    const Lease *returning; /* the record of the parked job that this is for, or NULL */
 
     GpuSet avoid;  /* left out, as long as enough others remain */
     bool one_each; /* no process will see more than one of the GPUs */

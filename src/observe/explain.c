@@ -73,6 +73,9 @@ void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int 
     const Gpu *readings = &input->snapshot->gpus[gpu];
     if (state->fault) {
         text_add(text, "%s", state->fault);
+    } else if (state->lender) {
+        add_lease(text, state->lender, reader);
+        text_add(text, state->holder == state->lender ? " and lent only to --yield" : " and lent");
     } else if (state->holder || state->reservation) {
         add_lease(text, state->holder ? state->holder : state->reservation, reader);
         if (!state->holder && state->unleased_process) {
@@ -118,6 +121,47 @@ bool text_add_idleness(Text *text, const Lease *lease, const char *separator)
         text_add_time(text, span / unit * unit);
     }
     return true;
+}
+
+const Lease *lender_to(const PlanInput *input, const Lease *borrower)
+{
+    for (size_t i = 0;
+         borrower->parking.yields && borrower->state != LEASE_WAITING && i < input->lease_count;
+         i++)
+        if (input->leases[i]->parking.reason == PARKED_TO_LEND &&
+            input->leases[i]->state == LEASE_HELD && input->leases[i]->gpus & borrower->gpus)
+            return input->leases[i];
+    return NULL;
+}
+
+static const char *parking_state(const PlanInput *input, const Lease *lease)
+{
+    const Parking *parking = &lease->parking;
+    if (lease->state == LEASE_WAITING)
+        return parking->reason ? "parked" : parking->yields ? "yields" : NULL;
+    if (parking->moving)
+        return parking->moving == MOVING_OUT ? "being parked" : "coming back";
+    if (parking->reason)
+        return parking->reason == PARKED_TO_YIELD  ? "parked to yield"
+               : parking->reason == PARKED_TO_LEND ? "parked to lend"
+               : parking->reason == PARKED_AS_IDLE ? "parked by max_idle"
+                                                   : "parked";
+    if (parking->yields)
+        return lender_to(input, lease) ? "borrows, yields" : "yields";
+    if (input->max_idle && lease_idle_for(lease, NULL) >= input->max_idle)
+        return parking->offers && parking->busy_until <= input->now
+                   ? "past max_idle"
+                   : "past max_idle, cannot be parked";
+    return parking->lend ? "lends" : NULL;
+}
+
+void text_add_parking(Text *text, const PlanInput *input, const Lease *lease, const char *separator)
+{
+    const char *state = parking_state(input, lease);
+    if (state) {
+        text_separate(text, separator);
+        text_add(text, "%s", state);
+    }
 }
 
 bool lease_opens_batch(const Lease *const *leases, size_t at)

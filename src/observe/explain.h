@@ -12,6 +12,12 @@ void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own);
 /* "idle 6h" or "uses 1 of 4", after `separator`; or nothing. Returns whether it added any. */
 bool text_add_idleness(Text *text, const Lease *lease, const char *separator);
 
+/* "yields", "lends", "parked by its owner" and the like, after `separator`; or nothing. */
+void text_add_parking(Text *text, const PlanInput *input, const Lease *lease,
+                      const char *separator);
+/* The lease on whose card this one runs while that is parked, or NULL. */
+const Lease *lender_to(const PlanInput *input, const Lease *borrower);
+
 /* Whether it is the first of these that is a line of its batch, and knows the batch's progress. */
 bool lease_opens_batch(const Lease *const *leases, size_t at);
 /* "alice's batch sweep.txt: 4 of 12 done, 1 failed", from the lease of one of its lines. */

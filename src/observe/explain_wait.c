@@ -5,6 +5,7 @@
 #include "host/identity.h"
 #include "model/gpu_groups.h"
 #include "observe/explain.h"
+#include "plan/clearing.h"
 
 enum { SHORTEST_RANGE = 4 };
 
@@ -59,7 +60,8 @@ static pid_t ordinary_job_of(const GpuState *state)
         return state->unleased_process->life == LIFE_RUNNING && !state->unleased_process->lease
                    ? state->unleased_process->pid
                    : 0;
-    return lease->kind == LEASE_JOB && lease->kept_by != KEPT_BY_LEFTOVERS && !lease->stopped
+    return lease->kind == LEASE_JOB && lease->kept_by != KEPT_BY_LEFTOVERS && !lease->stopped &&
+                   !state->lender
                ? lease->pid
                : 0;
 }
@@ -90,6 +92,10 @@ static void add_occupants(Text *text, const Wait *wait, int gpu, Detail detail)
             text_add(text, state->holder ? " (%d jobs)" : " (%d processes, no lease)", jobs);
     } else if (detail == DETAIL_JOBS) {
         explain_gpu(text, wait->input, state, gpu, wait->reader);
+        const Lease *holder = state->holder, *waiter = wait->decision->waiter;
+        if (holder && holder->parking.yields && !waiter->parking.yields && !waiter->parents[0] &&
+            !reason_to_make_way(wait->input, holder, waiter))
+            text_add(text, " and has not stepped aside in time");
     } else {
         text_add(text, "%s", availability_name(gpu_availability(state)));
     }
@@ -244,11 +250,35 @@ static bool explain_gpus(Text *text, const PlanInput *input, const Decision *dec
     return add_remedies(text, &wait);
 }
 
+static void explain_clearing(Text *text, const PlanInput *input, const Decision *decision,
+                             uid_t reader)
+{
+    text_add_gpus(text, input->snapshot, decision->gpus);
+    text_add(text, " %s being cleared", gpus_count(decision->gpus) > 1 ? "are" : "is");
+    if (decision->leaving_count > 1) {
+        text_add(text, ": %zu jobs are stepping aside", decision->leaving_count);
+    } else if (decision->leaving_count) {
+        const Parking *parking = &decision->leaving[0]->parking;
+        text_add(text, ": ");
+        text_add_whose(text, decision->leaving[0]->uid, reader, "your");
+        text_add(text, " job %s",
+                 parking->settled_at > input->now && !parking->moving
+                     ? "has just come back, and soon steps aside"
+                     : "is stepping aside");
+        if (parking->size && parking->moving && !parking->impossible) {
+            text_add(text, " with ");
+            text_add_size(text, parking->size);
+        }
+    }
+}
+
 bool explain_wait(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
                   int width)
 {
     if (decision->verdict == VERDICT_START) {
         text_add(text, "about to start");
+    } else if (decision->verdict == VERDICT_CLEARING) {
+        explain_clearing(text, input, decision, reader);
     } else if (decision->verdict == VERDICT_STOPPED) {
         text_add(text, "stopped, so it is passed over until it is continued");
     } else if (decision->verdict == VERDICT_LIMIT) {

@@ -82,7 +82,8 @@ static bool intrudes(const PlanInput *input, const NamedProcess *entry)
 static int by_gpu(const void *a, const void *b)
 {
     const NamedProcess *left = a, *right = b;
-    int order = compare(left->listed->gpu, right->listed->gpu);
+    int order = compare(left->parked ? left->stand_in.gpu : left->listed->gpu,
+                        right->parked ? right->stand_in.gpu : right->listed->gpu);
     return order ? order : compare(left->process.pid, right->process.pid);
 }
 
@@ -108,10 +109,46 @@ bool named_processes_read(Session *session, NamedProcesses *processes, Error *er
     return read || fail_no_memory(error);
 }
 
+static bool add_parked(NamedProcesses *processes, const Lease *lease, pid_t pid, int64_t start)
+{
+    NamedProcess entry = {.known = true, .parked = true, .lease = lease};
+    for (size_t i = 0; i < processes->count; i++)
+        if (processes->at[i].process.pid == pid)
+            return true;
+    if (process_read(pid, &entry.process) != PROCESS_FOUND || entry.process.start != start ||
+        entry.process.uid != lease->uid)
+        return true;
+    entry.stand_in = (GpuProcess){.pid = pid,
+                                  .gpu = gpus_next(lease->parking.home_gpus, 0),
+                                  .life = LIFE_RUNNING,
+                                  .uid = lease->uid};
+    return append(processes, entry);
+}
+
+bool named_processes_read_with_parked(Session *session, NamedProcesses *processes, Error *error)
+{
+    bool read = named_processes_read(session, processes, error);
+    for (size_t i = 0; read && i < session->store.live_count; i++) {
+        const Lease *lease = session->store.live[i];
+        const char *rest = lease->parking.processes;
+        if (lease->state != LEASE_HELD || !lease->parking.reason || !lease->parking.home_gpus)
+            continue;
+        if (!rest || !*rest)
+            read = add_parked(processes, lease, lease->pid, lease->start);
+        for (ParkedProcess process; read && parked_process_next(&rest, &process);)
+            read = add_parked(processes, lease, process.pid, process.start);
+    }
+    if (processes->count)
+        qsort(processes->at, processes->count, sizeof(NamedProcess), by_gpu);
+    for (NamedProcess *at = processes->at; at < processes->at + processes->count; at++)
+        at->listed = at->parked ? &at->stand_in : at->listed;
+    return read || fail_no_memory(error);
+}
+
 ProcessState named_process_state(const NamedProcess *entry)
 {
-    if (entry->orphan)
-        return PROCESS_STATE_ORPHAN;
+    if (entry->orphan || entry->parked)
+        return entry->orphan ? PROCESS_STATE_ORPHAN : PROCESS_STATE_PARKED;
     if (!entry->known && (entry->listed->role == ROLE_WORK || entry->listed->life == LIFE_DEAD))
         return entry->listed->life == LIFE_DEAD ? PROCESS_STATE_DEAD : PROCESS_STATE_UNKNOWN;
     if (entry->listed->role != ROLE_WORK)
@@ -126,6 +163,7 @@ static const struct {
 } state_names[] = {
     [PROCESS_STATE_RUNNING] = {"running", ""},
     [PROCESS_STATE_STOPPED] = {"stopped", "stopped"},
+    [PROCESS_STATE_PARKED] = {"parked", "parked"},
     [PROCESS_STATE_ORPHAN] = {"orphan", "orphan of "},
     [PROCESS_STATE_OUTSIDE_LEASE] = {"outside_lease", "outside its lease"},
     [PROCESS_STATE_DESKTOP] = {"desktop", "desktop"},
@@ -146,4 +184,7 @@ void text_add_process_note(Text *text, const NamedProcess *entry)
         text_add(text, "%d", (int)entry->listed->pid);
     else if (entry->intruder && named_process_state(entry) == PROCESS_STATE_RUNNING)
         text_add(text, "intruder");
+    else if (named_process_state(entry) == PROCESS_STATE_RUNNING && entry->lease &&
+             (entry->lease->parking.yields || entry->lease->parking.lend))
+        text_add(text, entry->lease->parking.yields ? "yields" : "lends");
 }

@@ -11,6 +11,8 @@ typedef struct {
     bool intruder;      /* it is on a GPU that another user has leased */
     int64_t memory;     /* orphans hold theirs together, so only the first of them has it */
     const Lease *lease; /* may be NULL */
+    bool parked;
+    GpuProcess stand_in; /* for `listed`, since the driver lists no parked process */
 } NamedProcess;
 
 /* Points into the session, until its driver or its leases are read again. */
@@ -21,10 +23,13 @@ typedef struct {
 
 /* Free `at` either way. */
 bool named_processes_read(Session *session, NamedProcesses *processes, Error *error);
+/* The same, with the processes of parked jobs under the GPUs that they have left. */
+bool named_processes_read_with_parked(Session *session, NamedProcesses *processes, Error *error);
 
 typedef enum {
     PROCESS_STATE_RUNNING,
     PROCESS_STATE_STOPPED,
+    PROCESS_STATE_PARKED,
     PROCESS_STATE_ORPHAN,
     PROCESS_STATE_OUTSIDE_LEASE,
     PROCESS_STATE_DESKTOP,

@@ -153,6 +153,7 @@ PlanInput session_input(Session *session)
                        .excluded = names_find(session->config.exclude, session->snapshot),
                        .patience = session->config.patience,
                        .max_reserve = session->config.max_reserve,
+                       .max_idle = session->config.max_idle,
                        .idle_memory = session->config.idle_memory,
                        .max_gpus_per_user = session->config.max_gpus_per_user};
 }

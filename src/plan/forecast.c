@@ -1,5 +1,6 @@
 #include "plan/forecast.h"
 
+#include "plan/clearing.h"
 #include "plan/occupants.h"
 
 #include <stdlib.h>
@@ -161,6 +162,9 @@ static int64_t leaves_at(const PlanInput *input, const Occupant *job, const Leas
 {
     if ((job->lease && reservation_admits(job->lease, waiter)) ||
         (job->process && process_is_own(job->process, &input->snapshot->gpus[job->gpu], waiter)))
+        return input->now;
+    if (job->lease && (reason_to_make_way(input, job->lease, waiter) ||
+                       (waiter->parking.yields && lease_is_lending(job->lease))))
         return input->now;
     if (!hoping)
         return job->end;

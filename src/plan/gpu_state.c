@@ -51,7 +51,10 @@ static void book_memory(GpuState *state, int64_t booked, int64_t used)
 
 static void add_holder(GpuState *state, const Lease *lease, bool shared)
 {
-    if (!shared)
+    if (!shared && lease_is_lending(lease)) {
+        state->lender = lease;
+        state->holder = state->holder ? state->holder : lease;
+    } else if (!shared)
         *(lease->kind == LEASE_RESERVATION ? &state->reservation : &state->holder) = lease;
     else if (state->sharers++ == 0)
         state->sharer = lease;
@@ -63,6 +66,12 @@ void gpu_state_add_request(GpuState *state, const Lease *request)
     add_holder(state, request, request->share);
     if (request->share)
         book_memory(state, request->memory, 0);
+}
+
+void gpu_state_return_memory(GpuState *state, int64_t memory)
+{
+    state->unbooked += memory;
+    book_memory(state, 0, 0);
 }
 
 static void add_lease(const PlanInput *input, const Lease *lease, const Lease *scope,
@@ -169,6 +178,8 @@ static void leave_out_own_processes(const PlanInput *input, int at, const Lease 
 GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at, const Lease *request)
 {
     GpuState state = states[at];
+    if (request->parking.yields && state.holder == state.lender)
+        state.holder = NULL;
     leave_out_own_reservations(input, at, request, &state);
     if (state.unleased_count && request->own_pids && request->own_pids[0])
         leave_out_own_processes(input, at, request, &state);
@@ -219,14 +230,16 @@ static bool admits(const GpuState *state, const Gpu *gpu, const Lease *request)
         return unleased && !state->unleased_count && !state->unexplained;
     if (request->per_gpu && state->sharers >= request->per_gpu)
         return false;
-    return !state->holder || (request->named && state->holder->uid == request->uid);
+    return !state->holder ||
+           (!state->lender && request->named && state->holder->uid == request->uid);
 }
 
 GpuSet gpus_open_to(const PlanInput *input, const GpuState *states, const Lease *request)
 {
     GpuSet open = 0;
     FOR_EACH_GPU (at, request->gpus) {
-        if (states[at].holder && !request->share) /* the usual case in a long queue */
+        if (states[at].holder && !states[at].lender &&
+            !request->share) /* the usual case in a long queue */
             continue;
         GpuState state = gpu_state_for(input, states, at, request);
         if (admits(&state, &input->snapshot->gpus[at], request))

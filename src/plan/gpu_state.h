@@ -8,6 +8,7 @@ typedef enum { GPU_FREE, GPU_LEASED, GPU_SHARED, GPU_BUSY, GPU_UNAVAILABLE } Ava
 typedef struct {
     const char *fault;        /* why it is unavailable, or NULL */
     const Lease *holder;      /* an exclusive lease */
+    const Lease *lender;      /* one that lends; it is also `holder`, unless that is its borrower */
     const Lease *reservation; /* an exclusive reservation */
     const Lease *sharer;      /* the first of `sharers` */
     int sharers;
@@ -41,6 +42,8 @@ int64_t gpu_capacity_for_jobs(const PlanInput *input, int at);
 
 /* Puts a request on a GPU, as if it had started. */
 void gpu_state_add_request(GpuState *state, const Lease *request);
+/* Takes memory off it, as if a job had given that back. */
+void gpu_state_return_memory(GpuState *state, int64_t memory);
 
 /* Those of its GPUs that a request could have now, if nobody else were waiting. */
 GpuSet gpus_open_to(const PlanInput *input, const GpuState *states, const Lease *request);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t patience;
     int64_t idle_memory;
     int64_t max_reserve;
+    int64_t max_idle;      /* 0 for no limit */
     int max_gpus_per_user; /* 0 for no limit */
 
     bool tests_cards; /* a card that has failed, but answers, may be had */

@@ -21,9 +21,14 @@ static bool check_booking(const PlanInput *input, const Request *request, const 
 bool limits_check(const PlanInput *input, const Request *request, const Lease *parent, int count,
                   Error *error)
 {
+    if (parent && (request->yields || request->lend))
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "--%s: the GPUs stay with the enclosing lease %s, so nobody could have them; "
+                    "give it to the outer request",
+                    request->yields ? "yield" : "lend", parent->id);
     if (parent && !check_booking(input, request, parent, error))
         return false;
-    if (!parent && input->max_gpus_per_user && count > input->max_gpus_per_user)
+    if (!parent && !request->yields && input->max_gpus_per_user && count > input->max_gpus_per_user)
         return fail(error, ERROR_IMPOSSIBLE,
                     "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",
                     count, input->max_gpus_per_user);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *holders,
-             size_t holder_count)
+             size_t holder_count, GpuSet late)
 {
     Turn turn = {.waiter = waiter,
                  .overdue = waiter_is_overdue(input, waiter),
@@ -13,6 +13,10 @@ Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *ho
     for (size_t i = 0; i < holder_count && !waiter->parents[0]; i++) {
         const Lease *lease = holders[i];
         if (lease->uid != waiter->uid || lease->state == LEASE_WAITING)
+            continue;
+        /* Yielders count only among themselves, and for release 0.1, which cannot tell them. */
+        if (lease->parking.yields && !(lease->gpus & late) && !waiter->parking.yields &&
+            waiter->policy)
             continue;
         turn.held |= lease->gpus;
         if (reservation_admits(lease, waiter))
@@ -32,6 +36,11 @@ static int holdings_of(const Turn *turn)
 static int by_turn(const void *first, const void *second)
 {
     const Turn *a = first, *b = second;
+    const Parking *of_a = &a->waiter->parking, *of_b = &b->waiter->parking;
+    if (of_a->yields != of_b->yields)
+        return of_a->yields - of_b->yields;
+    if (of_a->yields && !of_a->reason != !of_b->reason) /* it can use only the card that it left */
+        return !of_a->reason - !of_b->reason;
     if (a->overdue || b->overdue)
         return lease_compare_arrival(a->waiter, b->waiter);
     if (a->keeping_since != b->keeping_since)

@@ -14,9 +14,9 @@ typedef struct {
     int64_t wait_per_gpu;
 } Turn;
 
-/* `holders` must include every lease that holds GPUs. */
+/* `holders` must include every lease that holds GPUs. `late` is of gpus_of_late_yielders. */
 Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *holders,
-             size_t holder_count);
+             size_t holder_count, GpuSet late);
 void turns_sort(Turn *turns, size_t count);
 /* A user who is about to start holds more, and so falls back among the `rest`. */
 void turns_note_start(const Lease *waiter, GpuSet gpus, Turn *rest, size_t count);

@@ -1,4 +1,5 @@
 #include "plan/plan.h"
+#include "plan/clearing.h"
 
 #include <stdlib.h>
 
@@ -6,6 +7,7 @@
 typedef struct {
     const Lease **holders, **waiters;
     size_t holder_count, waiter_count;
+    GpuSet late;
 } Records;
 
 /* The waiter wrote `parents` itself. So it is in the queue of the lease that it names only if it
@@ -34,6 +36,7 @@ static bool sort_records(const PlanInput *input, Records *records)
     *records = (Records){.holders = calloc(2 * input->lease_count + 1, sizeof(Lease *))};
     if (!records->holders)
         return false;
+    records->late = gpus_of_late_yielders(input);
     records->waiters = records->holders + input->lease_count;
     for (size_t i = 0; i < input->lease_count; i++) {
         const Lease *lease = input->leases[i];
@@ -54,7 +57,8 @@ static size_t take_queue(const PlanInput *input, Records *records, Turn *turns)
     for (size_t i = 0; i < records->waiter_count; i++) {
         const Lease *waiter = records->waiters[i];
         if (share_a_queue(records, first, waiter))
-            turns[count++] = turn_of(input, waiter, records->holders, records->holder_count);
+            turns[count++] =
+                turn_of(input, waiter, records->holders, records->holder_count, records->late);
         else
             records->waiters[rest++] = waiter;
     }
@@ -67,12 +71,14 @@ bool plan_make(const PlanInput *input, Plan *plan)
     Records records;
     bool made = sort_records(input, &records);
     Turn *turns = malloc((records.waiter_count + 1) * sizeof *turns);
-    *plan = (Plan){.decisions = malloc((records.waiter_count + 1) * sizeof(Decision))};
-    made = made && turns && plan->decisions;
+    *plan = (Plan){.decisions = malloc((records.waiter_count + 1) * sizeof(Decision)),
+                   .leaving = malloc((records.holder_count + 1) * sizeof(Lease *))};
+    made = made && turns && plan->decisions && plan->leaving;
     while (made && records.waiter_count > 0) {
         const Lease *scope = records.waiters[0]->parents[0] ? records.waiters[0] : NULL;
         size_t count = take_queue(input, &records, turns);
-        made = queue_play(input, scope, turns, count, plan->decisions + plan->count);
+        made = queue_play(input, scope, turns, count, plan->decisions + plan->count,
+                          scope ? NULL : plan->leaving);
         plan->count += made ? count : 0;
         for (size_t i = 0; !scope && i < plan->count; i++)
             FOR_EACH_GPU (gpu, plan->decisions[i].kept)
@@ -86,6 +92,7 @@ bool plan_make(const PlanInput *input, Plan *plan)
 void plan_free(Plan *plan)
 {
     free(plan->decisions);
+    free(plan->leaving);
     *plan = (Plan){0};
 }
 
@@ -94,5 +101,14 @@ const Decision *plan_decision_for(const Plan *plan, const Lease *waiter)
     for (size_t i = 0; i < plan->count; i++)
         if (plan->decisions[i].waiter == waiter)
             return &plan->decisions[i];
+    return NULL;
+}
+
+const Lease *plan_asker_of(const Plan *plan, const Lease *holder)
+{
+    for (const Decision *at = plan->decisions; at < plan->decisions + plan->count; at++)
+        for (size_t i = 0; i < at->leaving_count; i++)
+            if (at->leaving[i] == holder)
+                return at->waiter;
     return NULL;
 }

@@ -17,7 +17,10 @@ static bool mask_is_foreign(const Environment *environment, const Snapshot *snap
 const Lease *enclosing_lease(const PlanInput *input, const Environment *environment, uid_t uid)
 {
     const Lease *lease = leases_find(input->leases, input->lease_count, environment->lease, uid);
-    return lease && lease->state != LEASE_WAITING && lease_obeys(lease, uid) ? lease : NULL;
+    return lease && lease->state != LEASE_WAITING && !lease_is_away(lease) &&
+                   lease_obeys(lease, uid)
+               ? lease
+               : NULL;
 }
 
 /* Where a cgroup confines a job, all that it sees is its grant, and there may be no mask. */

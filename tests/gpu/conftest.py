@@ -1,8 +1,11 @@
 """Tests on a real GPU: `make test-gpu`. They need PyTorch, and the first card to themselves."""
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +42,17 @@ def real(tmp_path):
     host.until(lambda: host.gpu(0)["state"] == "free", "GPU 0 to be free")
     yield host
     host.close()
+
+
+@pytest.fixture
+def users(real):
+    """Opens the machine to ordinary users, to whom the checkout and pytest's folders may be closed."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o1777)
+        for program in "gpuset", "gpuset-sim-job":
+            shutil.copy(BUILD / program, folder)
+        real.folder = Path(folder)
+        real.env.update(PATH=f"{folder}:{os.environ['PATH']}", GPUSET_STATE_DIR=folder, HOME=folder,
+                        USER="alice")
+        yield
+        real.close()

@@ -1,12 +1,10 @@
 """What the watcher makes of the real driver's readings."""
 import os
-import shutil
-import tempfile
 import time
 
 import pytest
 
-from harness import ALICE, BUILD
+from harness import ALICE
 
 NOTEBOOK = """
 import sys, time, torch
@@ -46,19 +44,8 @@ def test_a_still_notebook_is_idle_and_one_that_works_in_bursts_is_not(real):
     assert real.gpuset("queue").stdout.count("idle ") == 1
 
 
-@pytest.fixture
-def user(real):
-    """An ordinary one, to whom the checkout and pytest's folders may be closed."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o1777)
-        shutil.copy(BUILD / "gpuset", folder)
-        real.folder = folder
-        real.env.update(PATH=f"{folder}:{os.environ['PATH']}", GPUSET_STATE_DIR=folder, HOME=folder,
-                        USER="alice")
-        yield ALICE if os.geteuid() == 0 else None
-
-
-def test_usage_agrees_with_the_clock(real, user):
+def test_usage_agrees_with_the_clock(real, users):
+    user = ALICE if os.geteuid() == 0 else None
     code = ("import time, torch; m = torch.ones(4096, 4096, device='cuda'); t = time.time()\n"
             "while time.time() < t + 12: (m @ m).sum().item()")
     began = time.monotonic()

@@ -14,7 +14,7 @@ STRUCTS = {"NvmlPci": "nvmlPciInfo_t", "NvmlMemoryV1": "nvmlMemory_t", "CudaUuid
            "NvmlMemoryV2": "nvmlMemory_v2_t", "NvmlProcessV1": "nvmlProcessInfo_v1_t",
            "NvmlProcessV2": "nvmlProcessInfo_v2_t", "NvmlUtilization": "nvmlUtilization_t",
            "NvmlProcessUse": "nvmlProcessUtilizationSample_t", "NvmlField": "nvmlFieldValue_t",
-           "NvmlSample": "nvmlSample_t"}
+           "NvmlSample": "nvmlSample_t", "CudaLockArguments": "CUcheckpointLockArgs"}
 
 # Two functions match if their parameters are alike in number, kind and size, pointees included.
 PRELUDE = """
@@ -63,6 +63,8 @@ def checks(ours):
     for prefix, name in re.findall(r"\b(NV|CU)_(\w+) = ", ours):
         theirs = {"NV": "NVML", "CU": "CUDA"}[prefix]
         yield f"static_assert((int){prefix}_{name} == (int){theirs}_{name});"
+    for name in re.findall(r"\bCHECKPOINT_STATE_(\w+) = ", ours):
+        yield f"static_assert((int)CHECKPOINT_STATE_{name} == (int)CU_PROCESS_STATE_{name});"
     for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", ours, re.S):
         theirs = STRUCTS[name]
         yield f"static_assert(sizeof({name}) == sizeof({theirs}));"

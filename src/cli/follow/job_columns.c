@@ -1,4 +1,6 @@
 #include "cli/follow/job_columns.h"
+#include "base/dates.h"
+#include <stdlib.h>
 
 static const Entry *entry_of(const void *row)
 {
@@ -58,6 +60,8 @@ static void fill_result(const void *row, Cell *cell)
     fill_state(row, cell);
     if (entry->state == STATE_FAILED)
         text_add(&cell->text, " (%d)", (int)entry->status);
+    if (entry->yields || entry->lends)
+        text_add(&cell->text, entry->yields ? ", yields" : ", lends");
     if (entry->rerun)
         text_add(&cell->text, ", rerun");
 }
@@ -86,12 +90,29 @@ static void fill_peak_memory(const void *row, Cell *cell)
     cell_bytes(cell, entry_of(row)->peak_memory ? entry_of(row)->peak_memory : UNKNOWN);
 }
 
+static void fill_moves(const void *row, Cell *cell)
+{
+    cell->json = json_array();
+    for (const char *line = entry_of(row)->moves, *end; line && (end = strchr(line, '\n'));
+         line = end + 1) {
+        char *what, buffer[MESSAGE_SIZE];
+        int64_t moment = strtoll(line, &what, 10);
+        snprintf(buffer, sizeof buffer, "%.*s", (int)larger(end - what - 1, 0),
+                 what + (what < end));
+        json_array_append_new(cell->json, json_pack("{sf,so}", "at", (double)moment / 1000, "what",
+                                                    json_text(buffer)));
+        text_separate(&cell->text, "; ");
+        text_add_moment(&cell->text, DATE_AND_TIME, moment);
+        text_add(&cell->text, " %.*s", (int)strcspn(buffer, ";"), buffer);
+    }
+}
+
 const Column job_columns[] = {
     {"id", "ID", 0, fill_id, "that of its lease"},
     {"name", "NAME", 0, fill_name, "its --name"},
     {"job", "JOB", COLUMN_TEXT_ONLY | COLUMN_SHRINKS, fill_job, "its name, or FILE:LINE"},
     {"state", "STATE", 0, fill_state,
-     "waiting, running, passed, failed, cancelled, lost, or ended (status unknown)"},
+     "waiting, running, parked, passed, failed, cancelled, lost or ended"},
     {"status", "STATUS", COLUMN_RIGHT, fill_status, "as a shell's $?"},
     {"result", "RESULT", COLUMN_TEXT_ONLY, fill_result, "both"},
     {"command", "COMMAND", COLUMN_SHRINKS, fill_command, "the start of it"},
@@ -108,6 +129,7 @@ const Column job_columns[] = {
     {"peak_memory", "PEAK", COLUMN_RIGHT, fill_peak_memory,
      "the most memory that it was seen to have on one GPU"},
     {"note", "NOTE", COLUMN_SHRINKS, fill_note, "why it ended, if gpuset had a part in that"},
+    {"moves", "MOVES", COLUMN_SHRINKS, fill_moves, "each time that it was parked, and why"},
     {"rerun", "RERUN", 0, fill_rerun, "the job that repeats it"},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "batch/lookup.h"
 #include "cli/follow/job_columns.h"
 #include "cli/hosts.h"
+#include "job/unfinished.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -55,6 +56,7 @@ static bool find_jobs(const Arguments *arguments, Session *session, Entries *job
         if (!add_named(&history, arguments->words[i], jobs, error))
             return false;
     drop_unwanted(jobs, &filter);
+    unfinished_note_parking(session, jobs);
     return true;
 }
 

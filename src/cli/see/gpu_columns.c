@@ -133,11 +133,12 @@ static void add_briefly(Text *text, const char *command)
     text_add(text, "  %s", slash && command[0] == '/' ? slash + 1 : command);
 }
 
-static void add_lease(Text *text, const Lease *lease, int64_t now)
+static void add_lease(Text *text, const PlanInput *input, const Lease *lease)
 {
+    int64_t now = input->now;
     text_add_user(text, lease->uid);
     text_add(text, lease->kind == LEASE_RESERVATION ? "  reserved for " : "  ");
-    int64_t span = lease->kind == LEASE_RESERVATION ? lease->until - now : now - lease->since;
+    int64_t span = lease->kind == LEASE_RESERVATION ? lease->until - now : now - lease_began(lease);
     text_add_time(text, span / SECOND * SECOND);
     if (lease->kind != LEASE_RESERVATION && lease_ends_by(lease) != FOREVER) {
         text_add(text, "  ");
@@ -145,6 +146,7 @@ static void add_lease(Text *text, const Lease *lease, int64_t now)
         text_add_time(text, left / unit * unit);
         text_add(text, " left");
     }
+    text_add_parking(text, input, lease, "  ");
     text_add_idleness(text, lease, "  ");
     if (lease->kept_by == KEPT_BY_LEFTOVERS)
         text_add(text, "  leftovers of");
@@ -226,6 +228,21 @@ static void fill_idle_for(const void *row, Cell *cell)
     cell_span(cell, least == FOREVER ? UNKNOWN : least);
 }
 
+/* Those who have left the card, and will want it back. */
+static void add_parked(Text *text, const GpuRow *line, const Lease *shown)
+{
+    for (size_t i = 0; i < line->input->lease_count; i++) {
+        const Lease *lease = line->input->leases[i];
+        if (lease == shown || lease->state != LEASE_HELD || !lease->parking.reason ||
+            !gpus_have(lease->parking.home_gpus, line->gpu))
+            continue;
+        text_separate(text, "; ");
+        text_add(text, lease_is_away(lease) ? "parked: " : "lent by ");
+        text_add_user(text, lease->uid);
+        text_add_idleness(text, lease, ", ");
+    }
+}
+
 static void fill_who(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
@@ -251,7 +268,8 @@ static void fill_who(const void *row, Cell *cell)
     if (lease && lease == state->sharer && state->sharers > 1)
         add_sharers(text, line);
     else if (lease)
-        add_lease(text, lease, line->input->now);
+        add_lease(text, line->input, lease);
+    add_parked(text, line, lease);
     if (text->length == 0)
         text_add(text, "%s",
                  state->fault         ? state->fault

@@ -101,7 +101,10 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
             continue;
         rows[count++] = (ProcessRow){session->snapshot, entry,
                                      runtime_number_inside(session, &numberings, entry)};
-        notable |= entry->intruder || named_process_state(entry) != PROCESS_STATE_RUNNING;
+        char note[64];
+        Text text = TEXT(note);
+        text_add_process_note(&text, entry);
+        notable |= text.length > 0;
     }
     Table table;
     bool chosen =
@@ -147,7 +150,7 @@ static int run(const Arguments *arguments, Session *session)
         gpu_names_check("-g", devices, &error) &&
         session_survey(session, argument(arguments, "output") ? READ_PROCESS_USE : 0, &error) &&
         session_find_gpus(session, "-g", devices, &named, &error) &&
-        named_processes_read(session, &processes, &error);
+        named_processes_read_with_parked(session, &processes, &error);
     if (read && wanted.count)
         process_list(&wanted.all);
     GpuSet gpus = with_instances(session->snapshot, list_to_set(&named));

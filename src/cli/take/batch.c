@@ -60,6 +60,9 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
         !arguments_exclude(arguments, "json", "dry-run", error) || !exec_check(shell, error))
         return false;
     job->shell = shell;
+    job->shares = plan->request.share;
+    plan->request.unparkable |= job->shares;
+    plan->request.supervised = true;
     job->supervision.cleanup = job->supervision.stops_on_term = job->supervision.awaits_background =
         true;
     return true;
@@ -111,6 +114,7 @@ static const Option options[] = {
     {"time-limit", 0, "TIME", "end a line after it has run this long"},
     {"grace", 0, "TIME", "between TERM and KILL (default 10s)"},
     {"shell", 0, "PROGRAM", "runs each line, with -c (default: the file's #!, or /bin/sh)"},
+    OPTION_YIELD,
     OPTIONS_OF_ISOLATION,
     {"detach", 0, NULL, "print the batch's PID and its log's path, and return"},
     {"json", 0, NULL, "print JSON: with --detach at once, and else the counts at the end"},
@@ -133,6 +137,7 @@ const Command command_batch = {
         "after them. FILE may be edited meanwhile. Exits 0 only if every line passed.",
     .examples = "gpuset batch sweep.txt\n"
                 "gpuset batch --share --mem 20G --detach sweep.txt\n"
+                "gpuset batch --yield --detach sweep.txt\n"
                 "gpuset batch --resume sweep.txt\n"
                 "gpuset batch --slurm -n 2 sweep.txt -- --partition=gpu --cpus-per-task=8",
     .options = options,

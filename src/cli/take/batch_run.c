@@ -206,6 +206,10 @@ static int run_lines(Run *run)
     const Arguments *arguments = run->arguments;
     Dispatch *plan = run->plan;
     Error error;
+    plan->entry = run->tracking->entry;
+    if (plan->request.yields && (plan->request.unparkable || plan->request.count > 1))
+        print_message("only a line with one GPU to itself, and no MPS or container, can be parked; "
+                      "to yield, these are ended and later run again from their start");
     plan->observer = batch_report_begin(&run->batch, argument(arguments, "quiet"));
     bool whole =
         await_other_jobs(run, &error) &&

@@ -36,6 +36,8 @@ static bool check_request(const Arguments *arguments, const Request *request, Er
         {"devices exclude", "Slurm chooses the cards; ask with -n and --model"},
         {"mem min-cc", "Slurm knows cards only by type; use --model, or -- --constraint=FEATURE"},
         {"share per-gpu", "sharing is the site's choice; if it has shards, use -- --gres=shard:1"},
+        {"cap", "it needs --mem, and Slurm knows cards only by type"},
+        {"yield", "Slurm preempts by its own rules; use -- --requeue with a preemptible partition"},
         {"wait no-wait", "Slurm keeps the queue; to limit the wait, use -- --deadline=TIME"},
     };
     for (size_t i = 0; i < arguments->option_count; i++)

@@ -13,6 +13,8 @@
 /* Equal to GPUSET_LEASE where it was `env` that set the variables, and saved the old ones. */
 #define MARKER "GPUSET_SHELL_LEASE"
 #define SAVED_PREFIX "GPUSET_OUTER_"
+/* The names of the variables that --share has added, which were unset before. */
+#define ADDED "GPUSET_SHELL_ADDED"
 
 enum { CODE_SIZE = 4 * GPU_LIST_SIZE, MOST_WRAPPERS = 16 };
 
@@ -77,10 +79,38 @@ static void add_move(Text *code, Shell shell, const char *to, const char *from)
         shell_add_unset(code, shell, to);
 }
 
+static void add_unsetting_of_added(Text *code, Shell shell)
+{
+    char name[64];
+    for (const char *rest = getenv(ADDED); rest && text_next_entry(&rest, name, sizeof name);)
+        if (!name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")]) {
+            text_add(code, " && ");
+            shell_add_unset(code, shell, name);
+        }
+}
+
+static void add_sharing_variables(Text *code, Shell shell, const Vendor *vendor)
+{
+    Variables variables = {0};
+    char buffer[512];
+    Text names = TEXT(buffer);
+    vendor->set_sharing_variables(&variables);
+    for (size_t i = 0; i < variables.count; i++)
+        text_add(&names, "%s,", variables.at[i].name);
+    text_add(&names, ADDED);
+    if (variables.count)
+        variables_set(&variables, ADDED, buffer);
+    for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
+        text_add(code, " && ");
+        shell_add_export(code, shell, at->name, at->value);
+    }
+}
+
 static void add_restore(Text *code, Shell shell, const Vendor *vendor, const char *id)
 {
     Variables variables = list_variables(vendor, &(Grant){.id = "any"});
     add_call(code, shell, "let-go", id);
+    add_unsetting_of_added(code, shell);
     for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
         SavedName saved = saved_name(at->name);
         add_move(code, shell, at->name, saved.text);
@@ -178,6 +208,10 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     }
     announce_grant(arguments, session->snapshot, &grant, "this shell");
     add_exports(code, shell, session->vendor, &grant, request.replaces);
+    if (request.share)
+        add_sharing_variables(code, shell, session->vendor);
+    else if (earlier)
+        add_unsetting_of_added(code, shell);
     return true;
 }
 

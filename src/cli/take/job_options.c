@@ -6,16 +6,29 @@
 
 bool job_from_arguments(const Arguments *arguments, JobSpec *job, Request *request, Error *error)
 {
-    const char *limit = argument(arguments, "time-limit"), *grace = argument(arguments, "grace");
+    const char *limit = argument(arguments, "time-limit"), *grace = argument(arguments, "grace"),
+               *lend = argument(arguments, "lend");
     *job = (JobSpec){
         .bind = argument(arguments, "bind"),
         .hide = argument(arguments, "hide"),
-        .mps = argument(arguments, "mps"),
+        .mps = argument(arguments, "mps") || argument(arguments, "cap"),
+        .yields = argument(arguments, "yield"),
+        .lends = lend,
+        .shares = request->share,
+        .cap = argument(arguments, "cap") ? request->memory : 0,
         .container = argument(arguments, "container"),
         .supervision = {.grace = DEFAULT_GRACE, .cleanup = argument(arguments, "cleanup")}};
     if ((limit && !parse_time("--time-limit", limit, &job->supervision.time_limit, error)) ||
         (grace && !parse_time("--grace", grace, &job->supervision.grace, error)))
         return false;
+    if (lend && !parse_time("--lend", lend, &request->lend, error))
+        return false;
+    if (lend && !request->lend)
+        return fail(error, ERROR_USAGE,
+                    "--lend: give the time for which the job must be idle first, like 10m");
+    if (argument(arguments, "cap") && !job->cap)
+        return fail(error, ERROR_USAGE,
+                    "--cap holds each process to --mem; add that, like --mem 10G");
     if (limit && job->supervision.time_limit == 0)
         return fail(error, ERROR_USAGE,
                     "--time-limit: a job needs some time; write it like 90s or 2h");

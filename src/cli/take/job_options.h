@@ -8,14 +8,17 @@ enum { JOB_COMMAND_SIZE = 512 };
 
 // clang-format off
 #define OPTION_BIND {"bind", 0, NULL, "keep CPUs and memory near the GPUs"}
+#define OPTION_YIELD {"yield", 0, NULL, "use only spare GPUs, and be parked when anybody wants them"}
 #define OPTIONS_OF_ISOLATION \
     OPTION_BIND, \
     {"hide", 0, NULL, "make the other cards vanish for the job, from nvidia-smi too"}, \
     {"mps", 0, NULL, "run the job's processes through an MPS daemon of its own"}, \
+    {"cap", 0, NULL, "make --mem a limit on each process, through such a daemon"}, \
     {"container", 0, NULL, "the command is docker, podman, apptainer or enroot: pass the GPUs in"}
 // clang-format on
 
-/* Those of the options above, and of --time-limit, --grace and --cleanup, that the command has. */
+/* Those of the options above, and of --lend, --time-limit, --grace and --cleanup, that the command
+ * has. */
 bool job_from_arguments(const Arguments *arguments, JobSpec *job, Request *request, Error *error);
 
 /* Makes the words after the options the job's command, and checks that it can run. `description`

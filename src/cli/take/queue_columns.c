@@ -122,6 +122,27 @@ static void fill_stopped(const void *row, Cell *cell)
     cell_flag(cell, lease_of(row)->stopped);
 }
 
+static void fill_yields(const void *row, Cell *cell)
+{
+    cell_flag(cell, lease_of(row)->parking.yields);
+}
+
+static void fill_parked(const void *row, Cell *cell)
+{
+    cell_flag(cell, lease_of(row)->parking.reason != PARKED_NOT);
+}
+
+static void fill_lend(const void *row, Cell *cell)
+{
+    cell_span(cell, lease_of(row)->parking.lend ? lease_of(row)->parking.lend : UNKNOWN);
+}
+
+static void fill_lender(const void *row, Cell *cell)
+{
+    const Lease *lender = lender_to(((const QueueRow *)row)->input, lease_of(row));
+    cell_text(cell, lender ? lender->id : NULL);
+}
+
 static void fill_state(const void *row, Cell *cell)
 {
     const Lease *lease = lease_of(row);
@@ -130,10 +151,14 @@ static void fill_state(const void *row, Cell *cell)
         text_add_time(text, time_left(row) / SECOND * SECOND);
         text_add(text, " left");
     }
+    text_add_parking(text, ((const QueueRow *)row)->input, lease, ", ");
+    if (lease_is_away(lease))
+        text_add(text, ", off GPU %s", lease->labels);
+    bool is_parked = lease->parking.reason;
     const char *marks[] = {lease->kept_by == KEPT_BY_LEFTOVERS ? "leftovers" : NULL,
-                           lease->stopped ? "stopped" : NULL, lease->share ? "shared" : NULL,
-                           lease->parents[0] ? "nested" : NULL,
-                           idleness(row) == 1 ? "no GPU process" : NULL};
+                           lease->stopped && !is_parked ? "stopped" : NULL,
+                           lease->share ? "shared" : NULL, lease->parents[0] ? "nested" : NULL,
+                           idleness(row) == 1 && !is_parked ? "no GPU process" : NULL};
     for (size_t i = 0; i < LENGTH(marks); i++)
         if (marks[i]) {
             text_separate(text, ", ");
@@ -148,7 +173,11 @@ static void fill_state(const void *row, Cell *cell)
 static void fill_what(const void *row, Cell *cell)
 {
     const Lease *lease = lease_of(row);
-    cell_text(cell, lease_title(lease)[0] ? lease_title(lease) : lease_kind_name(lease->kind));
+    if (lease->state == LEASE_WAITING)
+        text_add_parking(&cell->text, ((const QueueRow *)row)->input, lease, "");
+    text_separate(&cell->text, ": ");
+    text_add(&cell->text, "%s",
+             lease_title(lease)[0] ? lease_title(lease) : lease_kind_name(lease->kind));
 }
 
 static void fill_name(const void *row, Cell *cell)
@@ -211,6 +240,10 @@ const Column queue_columns[] = {
     {"time_left", "LEFT", 0, fill_time_left, "until a lease's deadline or time limit"},
     {"idle", "IDLE", 0, fill_idle, "whether a lease has no process on its GPUs"},
     {"leftovers", "LEFTOVERS", 0, fill_leftovers, "whether what its job left behind keeps a lease"},
+    {"yields", "YIELDS", 0, fill_yields, "whether it has --yield"},
+    {"lend", "LEND", 0, fill_lend, "its --lend"},
+    {"lender", "LENDER", 0, fill_lender, "the lease whose GPU it has borrowed"},
+    {"parked", "PARKED", 0, fill_parked, "whether its job is parked, or on its way out or back"},
     {"state", "STATE", COLUMN_TEXT_ONLY, fill_state, "how a lease is used, in words"},
     {"starts_in", "STARTS", COLUMN_RIGHT, fill_starts_in,
      "when a waiter should start, if that is known"},
@@ -220,7 +253,7 @@ const Column queue_columns[] = {
 
 static bool applies(const Column *column, bool of_waiters)
 {
-    return !text_has_word(of_waiters ? "time_left,idle,idle_for,leftovers,state"
+    return !text_has_word(of_waiters ? "time_left,idle,idle_for,leftovers,lender,state"
                                      : "position,starts_in,reason",
                           column->key);
 }

@@ -66,6 +66,8 @@ static const Option options[] = {
     {"json", 0, NULL, "with --detach, print JSON"},
     OPTIONS_OF_TRACKING,
     {"linger", 0, "TIME", "keep the GPUs reserved for you this long after the job"},
+    OPTION_YIELD,
+    {"lend", 0, "TIME", "when idle this long, let --yield jobs have the GPU meanwhile"},
     OPTIONS_OF_ISOLATION,
     {0},
 };
@@ -82,6 +84,7 @@ const Command command_run = {
                 "gpuset run --share --mem 4G -- python evaluate.py\n"
                 "gpuset run -g 1 --detach --time-limit 12h --cleanup -- pmemd.cuda -O\n"
                 "gpuset run --detach --name test --after last -- python test.py\n"
+                "gpuset run --lend 10m -- jupyter lab\n"
                 "gpuset run --container -- docker run --rm IMAGE python train.py",
     .options = options,
     .takes_request = true,

@@ -68,7 +68,7 @@ static void accept_job(Launch *launch, bool granted)
     }
     entry.command = launch->request->command;
     entry.log = launch->log >= 0 ? launch->log_path : NULL;
-    entry.learns_status = supervision->cleanup || supervision->time_limit;
+    entry.learns_status = supervision->cleanup || supervision->time_limit || launch->job->yields;
     tracking_accept(launch->tracking, &entry);
     if (launch->log < 0)
         return;
@@ -106,6 +106,10 @@ static bool take_turn(Launch *launch, Error *error)
            !acquire_standing(acquirer).ticket[0])
         acquire_sleep(acquirer, -1, FOREVER);
     driver->may_stay = false;
+    if (progress == ACQUIRE_WAITING &&
+        !job_check_gpus(launch->job, launch->session->snapshot,
+                        acquire_standing(acquirer).candidates, error))
+        progress = ACQUIRE_FAILED;
     if (progress == ACQUIRE_WAITING) {
         if (driver->helper.may_stay) /* a waiter's helpers come and go, and must be reaped */
             driver_close(driver);
@@ -169,28 +173,52 @@ static int give_up(const Launch *launch, const Error *error)
     return status;
 }
 
-static int start(Launch *launch, const JobSite *site)
+static void start_watcher(Launch *launch, JobSite *site)
 {
     Request *request = launch->request;
     WatchOrder order = {.file = &launch->grant.file,
                         .tells_owner = !request->quiet,
                         .as_child = getpid() == 1 && job_needs_parent(launch->job),
                         .driver = &launch->session->driver};
-    if (!watcher_start(&order, launch->tracking->entry) && request->linger) {
-        print_message("--linger changes nothing, since the job has no watcher; in a container, "
-                      "start it with --init");
+    site->watcher = watcher_start(&order, launch->tracking->entry);
+    if (!site->watcher && (request->linger || request->lend)) {
+        print_message("--%s changes nothing, since the job has no watcher; in a container, start "
+                      "it with --init",
+                      request->lend ? "lend" : "linger");
         request->linger = 0;
     }
+}
+
+/* For a job that was ended in order to yield. */
+static bool queue_again(Launch *launch, Error *error)
+{
+    Request *request = launch->request;
+    lease_end_job(&launch->grant.file);
+    request->wait = FOREVER;
+    if (launch->job->bind) /* this process stays near those that it had */
+        request->avoid = ~list_to_set(&launch->grant.gpus);
+    return take_turn(launch, error);
+}
+
+static int start(Launch *launch, JobSite *site)
+{
+    const Request *request = launch->request;
     JobResult result;
     Error error;
-    bool ran = job_run(launch->job, site, &result, &error);
+    bool ran;
+    if (request->yields)
+        survive_signal(STEP_ASIDE);
+    do {
+        start_watcher(launch, site);
+        ran = job_run(launch->job, site, &result, &error);
+    } while (ran && result.ending.stepped_aside && (ran = queue_again(launch, &error)));
     if (ran)
         record_end(launch, result.runs_on && !ending_status(&result.ending)
                                ? (Entry){.command_passed = true}
                                : entry_of_ending(&result.ending));
     int status = ran ? ending_status(&result.ending) : give_up(launch, &error);
     if (!ran || !(result.runs_on || request->linger))
-        lease_end(&launch->grant.file);
+        lease_end_job(&launch->grant.file);
     if (ran && !result.ending.timed_out && WIFSIGNALED(result.ending.wait_status))
         die_of(WTERMSIG(result.ending.wait_status));
     return status;

@@ -114,6 +114,7 @@ static Item *add_lease(View *view, const PlanInput *input, const Lease *lease)
     } else if (lease->share || lease->kind == LEASE_SHELL) {
         text_add(&note, lease->share ? "shared" : "shell");
     }
+    text_add_parking(&note, input, lease, ", ");
     text_add_idleness(&note, lease, ", ");
     return item;
 }
@@ -200,7 +201,7 @@ void view_update(View *view, Session *session, GpuSet gpus)
     read_host(view);
     NamedProcesses processes;
     Error ignored; /* it then has those that fitted */
-    named_processes_read(session, &processes, &ignored);
+    named_processes_read_with_parked(session, &processes, &ignored);
     Item *before = view->items;
     size_t count_before = view->item_count;
     view->items = allocate(processes.count + 2 * input.lease_count, sizeof(Item));
@@ -215,7 +216,8 @@ void view_update(View *view, Session *session, GpuSet gpus)
     free(processes.at);
     for (size_t i = 0; i < input.lease_count; i++)
         if (input.leases[i]->state != LEASE_WAITING &&
-            (input.leases[i]->gpus & gpus || !view->card_count))
+            (input.leases[i]->parking.home_gpus & gpus || input.leases[i]->gpus & gpus ||
+             !view->card_count))
             add_lease(view, &input, input.leases[i]);
     add_queue(view, &input, gpus, session->identity.uid);
     add_batches(view, &input);

@@ -1,0 +1,142 @@
+/* Bringing a job back, from whatever state its processes are in. A restore that finds too little
+ * memory loses the job, so each one follows a fresh look at the card. */
+#include "job/parking/members.h"
+#include "job/watch.h"
+#include "plan/gpu_state.h"
+
+#include <stdlib.h>
+
+static bool is_listed(const Snapshot *snapshot, pid_t pid)
+{
+    for (int i = 0; i < snapshot->process_count; i++)
+        if (snapshot->processes[i].pid == pid)
+            return true;
+    return false;
+}
+
+/* The memory of the processes that are off the card. `next` counts even if it is still listed. */
+static int64_t size_to_restore(const Watch *watch, pid_t next)
+{
+    int64_t size = 0;
+    ParkedProcess process;
+    for (const char *rest = watch->record.lease.parking.processes;
+         parked_process_next(&rest, &process);)
+        if (process_lives(process.pid, process.start) &&
+            (process.pid == next || !is_listed(watch->session->snapshot, process.pid)))
+            size += process.size;
+    return size;
+}
+
+/* A borrower publishes its claim and then reads our record; we have amended that, and now read its.
+ * So one of the two sees the other. */
+static bool check_no_borrower(const Watch *watch, Error *error)
+{
+    const Store *store = &watch->session->store;
+    const Lease *self = &watch->record.lease;
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *other = store->live[i];
+        if (other->state == LEASE_WAITING || !other->parking.yields || lease_is(other, self) ||
+            !text_has_word(other->uuids, self->uuids))
+            continue;
+        Text message = error_begin(error, ERROR_BUSY);
+        text_add_user(&message, other->uid);
+        text_add(&message, "'s job %s has yet to step aside from GPU %s", other->id, self->labels);
+        return false;
+    }
+    return true;
+}
+
+/* A stranger may be growing, so the room that it leaves is not to be counted on. */
+static bool check_no_stranger(const Watch *watch, const PlanInput *input, int card, Error *error)
+{
+    ProcessList members = members_find(&watch->record.lease);
+    const GpuProcess *stranger = NULL;
+    for (const GpuProcess *at = input->processes; at < input->processes + input->process_count;
+         at++)
+        if (at->gpu == card && at->role == ROLE_WORK && !process_list_find(&members, at->pid))
+            stranger = at;
+    free(members.at);
+    return !stranger || fail(error, ERROR_BUSY, "process %d is on GPU %s, and is none of the job's",
+                             (int)stranger->pid, watch->record.lease.labels);
+}
+
+static bool check_room(Watch *watch, pid_t next, Error *error)
+{
+    const Lease *lease = &watch->record.lease;
+    if (!watch_read_cards(watch, 0, error))
+        return fail(error, ERROR_BUSY, "%s", error->message);
+    if (!check_no_borrower(watch, error))
+        return false;
+    int64_t size = size_to_restore(watch, next);
+    PlanInput input = session_input(watch->session);
+    int card = gpus_next(snapshot_find_uuids(input.snapshot, lease->uuids), 0);
+    if (!size)
+        return true;
+    if (card == MAX_GPUS || input.snapshot->gpus[card].response != RESPONSE_OK ||
+        input.snapshot->gpus[card].mode == MODE_PROHIBITED)
+        return fail(error, ERROR_BUSY, "GPU %s cannot be used", lease->labels);
+    if (!check_no_stranger(watch, &input, card, error))
+        return false;
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
+    if (states[card].unexplained || input.snapshot->gpus[card].memory_free < size)
+        return fail(error, ERROR_BUSY,
+                    "GPU %s has too little memory free, or some in use by an unknown owner",
+                    lease->labels);
+    return lease_file_is_published(&watch->file) || fail(error, ERROR_BUSY, "its lease has ended");
+}
+
+/* Takes the process one step from this state, if that is the one that it is in. */
+static bool advance(Watch *watch, const ParkedProcess *process, ContextState from, Error *error)
+{
+    Mover *mover = &watch->moves.mover;
+    ContextState state;
+    if (!mover_call(mover, process, STEP_ASK, &state, error))
+        return fail(error, ERROR_DRIVER, "%s", error->message);
+    if (state == CONTEXT_LOST)
+        return fail(error, ERROR_IMPOSSIBLE, "the driver has given up on process %d",
+                    (int)process->pid);
+    if (state != from)
+        return true;
+    if (from == CONTEXT_PARKED)
+        return check_room(watch, process->pid, error) &&
+               mover_call(mover, process, STEP_MOVE_IN, NULL, error);
+    return mover_call(mover, process, STEP_UNLOCK, NULL, error) ||
+           fail(error, ERROR_DRIVER, "%s", error->message);
+}
+
+static bool advance_all(Watch *watch, ContextState from, Error *error)
+{
+    ParkedProcess process;
+    for (const char *rest = watch->record.lease.parking.processes;
+         parked_process_next(&rest, &process);)
+        if (!advance(watch, &process, from, error) && process_lives(process.pid, process.start))
+            return false;
+    return true;
+}
+
+bool move_in(Watch *watch, Error *error)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    int64_t began = clock_now();
+    bool moved = (moves->undoing || check_room(watch, 0, error)) &&
+                 advance_all(watch, CONTEXT_PARKED, error) &&
+                 advance_all(watch, CONTEXT_LOCKED, error);
+    if (moved)
+        members_thaw(lease);
+    mover_close(&moves->mover);
+    if (!moved)
+        return false;
+    free(moves->frozen.at);
+    moves->frozen = (ProcessList){0};
+    int64_t now = clock_now();
+    /* It works for at least as long as it has moved. A lender has also waited for its borrower. */
+    int64_t cost = moves->time_out + now -
+                   (lease->parking.reason == PARKED_TO_LEND ? moves->called_at : began);
+    Lease back = {.limit = lease->limit ? now - lease->since + lease->parking.time_left : 0,
+                  .parking.settled_at = moves->undoing ? 0 : now + cost};
+    return watch_amend(watch, &back,
+                       KEY(LIMIT) | KEY(SETTLED_AT) | KEY(OFFERS) | KEY(PARKED) | KEY(MOVING),
+                       error);
+}

@@ -1,0 +1,264 @@
+/* Taking a job off its card: all of its processes, or none. */
+#include "host/memory.h"
+#include "job/parking/members.h"
+#include "job/parking/parkable.h"
+#include "job/watch.h"
+#include "plan/gpu_state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The driver's readings are not of one instant, and a dead process is listed for a moment. */
+#define BETWEEN_LOOKS (200 * MILLISECOND)
+enum { MOST_LOOKS = 4, MOST_ROUNDS = 4 };
+
+/* What the driver needs beside the job's memory, and a margin for the host. */
+#define HOST_MARGIN GIB
+
+typedef struct {
+    Watch *watch;
+    const Lease *lease;
+    bool freezes;
+    ParkedProcess processes[MOST_PARKED];
+    int count, moved; /* the first `moved` are off the card */
+} Departure;
+
+static ParkedProcess *find_process(Departure *self, pid_t pid)
+{
+    for (int i = 0; i < self->count; i++)
+        if (self->processes[i].pid == pid)
+            return &self->processes[i];
+    return NULL;
+}
+
+static bool add_process(Departure *self, const GpuProcess *listed, const Process *member, int card,
+                        Error *error)
+{
+    const Gpu *gpu = &self->watch->session->snapshot->gpus[listed->gpu];
+    if (listed->gpu != card)
+        return fail(error, ERROR_IMPOSSIBLE, "its process %d also uses GPU %s, outside its lease",
+                    (int)listed->pid, gpu->label);
+    if (!listed->compute)
+        return fail(error, ERROR_IMPOSSIBLE, "its process %d uses the GPU for graphics",
+                    (int)listed->pid);
+    ParkedProcess *process = find_process(self, listed->pid);
+    if (!process && self->count == MOST_PARKED)
+        return fail(error, ERROR_IMPOSSIBLE, "it has over %d processes on the GPU", MOST_PARKED);
+    process = process ? process : &self->processes[self->count++];
+    *process = (ParkedProcess){member->pid, member->start,
+                               listed->memory != UNKNOWN ? listed->memory : gpu->memory_used};
+    return true;
+}
+
+/* `*doubtful` if it fails for what another look may clear up. */
+static bool sort_listed(Departure *self, const ProcessList *members, bool *doubtful, Error *error)
+{
+    PlanInput input = session_input(self->watch->session);
+    int card = gpus_next(snapshot_find_uuids(input.snapshot, self->lease->uuids), 0);
+    for (const GpuProcess *at = input.processes; at < input.processes + input.process_count; at++) {
+        const Process *member = process_list_find(members, at->pid);
+        if (at->gpu == card && at->role == ROLE_SHARING_SERVER)
+            return fail(error, ERROR_IMPOSSIBLE, "its GPU is served by MPS");
+        if ((*doubtful = at->gpu == card && at->role == ROLE_WORK && at->life != LIFE_RUNNING))
+            return fail(
+                error, ERROR_IMPOSSIBLE,
+                "the driver lists process %d on its GPU, which is dead or cannot be seen from here",
+                (int)at->pid);
+        if (member && !add_process(self, at, member, card, error))
+            return false;
+    }
+    GpuState states[MAX_GPUS];
+    gpu_states_assess(&input, NULL, states);
+    *doubtful = card == MAX_GPUS || states[card].unexplained;
+    return !*doubtful ||
+           fail(error, ERROR_IMPOSSIBLE, "its GPU has memory in use that no process accounts for");
+}
+
+/* Adds the job's processes that are on the card now, with their sizes. */
+static bool survey(Departure *self, Error *error)
+{
+    for (int looks = 1;; looks++, clock_sleep(BETWEEN_LOOKS)) {
+        if (!watch_read_cards(self->watch, 0, error))
+            return fail(error, ERROR_BUSY, "%s", error->message);
+        ProcessList members = members_find(self->lease);
+        bool doubtful = false;
+        bool sorted = members.count ? sort_listed(self, &members, &doubtful, error)
+                                    : fail(error, ERROR_BUSY, "it is just starting or ending");
+        free(members.at);
+        if (sorted || !doubtful || looks == MOST_LOOKS)
+            return sorted;
+    }
+}
+
+static int64_t size_from(const Departure *self, int first)
+{
+    int64_t size = 0;
+    for (int i = first; i < self->count; i++)
+        size += self->processes[i].size;
+    return size;
+}
+
+static bool record_processes(const Departure *self, Error *error)
+{
+    char buffer[MOST_PARKED * 64];
+    Text list = TEXT(buffer);
+    for (const ParkedProcess *at = self->processes; at < self->processes + self->count; at++)
+        text_add(&list, "%s%d:%" PRId64 ":%" PRId64, list.length ? "," : "", (int)at->pid,
+                 at->start, at->size);
+    return watch_amend(self->watch,
+                       &(Lease){.parking = {.processes = buffer, .size = size_from(self, 0)}},
+                       KEY(PROCESSES) | KEY(SIZE), error);
+}
+
+/* Other jobs may be on their way into the same memory. Each has said so before it looks. */
+static bool check_host_memory(const Departure *self, Error *error)
+{
+    Session *session = self->watch->session;
+    int64_t needed = size_from(self, self->moved) + HOST_MARGIN, others = 0;
+    if (!session_read_leases(session, SCAN_NO_WAITERS, error))
+        return fail(error, ERROR_BUSY, "%s", error->message);
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *other = session->store.live[i];
+        int gpu = gpus_next(other->gpus, 0);
+        if (other->parking.moving == MOVING_OUT && gpu < MAX_GPUS && !lease_is(other, self->lease))
+            others += smaller(other->parking.size, session->snapshot->gpus[gpu].memory_used);
+    }
+    bool by_cgroup = false;
+    int64_t room = memory_room_of(self->processes[self->moved].pid, &by_cgroup);
+    if (room == UNKNOWN)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "/proc/meminfo does not tell whether the host has the memory");
+    if (room >= needed)
+        return room >= needed + others ||
+               fail(error, ERROR_BUSY,
+                    "other jobs are being parked, and the host may not have the memory for all");
+    Text message = error_begin(error, ERROR_IMPOSSIBLE);
+    text_add(&message, "that takes ");
+    text_add_size(&message, needed);
+    text_add(&message, " of host memory, and %s only ",
+             by_cgroup ? "its cgroup has room for" : "the host has");
+    text_add_size(&message, room);
+    return false;
+}
+
+static bool has_ended(const ParkedProcess *process)
+{
+    Process now;
+    return process_read(process->pid, &now) != PROCESS_FOUND || now.start != process->start ||
+           now.ending;
+}
+
+/* These change nothing in the processes. */
+static bool check_processes(Departure *self, Error *error)
+{
+    for (const ParkedProcess *at = self->processes + self->moved;
+         at < self->processes + self->count; at++) {
+        Process process;
+        ContextState state = CONTEXT_RUNNING;
+        process_read(at->pid, &process);
+        if (!self->moved && (process.state == 'T' || process.state == 't'))
+            return fail(error, ERROR_BUSY, "its process %d is stopped", (int)at->pid);
+        if ((!mover_call(&self->watch->moves.mover, &(ParkedProcess){at->pid, at->start, 0},
+                         STEP_ASK, &state, error) ||
+             (!self->freezes && !waking_prepare(self->watch, &process, error))) &&
+            !has_ended(at))
+            return false;
+        if (state != CONTEXT_RUNNING)
+            return fail(error, ERROR_IMPOSSIBLE, "another tool has locked its process %d",
+                        (int)at->pid);
+    }
+    return true;
+}
+
+static bool call_each(Departure *self, int end, ParkingStep step, Error *error)
+{
+    for (const ParkedProcess *at = self->processes + self->moved; at < self->processes + end; at++)
+        if (!mover_call(&self->watch->moves.mover, at, step, NULL, error) && !has_ended(at))
+            return false;
+    return true;
+}
+
+/* All are locked before any moves, and only then are their sizes final. */
+static bool move_newcomers(Departure *self, Error *error)
+{
+    int end = self->count;
+    if (end == self->moved)
+        return true;
+    if (!record_processes(self, error) || !call_each(self, end, STEP_LOCK, error) ||
+        !survey(self, error) || !record_processes(self, error) || !check_host_memory(self, error) ||
+        !call_each(self, end, STEP_MOVE_OUT, error))
+        return false;
+    self->moved = end;
+    return true;
+}
+
+/* The job may start another process meanwhile, so it is off only once a look finds none. */
+static bool move_all(Departure *self, Error *error)
+{
+    Moves *moves = &self->watch->moves;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        if (!move_newcomers(self, error))
+            return false;
+        if (self->freezes) {
+            free(moves->frozen.at);
+            moves->frozen = members_freeze(self->lease);
+        }
+        if (!survey(self, error) || !check_processes(self, error))
+            return false;
+        if (self->moved == self->count)
+            return true;
+    }
+    return fail(error, ERROR_BUSY, "it keeps starting processes on the GPU");
+}
+
+static bool check_job(Departure *self, Error *error)
+{
+    Session *session = self->watch->session;
+    if (!watch_read_cards(self->watch, 0, error))
+        return fail(error, ERROR_BUSY, "%s", error->message);
+    if (!parking_check(self->lease, session->snapshot, error))
+        return false;
+    for (size_t i = 0; i < session->store.live_count; i++) {
+        const Lease *other = session->store.live[i];
+        if (lease_encloses(self->lease, other))
+            return fail(error, ERROR_IMPOSSIBLE, "it has leases inside its own");
+        if (lease_is(other, self->lease) && other->stopped)
+            return fail(error, ERROR_BUSY, "it is stopped");
+    }
+    if (!survey(self, error))
+        return false;
+    if (!self->freezes && !self->count)
+        return fail(error, ERROR_BUSY,
+                    "it has no context on the GPU, so nothing would hold back its first call");
+    return check_processes(self, error);
+}
+
+bool move_out(Watch *watch, int reason, Error *error)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    Departure self = {.watch = watch,
+                      .lease = lease,
+                      .freezes = reason == PARKED_BY_OWNER || reason == PARKED_TO_YIELD};
+    int64_t began = clock_now();
+    moves->waiting_count = 0;
+    Parking leaving = {.reason = reason,
+                       .moving = MOVING_OUT,
+                       .processes = "",
+                       .time_left =
+                           lease->limit ? larger(lease->since + lease->limit - began, 1) : 0};
+    bool begun = check_job(&self, error) &&
+                 watch_amend(watch, &(Lease){.parking = leaving},
+                             KEY(PARKED) | KEY(MOVING) | KEY(PROCESSES) | KEY(TIME_LEFT), error);
+    bool moved = begun && move_all(&self, error);
+    mover_close(&moves->mover);
+    moves->undoing = begun && !moved;
+    if (moves->undoing) {
+        watch_amend(watch, &(Lease){.parking.moving = MOVING_IN}, KEY(MOVING), &(Error){0});
+        members_thaw(lease);
+    }
+    moves->sees_calls = moved && !self.freezes;
+    moves->parked_at = clock_now();
+    moves->time_out = moves->parked_at - began;
+    return moved;
+}

@@ -1,0 +1,71 @@
+#include "job/parking/mover.h"
+#include "base/units.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#define KERNEL_PATIENCE (5 * SECOND)
+#define LEAST_DEADLINE (10 * SECOND)
+
+enum { LOOK_EVERY_MS = 100, SLOWEST_HOST = 10 /* times the measured one */ };
+
+typedef struct {
+    const Vendor *vendor;
+    ParkingCall call;
+} Errand;
+
+static bool run_errand(void *shared, Error *error)
+{
+    Errand *errand = shared;
+    return errand->vendor->parking.call(&errand->call, error);
+}
+
+static bool await_answer(const Mover *mover, const ParkedProcess *parked, Error *error)
+{
+    /* Even a question may have to wait for a move that an earlier watcher began. */
+    int64_t allowed =
+        LEAST_DEADLINE + (parked->size ? SLOWEST_HOST * parking_time_out(parked->size) : 0);
+    for (int64_t waited = 0; waited < allowed; waited += LOOK_EVERY_MS * MILLISECOND) {
+        Process process;
+        if (process_read(parked->pid, &process) != PROCESS_FOUND || process.start != parked->start)
+            return fail(error, ERROR_DRIVER, "process %d has ended", (int)parked->pid);
+        if (process.state == 'T') /* its own thread does the work */
+            process_signal(&process, SIGCONT);
+        if (poll(&(struct pollfd){.fd = mover->helper.socket, .events = POLLIN}, 1, LOOK_EVERY_MS) >
+            0)
+            return true;
+    }
+    char buffer[32];
+    Text limit = TEXT(buffer);
+    text_add_time(&limit, allowed);
+    return fail(error, ERROR_DRIVER, "process %d did not answer the driver within %s",
+                (int)parked->pid, buffer);
+}
+
+bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextState *state,
+                Error *error)
+{
+    Helper *helper = &mover->helper;
+    if (!process_lives(process->pid, process->start))
+        return fail(error, ERROR_DRIVER, "process %d has ended", (int)process->pid);
+    if (!helper->shared &&
+        !helper_start(helper, mover->vendor, sizeof(Errand), run_errand, false, error))
+        return false;
+    Errand *errand = helper->shared;
+    *errand =
+        (Errand){mover->vendor, {.pid = process->pid, .step = step, .patience = KERNEL_PATIENCE}};
+    helper_ask(helper);
+    if (!await_answer(mover, process, error) ||
+        !helper_await(helper, &(Timeout){.limit = LEAST_DEADLINE}, error)) {
+        mover_close(mover);
+        return false;
+    }
+    if (state)
+        *state = errand->call.state;
+    return true;
+}
+
+void mover_close(Mover *mover)
+{
+    helper_stop(&mover->helper);
+}

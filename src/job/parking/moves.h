@@ -1,0 +1,75 @@
+/* A watcher's part in parking, shared by the files of this folder. Each step is in the record
+ * before it is taken, so that a new watcher can go on wherever this one is killed. */
+#pragma once
+
+#include "acquire/acquire.h"
+#include "job/parking/mover.h"
+
+enum { MOST_PARKED = 32 };
+
+typedef struct Watch Watch;
+
+typedef struct {
+    Mover mover;
+    ProcessList frozen;
+
+    /* The threads that waited in the runtime before the job was locked. */
+    WaitingThread waiting[MOST_WAITING_THREADS];
+    int waiting_count;
+    bool sees_calls; /* those are known, so a call that blocks can be told from them */
+
+    /* Its request for the card that it gave up, and the record that this points into. */
+    Acquirer *acquirer;
+    Record away;
+    char away_text[RECORD_SIZE + 1];
+
+    int64_t retry_at, retry_pause;
+    int64_t time_out;    /* that the last move out took */
+    int64_t parked_at;   /* or 0, if another watcher did that */
+    int64_t called_at;   /* when it began to come back, or 0 */
+    uint64_t queue_seen; /* a hash of the records at the last plan */
+    int64_t planned_at, looked_at, dismissed_at;
+    bool undoing;  /* a move out has failed, so the job does not hear of its return */
+    uint64_t told; /* a hash of the last trouble that it was told of */
+} Moves;
+
+/* steering.c: does what is due. Returns when to call it again at the latest. */
+int64_t moves_steer(Watch *watch, bool nudged);
+/* Whether the job is parked, and some of it is still there. */
+bool moves_keep_lease(Watch *watch);
+/* For a parked job whose record was removed. */
+bool moves_publish_again(Watch *watch);
+/* Once nothing that is parked is left. */
+void moves_end(Watch *watch);
+
+/* move_out.c. ERROR_BUSY if it may work later. After any failure the job is on its card, or the
+ * record says that it is moving in. */
+bool move_out(Watch *watch, int reason, Error *error);
+
+/* move_in.c: for a job that holds its card. ERROR_BUSY while that has no room, and ERROR_IMPOSSIBLE
+ * if the job is lost. */
+bool move_in(Watch *watch, Error *error);
+
+/* away.c: giving up the card, and queuing for it. */
+bool away_begin(Watch *watch, int reason, int wish, Error *error);
+Progress away_ask_for_card(Watch *watch, Error *error);
+void away_stop_asking(Watch *watch);
+/* Goes on in a new record if this one is nearly full. */
+void record_make_room(Watch *watch);
+
+/* offers.c: tells the queue the job's size, and whether it is idle enough to be asked for its card.
+ */
+void offers_update(Watch *watch);
+/* Why the job is to step aside now, or PARKED_NOT; and for whom. */
+int offers_find_asker(Watch *watch, bool nudged, uid_t *asker);
+
+/* waking.c, for a job that is parked and not frozen. */
+bool waking_prepare(Watch *watch, const Process *process, Error *error);
+bool waking_has_begun(Watch *watch);
+
+/* notes.c: a line in the job's output and history. It follows "job ID". */
+void moves_note(Watch *watch, const char *format, ...) PRINTF_LIKE(2);
+/* The same, unless it is the last such that the job was told. */
+void moves_note_trouble(Watch *watch, const char *format, ...) PRINTF_LIKE(2);
+void moves_note_parked(Watch *watch, uid_t asker);
+void moves_note_back(Watch *watch);

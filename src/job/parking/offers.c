@@ -1,0 +1,111 @@
+/* What a job on its card tells the queue, and what the queue asks of it. */
+#include "base/hash.h"
+#include "base/units.h"
+#include "job/parking/parkable.h"
+#include "job/watch.h"
+#include "lease/bell.h"
+#include "plan/clearing.h"
+#include "plan/plan.h"
+
+#include <stdlib.h>
+
+/* Unless the records change, since a plan takes a reading of every card. */
+#define BETWEEN_PLANS (5 * SECOND)
+#define BETWEEN_NUDGED_PLANS (500 * MILLISECOND)
+
+static int offers_of(Watch *watch)
+{
+    const Lease *lease = &watch->record.lease;
+    int64_t idle = meter_idle_for(&watch->meter), max_idle = watch->session->config.max_idle;
+    int offers = (lease->parking.lend && idle >= lease->parking.lend ? OFFER_TO_LEND : 0) |
+                 (max_idle && idle >= max_idle ? OFFER_AS_IDLE : 0);
+    if (!offers || lease_is_lending(lease))
+        return offers;
+    /* With no context, nothing would hold back its first call. */
+    return watch->meter.memory != UNKNOWN && clock_now() >= lease->parking.settled_at &&
+                   parking_check(lease, watch->session->snapshot, &(Error){0})
+               ? offers
+               : 0;
+}
+
+void offers_update(Watch *watch)
+{
+    const Parking *parking = &watch->record.lease.parking;
+    Parking told = {.offers = offers_of(watch), .size = larger(watch->meter.memory, 0)};
+    bool has_grown = (parking->yields || told.offers) && !parking->reason &&
+                     llabs(told.size - parking->size) > parking->size / 4;
+    RecordKeys keys =
+        (told.offers != parking->offers ? KEY(OFFERS) : 0) | (has_grown ? KEY(SIZE) : 0);
+    if (!keys)
+        return;
+    record_make_room(watch);
+    if (lease_has_room(&watch->file) &&
+        watch_amend(watch, &(Lease){.parking = told}, keys, &(Error){0}))
+        bell_ring(watch->file.folder);
+}
+
+/* Whether any record could be a reason to step aside. `hash` gets one of them all. */
+static bool may_be_asked(const Watch *watch, uint64_t *hash)
+{
+    const Store *store = &watch->session->store;
+    const Parking *own = &watch->record.lease.parking;
+    bool may = false;
+    for (size_t i = 0; i < store->live_count; i++) {
+        const Lease *other = store->live[i];
+        *hash = hash_text(*hash + other->state + 4U * (unsigned)other->parking.moving +
+                              16U * (unsigned)other->parking.offers,
+                          other->id);
+        may |= other->state == LEASE_WAITING
+                   ? own->offers || !other->parking.yields
+                   : other->parking.moving == MOVING_IN && other->parking.lend;
+    }
+    return may;
+}
+
+static int ask_plan(Watch *watch, uid_t *asker)
+{
+    Session *session = watch->session;
+    PlanInput input = session_input(session);
+    const Lease *self = store_own_lease(&session->store, watch->record.lease.id);
+    const Lease *lender = self ? woken_lender_of(&input, self) : NULL;
+    if (lender) {
+        *asker = lender->uid;
+        return PARKED_TO_YIELD;
+    }
+    Plan plan = {0};
+    const Lease *waiter = self && plan_make(&input, &plan) ? plan_asker_of(&plan, self) : NULL;
+    plan_free(&plan);
+    if (!waiter)
+        return PARKED_NOT;
+    *asker = waiter->uid;
+    int reason = reason_to_make_way(&input, self, waiter);
+    if (reason != PARKED_TO_YIELD || input.now >= self->parking.settled_at)
+        return reason;
+    watch->moves.planned_at = self->parking.settled_at - BETWEEN_PLANS;
+    return PARKED_NOT;
+}
+
+int offers_find_asker(Watch *watch, bool nudged, uid_t *asker)
+{
+    Moves *moves = &watch->moves;
+    const Parking *parking = &watch->record.lease.parking;
+    uint64_t seen = HASH_START;
+    Error ignored;
+    if (!(parking->yields || parking->offers) ||
+        !session_read_leases(watch->session, SCAN_CHANGES, &ignored) ||
+        !may_be_asked(watch, &seen) ||
+        (seen == moves->queue_seen &&
+         clock_now() < moves->planned_at + (nudged && clock_now() >= parking->settled_at
+                                                ? BETWEEN_NUDGED_PLANS
+                                                : BETWEEN_PLANS)))
+        return PARKED_NOT;
+    moves->queue_seen = seen;
+    moves->planned_at = clock_now();
+    /* It may have begun to work since its last reading. */
+    if (parking->offers && watch_read_use(watch))
+        offers_update(watch);
+    return watch_read_cards(watch, READ_HEALTH, &ignored) &&
+                   session_read_leases(watch->session, SCAN_ALL, &ignored)
+               ? ask_plan(watch, asker)
+               : PARKED_NOT;
+}

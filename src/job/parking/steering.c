@@ -1,0 +1,301 @@
+/* When a job is parked and brought back, and what becomes of one that cannot be. */
+#include "base/hash.h"
+#include "job/job.h"
+#include "job/parking/members.h"
+#include "job/watch.h"
+#include "lease/bell.h"
+
+#include <stdlib.h>
+
+#define FIRST_PAUSE (20 * MILLISECOND)
+#define BRIEF SECOND /* a pause that nobody need be told of */
+#define LONGEST_PAUSE (10 * MINUTE)
+#define WHILE_LISTENING (200 * MILLISECOND)
+#define BETWEEN_DISMISSALS (2 * SECOND)
+#define WORTH_TELLING (30 * SECOND)
+#define NOW 0
+
+static void amend(Watch *watch, Parking values, RecordKeys keys)
+{
+    watch_amend(watch, &(Lease){.parking = values}, keys, &(Error){0});
+}
+
+static int64_t pause_after_failure(Moves *moves, int64_t least, int64_t most)
+{
+    moves->retry_pause = smaller(larger(2 * moves->retry_pause, larger(least, FIRST_PAUSE)), most);
+    return moves->retry_at = clock_now() + moves->retry_pause;
+}
+
+static int64_t succeed(Moves *moves)
+{
+    moves->retry_at = moves->retry_pause = 0;
+    return NOW;
+}
+
+static void set_obstacle(Watch *watch, const char *obstacle)
+{
+    const char *before = watch->record.lease.parking.obstacle;
+    record_make_room(watch);
+    if ((!before || !same(before, obstacle)) && lease_has_room(&watch->file))
+        amend(watch, (Parking){.obstacle = obstacle}, KEY(OBSTACLE));
+}
+
+static void refuse_wish(Watch *watch, const char *obstacle)
+{
+    amend(watch, (Parking){.obstacle = obstacle}, KEY(OBSTACLE) | KEY(WISH));
+}
+
+/* Has the supervisor of a yielding job end it, and run it again. */
+static int64_t dismiss(Watch *watch, const char *cause)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    if (!moves->dismissed_at)
+        moves_note(watch, "yields, and is ended to be run again from its start, since %s", cause);
+    moves->dismissed_at = clock_now();
+    if (process_lives(lease->pid, lease->start))
+        sigqueue(lease->pid, STEP_ASIDE, (union sigval){.sival_int = job_yield_token(lease->id)});
+    return clock_now() + BETWEEN_DISMISSALS;
+}
+
+static void freeze(Watch *watch)
+{
+    free(watch->moves.frozen.at);
+    watch->moves.frozen = members_freeze(&watch->record.lease);
+}
+
+static int64_t give_up_on_job(Watch *watch, const Error *error)
+{
+    char cause[MESSAGE_SIZE];
+    Text text = TEXT(cause);
+    text_add(&text, "its GPU state is lost: %s", error->message);
+    if (watch->record.lease.parking.yields)
+        return dismiss(watch, cause);
+    text_add(&text, "; end it with 'gpuset kill %s'", watch->record.lease.id);
+    moves_note_trouble(watch, "cannot go on, since %s", cause);
+    if (away_begin(watch, PARKED_BY_OWNER, WISH_NONE, &(Error){0}))
+        refuse_wish(watch, cause);
+    return pause_after_failure(&watch->moves, BRIEF, BRIEF);
+}
+
+static void wake_borrowers(const Watch *watch)
+{
+    const Store *store = &watch->session->store;
+    const Lease *self = &watch->record.lease;
+    for (size_t i = 0; self->parking.reason == PARKED_TO_LEND && i < store->live_count; i++)
+        if (store->live[i]->state == LEASE_HELD &&
+            text_has_word(store->live[i]->uuids, self->uuids) && !lease_is(store->live[i], self))
+            watcher_nudge(store->live[i]->id);
+}
+
+static int64_t come_back(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    const Parking *parking = &watch->record.lease.parking;
+    Error error;
+    if (clock_now() < moves->retry_at)
+        return moves->retry_at;
+    moves->called_at = moves->called_at ? moves->called_at : clock_now();
+    if (move_in(watch, &error)) {
+        if (parking->wish == WISH_UNPARK)
+            refuse_wish(watch, "");
+        watch_note_work(watch);
+        moves->called_at = 0;
+        if (moves->undoing)
+            return NOW;
+        moves_note_back(watch);
+        return succeed(moves);
+    }
+    if (error.kind == ERROR_IMPOSSIBLE)
+        return give_up_on_job(watch, &error);
+    if (error.kind != ERROR_BUSY && parking->yields)
+        return dismiss(watch, error.message);
+    wake_borrowers(watch);
+    if (parking->wish == WISH_PARK)
+        refuse_wish(watch, error.message);
+    else if (clock_now() - moves->called_at > BRIEF)
+        set_obstacle(watch, error.message);
+    if (clock_now() - moves->called_at > WORTH_TELLING)
+        moves_note_trouble(watch, "waits to go on, since %s", error.message);
+    return pause_after_failure(moves, 0, error.kind == ERROR_BUSY ? WHILE_LISTENING : MINUTE);
+}
+
+static int64_t call_back(Watch *watch)
+{
+    amend(watch, (Parking){.moving = MOVING_IN}, KEY(MOVING) | KEY(OFFERS));
+    return watch->record.lease.parking.moving == MOVING_IN ? succeed(&watch->moves)
+                                                           : clock_now() + BRIEF;
+}
+
+static int64_t fail_to_leave(Watch *watch, int reason, int64_t spent, const Error *error)
+{
+    Moves *moves = &watch->moves;
+    bool may_pass = error->kind == ERROR_BUSY || error->kind == ERROR_SYSTEM;
+    if (reason == PARKED_TO_YIELD && !may_pass) {
+        char cause[MESSAGE_SIZE];
+        Text text = TEXT(cause);
+        text_add(&text, "it cannot be parked: %s", error->message);
+        return dismiss(watch, cause);
+    }
+    int64_t earlier_pause = moves->retry_pause;
+    if (moves->undoing) {
+        moves->retry_at = 0;
+        come_back(watch);
+    }
+    moves->retry_pause = earlier_pause;
+    /* By chance, so that two jobs which were in each other's way do not meet again. */
+    int64_t least =
+        !may_pass ? MINUTE : 2 * spent + (int64_t)(random_bits() % (uint64_t)(5 * FIRST_PAUSE));
+    int64_t until = pause_after_failure(moves, least, LONGEST_PAUSE);
+    if (moves->retry_pause < BRIEF)
+        return until;
+    if (reason == PARKED_BY_OWNER) {
+        refuse_wish(watch, error->message);
+        return succeed(moves);
+    }
+    amend(watch, (Parking){.busy_until = until}, KEY(BUSY_UNTIL));
+    bell_ring(watch->file.folder);
+    moves_note_trouble(watch, "keeps its GPU for now, since it cannot be parked: %s",
+                       error->message);
+    return until;
+}
+
+static int64_t leave(Watch *watch, int reason, uid_t asker)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    int64_t began = clock_now();
+    Error error;
+    record_make_room(watch);
+    if (!lease_has_room(&watch->file) || !watch_take_charge(watch))
+        return pause_after_failure(moves, 0, BRIEF);
+    bool is_off = lease->parking.reason;
+    if (is_off && reason == PARKED_BY_OWNER)
+        freeze(watch);
+    if (!is_off && !move_out(watch, reason, &error))
+        return fail_to_leave(watch, reason, clock_now() - began, &error);
+    if (reason == PARKED_TO_LEND) {
+        amend(watch, (Parking){.moving = waking_has_begun(watch) ? MOVING_IN : MOVING_NOT},
+              KEY(MOVING));
+        bell_ring(watch->file.folder);
+    } else if (!away_begin(watch, reason, WISH_NONE, &error)) {
+        if (lease_is_away(lease))
+            return pause_after_failure(moves, 0, BRIEF);
+        moves->undoing = true;
+        call_back(watch);
+        return fail_to_leave(watch, reason, BRIEF, &error);
+    }
+    moves_note_parked(watch, asker);
+    return succeed(moves);
+}
+
+/* A stopped process would not even die of Ctrl-C. */
+static void deliver_signals(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    if (!moves->frozen.at)
+        moves->frozen = members_find(&watch->record.lease);
+    bool any = false;
+    for (const Process *at = moves->frozen.at; at < moves->frozen.at + moves->frozen.count; at++)
+        any |= process_is_told_to_end(at) && process_signal(at, SIGCONT);
+    if (any)
+        clock_sleep(WHILE_LISTENING);
+    if (any && moves_keep_lease(watch))
+        moves_note_trouble(watch,
+                           "got a signal while parked, and may need its GPU to act on that; "
+                           "'gpuset kill %s' ends it now",
+                           watch->record.lease.id);
+}
+
+static int64_t stay_away(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    const Parking *parking = &watch->record.lease.parking;
+    bool listens = parking->reason == PARKED_AS_IDLE && parking->wish != WISH_UNPARK;
+    if (listens && waking_has_begun(watch))
+        amend(watch, (Parking){.wish = WISH_UNPARK}, KEY(WISH));
+    if (parking->reason != PARKED_TO_YIELD && parking->wish != WISH_UNPARK)
+        return listens ? clock_now() + WHILE_LISTENING : FOREVER;
+    if (clock_now() < moves->retry_at)
+        return moves->retry_at;
+    Error error;
+    record_make_room(watch);
+    Progress progress = away_ask_for_card(watch, &error);
+    if (progress != ACQUIRE_FAILED)
+        return progress == ACQUIRE_GRANTED ? succeed(moves) : FOREVER;
+    set_obstacle(watch, error.message);
+    if (moves->retry_pause >= BRIEF)
+        moves_note_trouble(watch, "stays parked for now: %s", error.message);
+    return pause_after_failure(moves, 0, 10 * SECOND);
+}
+
+int64_t moves_steer(Watch *watch, bool nudged)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    const Parking *parking = &lease->parking;
+    if (moves->dismissed_at)
+        return clock_now() < moves->dismissed_at + BETWEEN_DISMISSALS ? FOREVER
+                                                                      : dismiss(watch, "");
+    if (parking->reason && !watch_take_charge(watch))
+        return FOREVER;
+    if (parking->reason == PARKED_BY_OWNER || parking->reason == PARKED_TO_YIELD)
+        deliver_signals(watch);
+    /* A move out that it finds under way is an earlier watcher's. */
+    if (parking->moving == MOVING_OUT)
+        return call_back(watch);
+    if (parking->moving)
+        return come_back(watch);
+    moves->undoing = false;
+    if (parking->wish == WISH_PARK)
+        return moves->retry_pause < BRIEF && clock_now() < moves->retry_at
+                   ? moves->retry_at
+                   : leave(watch, PARKED_BY_OWNER, lease->uid);
+    if (lease_is_away(lease))
+        return stay_away(watch);
+    if (parking->reason && (parking->wish == WISH_UNPARK || waking_has_begun(watch)))
+        return call_back(watch);
+    offers_update(watch);
+    uid_t asker;
+    int reason = clock_now() < moves->retry_at
+                     ? PARKED_NOT
+                     : offers_find_asker(watch, nudged || moves->retry_pause, &asker);
+    if (reason)
+        return leave(watch, reason, asker);
+    int64_t due = parking->reason ? clock_now() + WHILE_LISTENING : FOREVER;
+    return smaller(due, smaller(moves->retry_at > clock_now() ? moves->retry_at : FOREVER,
+                                parking->settled_at > clock_now() ? parking->settled_at : FOREVER));
+}
+
+bool moves_keep_lease(Watch *watch)
+{
+    const Lease *lease = &watch->record.lease;
+    ParkedProcess process;
+    for (const char *rest = lease->parking.processes;
+         lease->parking.reason && parked_process_next(&rest, &process);)
+        if (process_lives(process.pid, process.start))
+            return true;
+    return false;
+}
+
+bool moves_publish_again(Watch *watch)
+{
+    const Parking *parking = &watch->record.lease.parking;
+    const ProcessList *frozen = &watch->moves.frozen;
+    bool lives = moves_keep_lease(watch);
+    for (size_t i = 0; parking->reason && i < frozen->count; i++)
+        lives |= process_lives(frozen->at[i].pid, frozen->at[i].start);
+    return lives && !watch->moves.dismissed_at && watch_take_charge(watch) &&
+           away_begin(watch, parking->reason == PARKED_TO_LEND ? PARKED_AS_IDLE : parking->reason,
+                      parking->moving ? WISH_UNPARK : parking->wish, &(Error){0});
+}
+
+void moves_end(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    away_stop_asking(watch);
+    for (size_t i = moves->frozen.count; i-- > 0;)
+        process_signal(&moves->frozen.at[i], SIGCONT);
+    free(moves->frozen.at);
+    moves->frozen = (ProcessList){0};
+}

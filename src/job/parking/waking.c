@@ -1,0 +1,67 @@
+/* Seeing that a parked job, whose CPU code runs on, wants its card. In doubt it is taken to. */
+#include "job/watch.h"
+
+bool waking_prepare(Watch *watch, const Process *process, Error *error)
+{
+    Moves *moves = &watch->moves;
+    WaitingThread threads[MOST_WAITING_THREADS];
+    int count = watch->session->vendor->parking.list_waiting_threads(process, threads);
+    for (int i = 0; i < count && moves->waiting_count < MOST_WAITING_THREADS; i++)
+        moves->waiting[moves->waiting_count++] = threads[i];
+    return count != UNKNOWN || fail(error, ERROR_IMPOSSIBLE,
+                                    "gpuset has no right to ptrace process %d, and so would not "
+                                    "see its next call (see kernel.yama.ptrace_scope)",
+                                    (int)process->pid);
+}
+
+static bool was_waiting(const Moves *moves, const WaitingThread *thread)
+{
+    for (int i = 0; i < moves->waiting_count; i++)
+        if (moves->waiting[i].thread == thread->thread && moves->waiting[i].stack == thread->stack)
+            return true;
+    return false;
+}
+
+static bool is_calling(const Watch *watch, const Process *process)
+{
+    WaitingThread threads[MOST_WAITING_THREADS];
+    int count = watch->session->vendor->parking.list_waiting_threads(process, threads);
+    for (int i = 0; i < count; i++)
+        if (!was_waiting(&watch->moves, &threads[i]))
+            return true;
+    return count == UNKNOWN && process->state != 'D' && !process->ending;
+}
+
+/* As of the last reading: a new process, or a lease inside its own. */
+static bool has_newcomer(Watch *watch)
+{
+    const Lease *lease = &watch->record.lease;
+    PlanInput input = session_input(watch->session);
+    for (size_t i = 0; i < input.lease_count; i++)
+        if (lease_encloses(lease, input.leases[i]))
+            return true;
+    for (int i = 0; i < input.process_count; i++)
+        if (input.processes[i].life == LIFE_RUNNING && process_is_under(&input.processes[i], lease))
+            return true;
+    return false;
+}
+
+bool waking_has_begun(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    bool any_is_left = false;
+    ParkedProcess parked;
+    for (const char *rest = watch->record.lease.parking.processes;
+         parked_process_next(&rest, &parked);) {
+        Process process;
+        if (process_read(parked.pid, &process) != PROCESS_FOUND || process.start != parked.start)
+            continue;
+        if (!moves->sees_calls || is_calling(watch, &process))
+            return true;
+        any_is_left = true;
+    }
+    if (!any_is_left || clock_now() < moves->looked_at + 2 * SECOND)
+        return !any_is_left;
+    moves->looked_at = clock_now();
+    return watch_read_cards(watch, 0, &(Error){0}) && has_newcomer(watch);
+}

@@ -1,0 +1,158 @@
+"""Whatever goes wrong beside a parked job, it goes on unharmed."""
+import os
+import signal
+
+import pytest
+
+from following import job as entry_of
+from harness import WORK
+from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
+                     watcher_of)
+
+STEPS = ["lock", "checkpoint", "parked", "queued", "restore", "unlock"]
+ENDINGS = [signal.SIGKILL, signal.SIGSTOP]
+
+
+def reach(machine, job, step):
+    machine.until(lambda: step in calls(machine, job), f"the call {step}")
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("step", STEPS)
+def test_a_yielders_watcher_at_each_step(single, step, ending):
+    job = notebook(single, "--yield")
+    is_call = step not in ("parked", "queued")
+    if is_call:
+        set_call(single, step, "hang")
+    other = single.start(command=(*WORK, "--mem", "78G"))
+    if STEPS.index(step) > 1:
+        other.line()
+    if step == "queued":
+        single.until(lambda: single.json("queue")["waiting"])
+    if STEPS.index(step) > 3:
+        other.finish()
+    if is_call:
+        reach(single, job, step)
+    os.kill(watcher_of(single, job), ending)
+    if is_call:
+        set_call(single, step, "work")
+    if STEPS.index(step) <= 1:
+        other.line()
+    assert other.finish() == 0 and is_unharmed(single, job)
+    assert entry_of(single, job.id)["state"] == "passed" and single.states() == ["free"]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("victim", ["watcher", "command"])
+@pytest.mark.parametrize("step", ["lock", "checkpoint", "restore", "unlock"])
+def test_park_and_unpark_at_each_step(single, step, victim, ending):
+    job = notebook(single)
+    returns = step in ("restore", "unlock")
+    if returns:
+        single.gpuset("park", job.id)
+    set_call(single, step, "hang")
+    command = single.spawn("gpuset", "unpark" if returns else "park", job.id)
+    reach(single, job, step)
+    os.kill(watcher_of(single, job) if victim == "watcher" else command.pid, ending)
+    set_call(single, step, "work")
+    assert victim == "command" or command.wait() == 0
+    single.until(lambda: single.states() == ["leased" if returns else "free"])
+    single.gpuset("unpark", job.id)
+    assert is_unharmed(single, job)
+
+
+def test_unpark_works_from_the_records_alone(single):
+    job = notebook(single)
+    single.gpuset("park", job.id)
+    os.kill(watcher_of(single, job), signal.SIGKILL)
+    commands = [single.spawn("gpuset", "unpark", job.id, env={"HOME": "/none"}) for _ in range(4)]
+    assert [command.wait() for command in commands] == [0] * 4
+    assert calls(single, job) == ["lock", "checkpoint", "restore", "unlock"]
+    assert is_unharmed(single, job) and single.states() == ["free"]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("step", ["lock", "checkpoint"])
+def test_the_waiter_at_each_step(single, step, ending):
+    job = notebook(single, "--yield")
+    set_call(single, step, "hang")
+    waiter = single.start()
+    reach(single, job, step)
+    waiter.send_signal(ending)
+    set_call(single, step, "work")
+    reach(single, job, "unlock")
+    assert is_unharmed(single, job)
+
+
+def test_an_intruder_just_before_the_restore(single):
+    job = notebook(single)
+    single.gpuset("park", job.id)
+    set_call(single, "state", "hang")
+    unpark = single.spawn("gpuset", "unpark", job.id)
+    single.until(lambda: record_of(single, job).get("moving") == "2" and
+                 "confirmed" in record_of(single, job))
+    intruder = single.intrude(0, "--mem", "75G")
+    set_call(single, "state", "work")
+    assert str(intruder.pid) in unpark.says("none of the job's")
+    assert "restore" not in calls(single, job)
+    intruder.finish()
+    assert unpark.wait() == 0 and is_unharmed(single, job)
+
+
+@pytest.mark.parametrize("trouble, cure", [
+    ("used = 75G", "used = 1M"), ("recovery = reset", "recovery = none"),
+    ("mode = prohibited", "mode = default")])
+def test_it_stays_parked_while_its_card_is_unfit(single, trouble, cure):
+    job = notebook(single)
+    single.gpuset("park", job.id)
+    single.change(f"[gpu 0]\n{trouble}")
+    unpark = single.spawn("gpuset", "unpark", job.id)
+    unpark.says(f"job {job.id}: ")
+    assert "restore" not in calls(single, job)
+    single.change(f"[gpu 0]\n{cure}")
+    assert unpark.wait() == 0 and is_unharmed(single, job)
+
+
+def test_a_restore_that_fails_is_reported_and_frees_the_card(single):
+    job = notebook(single)
+    single.gpuset("park", job.id)
+    set_call(single, "restore", "fail")
+    assert "GPU state is lost" in single.refusal("unpark", "-q", job.id, status=1)
+    set_call(single, "restore", "work")
+    assert "GPU state is lost" in single.refusal("unpark", "-q", job.id, status=1)
+    assert single.states() == ["free"] and lease_of(single, job)["parked"]
+    single.gpuset("kill", job.id)
+
+
+def test_ctrl_z_in_the_middle_of_a_move(single):
+    job = notebook(single)
+    set_call(single, "checkpoint", "hang")
+    park = single.spawn("gpuset", "park", job.id)
+    reach(single, job, "checkpoint")
+    job.send_signal(signal.SIGSTOP)
+    set_call(single, "checkpoint", "work")
+    assert park.wait() == 0
+    single.gpuset("unpark", job.id)
+    assert answers(job)
+
+
+def test_a_job_that_ends_in_the_middle_of_a_move_leaves_nothing(single):
+    job = notebook(single, "--yield")
+    set_call(single, "checkpoint", "hang")
+    waiter = single.start()
+    reach(single, job, "checkpoint")
+    os.kill(job.worker, signal.SIGKILL)
+    waiter.line()
+    assert job.wait() == -signal.SIGKILL
+    single.until(lambda: [lease["pid"] for lease in single.json("queue")["leases"]] == [waiter.pid])
+
+
+def test_two_moves_do_not_count_on_the_same_host_memory(simulate):
+    machine = simulate(text="[gpu 0-1]\nmemory = 80G\n[machine]\nhost_memory = 12G")
+    first, second = notebook(machine), notebook(machine)
+    set_call(machine, "checkpoint", "hang")
+    park = machine.spawn("gpuset", "park", first.id)
+    reach(machine, first, "checkpoint")
+    assert "other jobs are being parked" in machine.refusal("park", "-q", second.id, status=1)
+    set_call(machine, "checkpoint", "work")
+    assert park.wait() == 0 and is_unharmed(machine, second)

@@ -1,0 +1,249 @@
+"""`park` and `unpark`."""
+import os
+import signal
+import sys
+
+import pytest
+
+from following import gated, job as entry_of, open_gate, read, states, write
+from gpu_processes import children
+from harness import ALICE, BOB, WORK, process_state
+from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, notebook, record_of,
+                     set_call)
+
+GIB = 1 << 30
+
+SAVES_ON_SIGNAL = """
+import ctypes, signal, sys
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+signal.signal(signal.SIGINT, lambda *_: sys.exit(cuda.cuCtxSynchronize() + 3))
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+print(flush=True)
+input()
+"""
+
+
+def test_a_job_is_parked_and_goes_on(single):
+    job = notebook(single, "--name", "big", command=(*NOTEBOOK, "--workers", "2", "--wait"))
+    assert "8.5 GiB in host memory" in single.gpuset("park", "big").stderr
+    card = single.gpu(0)
+    assert (card["state"], card["memory_used"], card["leases"]) == ("free", 0, [])
+    assert [process_state(pid) for pid in [job.worker, *children(job.worker)]] == ["T"] * 3
+    assert "gpuset unpark" in job.says("is parked, by 'gpuset park'")
+    assert "parked already" in single.gpuset("park", "big").stderr
+
+    other = single.hold("--no-wait", command=(*WORK, "--mem", "78G"))
+    unpark = single.spawn("gpuset", "unpark", "big")
+    assert "waiting for 1 GPU" in unpark.says("job big")
+    assert calls(single, job) == ["lock", "checkpoint"]
+    other.finish()
+    assert unpark.wait() == 0 and single.states() == ["leased"]
+    assert "not parked" in single.gpuset("unpark", "big").stderr
+    job.says("is back on GPU 0")
+    assert is_unharmed(single, job)
+    entry = entry_of(single, "big")
+    assert entry["state"] == "passed" and single.states() == ["free"]
+    assert [move["what"][:9] for move in entry["moves"]] == ["is parked", "is back o"]
+
+
+def test_a_parked_job_is_never_invisible(single):
+    job = notebook(single)
+    single.gpuset("park", "last")
+    assert lease_of(single, job)["parked"] and lease_of(single, job)["gpus"] == []
+    assert "parked, off GPU 0" in single.gpuset("queue").stdout
+    assert [(p["pid"], p["state"], p["gpu"]) for p in single.json("ps")["processes"]] == \
+        [(job.pid, "parked", 0)]
+    assert states(single) == ["parked"] and "parked: " in single.gpuset("ls").stdout
+    assert f"gpuset unpark {job.id}" in single.gpuset("doctor", status=None).stdout
+    assert "is parked" in single.refusal("release", job.id, status=1)
+    for record in single.state.glob("*.lease"):
+        record.unlink()
+    single.until(lambda: lease_of(single, job).get("parked"))
+    single.gpuset("unpark", job.id)
+    assert is_unharmed(single, job)
+
+
+def test_it_comes_back_on_the_card_that_it_left(lab):
+    job = notebook(lab, "-g", "2")
+    lab.gpuset("park", "last")
+    other = lab.hold("-g", "2")
+    assert "is queued for GPU 2" in lab.gpuset("unpark", "--detach", job.id).stderr
+    assert [waiter["gpus"] for waiter in lab.json("queue")["waiting"]] == [[2]]
+    lab.gpuset("park", job.id)
+    assert lab.json("queue")["waiting"] == []
+    other.finish()
+    lab.gpuset("unpark", job.id, env={"CUDA_VISIBLE_DEVICES": "0"})
+    assert lab.states() == ["free", "free", "leased", "free"] and is_unharmed(lab, job)
+
+
+def test_all_of_a_jobs_processes_go(single):
+    job = single.hold(command=("sh", "-c", "exec 3<&0; for _ in 1 2 3; do "
+                               "gpuset-sim-job --wait --mem 20G <&3 & done; wait"))
+    job.line(), job.line()
+    assert "61.5 GiB" in single.gpuset("park", "last").stderr
+    assert single.gpu(0)["memory_used"] == 0
+    single.gpuset("unpark", "last")
+    assert len(single.gpu(0)["processes"]) == 3 and job.finish() == 0
+
+
+def test_a_job_with_no_context_yet_is_kept_from_making_one(single):
+    job = single.hold(command=("sh", "-c", "echo; read go; exec gpuset-sim-job --wait"))
+    single.gpuset("park", "last")
+    job.type("go")
+    assert process_state(job.pid) == "T" and single.states() == ["free"]
+    single.gpuset("unpark", "last")
+    assert job.line().startswith("GPU-") and job.finish() == 0
+
+
+def test_a_process_that_starts_meanwhile_goes_too(single):
+    job = notebook(single, command=("sh", "-c", "gpuset-sim-job --hold 1h --mem 1G & read go; "
+                                    "gpuset-sim-job --wait --mem 2G; kill $!"))
+    set_call(single, "checkpoint", "hang")
+    park = single.spawn("gpuset", "park", "last")
+    single.until(lambda: "checkpoint" in calls(single, job))
+    job.type("go")
+    job.line()
+    set_call(single, "checkpoint", "work")
+    assert park.wait() == 0 and single.gpu(0)["memory_used"] == 0
+    single.gpuset("unpark", "last")
+    assert len(single.gpu(0)["processes"]) == 2 and job.finish() == 0
+
+
+@pytest.mark.parametrize("text, request_, cause", [
+    ("[machine]\ndriver = 565.57.01", (), "came with 570"),
+    ("[gpu 1]\nminor = 1", ("-n", "2"), "it has 2 GPUs"),
+    ("", ("--share",), "shares its GPU"),
+    ("[machine]\nhost_memory = 9G", (), "the host has only 9.0 GiB"),
+    ("[machine]\non_lock = fail", (), "long kernel"),
+    ("[machine]\non_checkpoint = fail", (), "error 801"),
+    ("[machine]\non_state = hang", (), "did not answer")])
+def test_a_job_that_cannot_be_parked_runs_on(simulate, text, request_, cause):
+    machine = simulate(text=f"[gpu 0]\nminor = 0\n{text}")
+    job = notebook(machine, *request_)
+    assert cause in machine.refusal("park", "-q", "last", status=1)
+    assert lease_of(machine, job)["gpus"] and is_unharmed(machine, job)
+
+
+def test_if_one_process_cannot_go_none_does(single):
+    job = notebook(single, command=("sh", "-c", "gpuset-sim-job --steps 9999 & read go; "
+                                    "gpuset-sim-job --cells; kill $!"))
+    job.type("go")
+    job.line()
+    second = max(process["pid"] for process in single.json("ps")["processes"])
+    os.kill(second, signal.SIGSTOP)
+    assert "is stopped" in single.refusal("park", "last", status=1)
+    assert calls(single, job) == [] and process_state(second) == "T"
+    os.kill(second, signal.SIGCONT)
+    assert is_unharmed(single, job)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_cgroup_must_have_the_memory(single, version):
+    with open("/proc/self/cgroup") as lines:
+        names = [line.split(":")[1] for line in lines]
+    if version == 1 and not any("memory" in name.split(",") for name in names):
+        version = 2
+    elif version == 2 and "" not in names:
+        version = 1
+    group = single.root / "sys/fs/cgroup" / ("memory" if version == 1 else "")
+    group.mkdir(parents=True)
+    limit, used, cache = (("memory.max", "memory.current", "inactive_file") if version == 2 else
+                          ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"))
+    (group / limit).write_text(f"{16 * GIB}\n")
+    (group / used).write_text(f"{10 * GIB}\n")
+    job = notebook(single)
+    assert "its cgroup has room for only 6.0 GiB" in single.refusal("park", "last", status=1)
+    assert answers(job)
+    (group / "memory.stat").write_text(f"anon 1\n{cache} {5 * GIB}\n")
+    single.gpuset("park", "last")
+
+
+def test_a_job_with_leases_inside_stays(single):
+    job = notebook(single, command=("gpuset", "run", "--", *NOTEBOOK))
+    outer, inner = (lease["id"] for lease in single.json("queue")["leases"])
+    assert "leases inside" in single.refusal("park", outer, status=1)
+    assert "inside another lease" in single.refusal("park", inner, status=1)
+    assert answers(job)
+
+
+def test_time_parked_does_not_count_against_a_limit(single):
+    job = notebook(single, "--time-limit", "3s")
+    single.gpuset("park", "last")
+    left = lease_of(single, job)["time_left"]
+    assert single.gpuset("run", "--time-limit", "4s", "sleep", "60", status=124)
+    assert lease_of(single, job)["time_left"] == left
+    single.gpuset("unpark", job.id)
+    assert answers(job)
+    assert job.wait() == 124 and single.json("queue")["leases"] == []
+
+
+@pytest.mark.parametrize("request_", [(), ("--yield",), ("--name", "x")])
+@pytest.mark.parametrize("how", ["Ctrl-C", "TERM", "gpuset kill"])
+def test_a_parked_job_can_be_ended(single, request_, how):
+    job = notebook(single, *request_)
+    single.gpuset("park", "last")
+    if how == "gpuset kill":
+        assert "SIGKILL" not in single.gpuset("kill", "last").stdout
+    else:
+        os.killpg(job.pid, signal.SIGINT) if how == "Ctrl-C" else job.terminate()
+    assert job.wait() == (-signal.SIGINT if how == "Ctrl-C" else -signal.SIGTERM)
+    single.until(lambda: single.json("queue")["leases"] == [])
+    assert calls(single, job) == ["lock", "checkpoint"]
+
+
+@pytest.mark.unsanitized
+def test_a_job_that_catches_a_signal_goes_on_to_act_on_it(single):
+    job = notebook(single, command=(sys.executable, "-c", SAVES_ON_SIGNAL))
+    single.gpuset("park", "last")
+    job.send_signal(signal.SIGINT)
+    assert f"gpuset kill {job.id}" in job.says("got a signal")
+    single.gpuset("unpark", job.id)
+    assert job.wait() == 3
+
+
+def test_a_whole_batch(simulate):
+    machine = simulate(text="[gpu 0-1]\nmemory = 80G")
+    write(machine, [f"({gated(n)}) | gpuset-sim-job --wait --mem 1G" for n in range(4)])
+    batch = machine.spawn("gpuset", "batch", "jobs")
+    machine.until(lambda: len(machine.json("ps")["processes"]) == 2)
+    machine.gpuset("park", "jobs")
+    assert machine.states() == ["free", "free"] and machine.json("queue")["waiting"] == []
+    assert states(machine, "jobs") == ["parked", "parked", "waiting", "waiting"]
+    assert "is parked" in machine.until(lambda: (machine.folder / "jobs.logs/1.log").read_text())
+    open_gate(machine)
+    machine.gpuset("run", "-n", "2", "--no-wait", "true")
+    assert read(machine, "done") == []
+    machine.gpuset("unpark", "jobs")
+    assert batch.wait() == 0 and sorted(read(machine, "began")) == list("0123")
+    assert machine.json("queue")["leases"] == []
+
+
+def test_a_long_move_shows_its_progress(simulate):
+    machine = simulate(text="[gpu 0]\nminor = 0", timed=True)
+    notebook(machine, command=("gpuset-sim-job", "--cells", "--mem", "3G"))
+    assert "moving 3.5 GiB to host memory, 1s of about 3s" in machine.gpuset("park", "last").stderr
+
+
+@pytest.mark.root
+def test_only_its_owner_and_root_may(single):
+    job = notebook(single, user=ALICE)
+    assert "another user's" in single.refusal("park", job.id, user=BOB, status=1)
+    single.gpuset("park", job.id)
+    assert int(record_of(single, job)["parked"]) and "parked" in single.gpuset("ps", user=BOB).stdout
+    assert "another user's" in single.refusal("unpark", job.id, user=BOB, status=1)
+    single.gpuset("unpark", "last", user=ALICE)
+    assert is_unharmed(single, job)
+
+
+def test_what_is_no_running_job_is_refused(single):
+    assert "name the jobs" in single.refusal("park", status=2)
+    single.gpuset("run", "--name", "done", "true")
+    assert "is not running: it passed" in single.refusal("park", "done", status=1)
+    reservation = single.gpuset("reserve", "--for", "1h").stdout.split()[0]
+    assert "no job" in single.refusal("park", reservation, status=1)
+    single.gpuset("release")
+    single.hold()
+    single.enqueue("--name", "next")
+    assert "still waiting" in single.refusal("park", "next", status=1)

@@ -1,0 +1,231 @@
+"""--yield: who steps aside, for whom, and what becomes of those that cannot be parked."""
+import os
+import signal
+import time
+
+import pytest
+
+from following import gated, job as entry_of, jobs, open_gate, read, states, write
+from harness import ALICE, BOB, CAROL, WORK, process_state
+from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
+                     watcher_of)
+
+WHOLE_CARD = (*WORK, "--mem", "78G")
+
+
+def yielder(machine, size="8G", *request, **options):
+    return notebook(machine, "--yield", *request, **options,
+                    command=("gpuset-sim-job", "--cells", "--mem", size))
+
+
+def await_sizes(machine, *yielders):
+    machine.until(lambda: all("size" in record_of(machine, job) for job in yielders))
+
+
+@pytest.fixture
+def pair(simulate):
+    return simulate(text="[gpu 0-1]\nmemory = 80G")
+
+
+@pytest.mark.root
+def test_a_yielder_steps_aside_again_and_again(single):
+    job = yielder(single, user=ALICE)
+    assert lease_of(single, job)["yields"] and "yields" in single.gpuset("ls").stdout
+    assert "yields" in single.gpuset("ps").stdout
+    for _ in range(3):
+        other = single.hold("--no-wait", command=WHOLE_CARD, user=BOB)
+        single.until(lambda: [w["id"] for w in single.json("queue")["waiting"]] == [job.id])
+        assert states(single, user=ALICE) == ["parked"]
+        assert process_state(job.worker) == "T"
+        other.finish()
+        assert answers(job)
+    assert is_unharmed(single, job)
+    moves = [move["what"] for move in entry_of(single, "last", user=ALICE)["moves"]]
+    assert len(moves) == 6 and all(f"yields to {BOB}" in what for what in moves[::2])
+
+
+def test_it_is_last_in_line_and_yields_to_no_yielder(single):
+    holder = single.hold()
+    spare, ordinary = single.enqueue("--yield"), single.enqueue()
+    assert [w["pid"] for w in single.json("queue")["waiting"]] == [ordinary.pid, spare.pid]
+    holder.finish()
+    ordinary.line()
+    ordinary.finish()
+    spare.line()
+    single.refusal("run", "--yield", "--no-wait", "true", status=75)
+    assert single.gpuset("run", "--dry-run").stdout and states(single)[1] == "running"
+
+
+def test_a_free_card_comes_first_then_the_cheapest_yielder(simulate):
+    machine = simulate(text="[gpu 0-3]\nmemory = 80G")
+    large, small, middle = (yielder(machine, size) for size in ("60G", "1G", "20G"))
+    await_sizes(machine, large, small, middle)
+    machine.hold()
+    assert not any(calls(machine, job) for job in (large, small, middle))
+    machine.hold()
+    assert [bool(calls(machine, job)) for job in (large, small, middle)] == [False, True, False]
+    machine.refusal("run", "-n", "3", "--no-wait", "true", status=75)
+    assert [bool(calls(machine, job)) for job in (large, middle)] == [False, False]
+    machine.hold("-n", "2")
+    assert all(calls(machine, job) for job in (large, middle))
+
+
+def test_a_wide_request_keeps_what_is_cleared_for_it(pair):
+    job = yielder(pair)
+    set_call(pair, "checkpoint", "hang")
+    wide = pair.enqueue("-n", "2")
+    assert "being cleared" in wide.reason
+    for request in (), ("--yield",):
+        assert "is going to" in pair.refusal("run", *request, "--no-wait", "true", status=75)
+    set_call(pair, "checkpoint", "work")
+    wide.line()
+    wide.finish()
+    assert is_unharmed(pair, job)
+
+
+def test_yielders_use_kept_cards_until_their_keeper_can_start(pair):
+    holder = pair.hold()
+    wide = pair.enqueue("-n", "2")
+    pair.until(lambda: any(gpu["kept_for"] for gpu in pair.gpus()))
+    job = yielder(pair)
+    assert pair.refusal("run", "--no-wait", "true", status=75) and calls(pair, job) == []
+    holder.finish()
+    wide.line()
+    wide.finish()
+    assert is_unharmed(pair, job)
+
+
+def test_two_waiters_for_one_yielder(single):
+    job = yielder(single)
+    set_call(single, "checkpoint", "hang")
+    first, second = single.enqueue(command=WHOLE_CARD), single.enqueue(command=WHOLE_CARD)
+    set_call(single, "checkpoint", "work")
+    for waiter in first, second:
+        waiter.line()
+        assert calls(single, job) == ["lock", "checkpoint"] and waiter.finish() == 0
+    assert is_unharmed(single, job)
+
+
+def test_two_sharers_that_fit_on_one_card_park_one_yielder(pair):
+    yielders = yielder(pair, "1G"), yielder(pair, "9G")
+    await_sizes(pair, *yielders)
+    set_call(pair, "checkpoint", "hang")
+    sharers = [pair.enqueue("--share", "--mem", "30G") for _ in range(2)]
+    set_call(pair, "checkpoint", "work")
+    assert sharers[0].line() == sharers[1].line() and calls(pair, yielders[1]) == []
+
+
+@pytest.mark.root
+def test_yielders_are_outside_the_limit_and_the_share(simulate):
+    machine = simulate(text="[gpu 0-2]\nmemory = 80G")
+    machine.configure("max_gpus_per_user = 1")
+    machine.hold("--yield", "-n", "2", user=ALICE)
+    machine.hold("--no-wait", user=ALICE)
+    assert "max_gpus_per_user" in machine.refusal("run", "--no-wait", "true", user=ALICE, status=75)
+    machine.hold("--no-wait", user=CAROL)
+
+
+def test_a_stream_of_short_jobs_leaves_a_yielder_time_to_work(simulate):
+    machine = simulate(text="[gpu 0]\nminor = 0", timed=True)
+    job = yielder(machine, "100M")
+    for _ in range(3):
+        machine.gpuset("run", "true")
+        machine.until(lambda: record_of(machine, job).get("parked") == "0")
+        settled_at = int(record_of(machine, job)["settled_at"]) / 1e9
+        returned_at = int(record_of(machine, job)["since"]) / 1e9
+        assert settled_at - returned_at > 0.64 + 0.87 + 0.64  # its way in, then one round trip
+        machine.gpuset("run", "true")
+        assert time.clock_gettime(time.CLOCK_BOOTTIME) > settled_at + 0.87
+        machine.until(lambda: record_of(machine, job).get("parked") == "0")
+    assert is_unharmed(machine, job)
+
+
+@pytest.mark.parametrize("text, request_, at_launch", [
+    ("[machine]\ndriver = 565.57.01", (), True),
+    ("[gpu 1]\nminor = 1", ("-n", "2"), True),
+    ("", ("--share", "--bind"), True),
+    ("[machine]\nhost_memory = 2G", (), False),
+    ("[machine]\non_checkpoint = fail", (), False),
+    ("[machine]\non_checkpoint = hang", (), False)])
+def test_what_cannot_be_parked_is_run_again(simulate, text, request_, at_launch):
+    machine = simulate(text=f"[gpu 0]\nminor = 0\n{text}")
+    script = 'trap "exit 0" TERM; echo >>starts; exec 3<&0; gpuset-sim-job --wait --mem 1G <&3 & wait'
+    job = machine.hold("--yield", "--name", "spare", *request_, command=("sh", "-c", script))
+    if at_launch:
+        assert "run again from its start" in job.says("cannot be parked")
+    other = machine.hold("-n", "all", command=WHOLE_CARD)
+    assert "cannot be parked" in job.says("yields, and is ended")
+    machine.until(lambda: states(machine, "spare") == ["waiting"])
+    other.finish()
+    job.line()
+    assert job.finish() == 0 and len(read(machine, "starts")) == 2
+    entry = entry_of(machine, "spare")
+    assert entry["state"] == "passed" and "run again" in entry["moves"][0]["what"]
+
+
+def test_one_that_waits_to_run_again_can_be_interrupted(single):
+    job = single.hold("--yield", "--share")
+    single.hold()
+    job.says("waiting for")
+    job.send_signal(signal.SIGINT)
+    assert job.wait() == -signal.SIGINT and single.json("queue")["waiting"] == []
+
+
+def test_a_yielder_whose_restore_fails_is_run_again(single):
+    job = yielder(single)
+    set_call(single, "restore", "fail")
+    single.gpuset("run", "true")
+    assert "GPU state is lost" in job.says("is ended")
+    assert job.line().startswith("GPU-") and is_unharmed(single, job)
+
+
+def test_in_a_long_kernel_it_is_an_ordinary_holder_and_loses_nothing(single):
+    job = yielder(single)
+    set_call(single, "lock", "fail")
+    assert "not stepped aside in time" in single.refusal("run", "-q", "--no-wait", "true", status=75)
+    assert "long kernel" in job.says("keeps its GPU") and answers(job)
+    waiter = single.start()
+    set_call(single, "lock", "work")
+    waiter.line()
+    waiter.finish()
+    assert is_unharmed(single, job)
+
+
+def test_one_that_never_answers_is_passed_over_for_another(pair):
+    deaf, other = yielder(pair, "1G", "--grace", "1s"), yielder(pair, "2G")
+    await_sizes(pair, deaf, other)
+    os.kill(deaf.pid, signal.SIGSTOP)
+    os.kill(watcher_of(pair, deaf), signal.SIGKILL)
+    pair.patience = 90
+    pair.gpuset("run", "--no-wait", "true")
+    os.kill(deaf.pid, signal.SIGCONT)
+    assert calls(pair, deaf) == [] and calls(pair, other) and is_unharmed(pair, deaf)
+
+
+@pytest.mark.parametrize("parkable", [True, False])
+def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
+    if not parkable:
+        pair.change("[machine]\ndriver = 550.54.15")
+    write(pair, [f"({gated(n)}) | gpuset-sim-job --wait --mem 40G" for n in range(3)])
+    batch = pair.spawn("gpuset", "batch", "--yield", "jobs")
+    pair.until(lambda: len(pair.json("ps")["processes"]) == 2)
+    other = pair.hold("-n", "2", command=WHOLE_CARD)
+    expected = ["parked", "parked", "waiting"] if parkable else ["waiting"] * 3
+    pair.until(lambda: states(pair, "jobs") == expected)
+    other.finish()
+    pair.until(lambda: sorted(states(pair, "jobs")) == ["running", "running", "waiting"])
+    open_gate(pair)
+    assert batch.wait() == 0 and sorted(read(pair, "done")) == list("012")
+    assert sorted(read(pair, "began")) == list("012" if parkable else "00112")
+    assert {line["state"] for line in jobs(pair, "jobs")} == {"passed"}
+    assert pair.json("queue")["leases"] == []
+
+
+@pytest.mark.parametrize("words, cause", [
+    (("run", "--yield", "--hide", "true"), "do not go together"),
+    (("run", "--yield", "--lend", "1m", "true"), "do not go together"),
+    (("run", "--lend", "1m", "--share", "true"), "leave out it, or --share"),
+    (("run", "--lend", "0s", "true"), "like 10m"),
+    (("run", "-q", "gpuset", "run", "--yield", "true"), "enclosing lease")])
+def test_what_makes_no_sense_is_refused(single, words, cause):
+    assert cause in single.refusal(*words)
