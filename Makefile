@@ -39,7 +39,7 @@ test-compat:
 	$(VENV)/bin/python tests/compat/run.py $(PYTEST_JOBS) $(PYTEST_FLAGS)
 	$(VENV)/bin/python -m pytest $(PYTEST_JOBS) $(TOGETHER) $(PYTEST_FLAGS)
 
-# Needs an idle GPU, and pytest and PyTorch in python3.
+# Needs an idle GPU, and pytest, PyTorch, JAX, ipykernel and jupyter_client in python3.
 test-gpu: all
 	python3 -m pytest tests/gpu $(PYTEST_FLAGS)
 

@@ -13,6 +13,7 @@ import bed
 FOLDER = Path(os.environ.get("GPUSET_WORKLOADS",
                              Path(__file__).resolve().parents[2] / "shared/workloads"))
 SEEDS = range(1, 17)
+YIELDERS_GIB = 32
 OTHERS = ("in order of arrival", "first that fits", "release 0.1")
 # The most idle time in percent, and the most of each mean over that of release 0.1.
 TARGETS = {"wide": (2.5, 0.8, 1.1, 1.05), "narrow": (1.3, 0.8, 1.0, 1.05)}
@@ -37,14 +38,14 @@ def load_model() -> Any:
     return model
 
 
-def replay(jobs: List[Any], cards: int) -> float:
+def replay(jobs: List[Any], cards: int, yielders_gib: int = 0) -> float:
     """As the model's play(): gives each job its start and end, and returns the minutes in vain."""
     rows = [f"{j.arrival:.6f},{j.user},{j.gpus},{j.minutes:.6f},{j.sweep}\n" for j in jobs]
-    *starts, wasted = map(float, subprocess.check_output(
-        ["replay", str(cards)], env=bed.base_env(), text=True,
+    *times, wasted = map(float, subprocess.check_output(
+        ["replay", str(cards), str(yielders_gib)], env=bed.base_env(), text=True,
         input="".join(["minute,user,gpus,minutes,sweep\n", *rows])).split())
-    for job, start in zip(jobs, starts):
-        job.start, job.end = start, start + job.minutes
+    for job, start, end in zip(jobs, times[::2], times[1::2]):
+        job.start, job.end = start, end
     return wasted
 
 
@@ -77,6 +78,8 @@ def compare_queues(results: bed.Results) -> None:
         table = {name: measure(model, mix, lambda jobs: model.play(jobs, *model.POLICIES[name]))
                  for name in OTHERS}
         ours = table["gpuset"] = measure(model, mix, lambda jobs: replay(jobs, model.CARDS))
+        table["gpuset, sweeps with --yield"] = measure(
+            model, mix, lambda jobs: replay(jobs, model.CARDS, YIELDERS_GIB))
         print(f"| {mix} mix, simulated | idle in vain | one GPU: mean wait | 95% "
               "| 4 or 8 GPUs: mean wait | worst | sweep: mean time |")
         for name, row in table.items():

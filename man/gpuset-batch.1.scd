@@ -81,7 +81,10 @@ last, on another GPU if there is one.
 	Between TERM and KILL. The default is 10s.
 *--shell* _PROGRAM_
 	Runs each line, with -c. The default is the file's #!, or /bin/sh.
-*--bind*, *--hide*, *--mps*
+*--yield*
+	For each line, as in *gpuset-run*(1). A line that is run again spends no retry.
+	*gpuset-park*(1) takes a whole batch too.
+*--bind*, *--hide*, *--mps*, *--cap*
 	For each line, as in *gpuset-run*(1). A line for which *--hide* or *--mps*
 	fails is not run, and has status 125. Each line has an MPS daemon of its own,
 	also where lines share a card.

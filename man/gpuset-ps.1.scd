@@ -24,6 +24,8 @@ A process's state is one of:
 	A job.
 *outside_lease*
 	It runs under a lease for other GPUs: something in the job changed the mask.
+*parked*
+	It is listed under the GPU that it has left; see *gpuset-park*(1).
 *orphan*
 	It was forked by a process that is dead, and holds that one's memory.
 	nvidia-smi shows nothing for it. The memory is shown on the first orphan of

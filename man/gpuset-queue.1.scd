@@ -24,6 +24,12 @@ A lease's STATE may say:
 	Its job has ended, and processes that the job left behind keep it.
 *nested*
 	It is a part of another lease.
+*yields*, *lends*, *borrows*
+	It has *--yield* or *--lend*; it runs on a GPU that is lent.
+*being parked*, *parked*, *coming back*
+	See *gpuset-park*(1). A parked job that queues for its GPU is a waiter too.
+*past max_idle*
+	It is parked if somebody waits, unless it cannot be.
 
 A waiter's STARTS is an estimate from known ends: time limits, deadlines, and the
 usual length of a batch's lines. It is "-" if those do not suffice, and a job
@@ -44,6 +50,7 @@ with no known end may make way sooner.
 . After 240 times *patience* a request goes before all that came later, and 1/24
   becomes 1/4.
 
+Requests with *--yield* come after all others, and their jobs do not count as held.
 A stopped waiter is passed over. A GPU whose desktop leaves less than *--mem* is
 not kept, and a waiter that cannot do without it keeps nothing. Requests inside
 a lease have a queue of their own, and are listed last.
@@ -61,8 +68,8 @@ a lease have a queue of their own, and are listed last.
 	Print {"schema": 1, "leases": [...], "waiting": [...]}. Every entry has id,
 	user, pid, kind (job, shell or reservation), gpus and uuids (for a waiter,
 	all that it could use), count, share, memory (bytes), age (seconds), parent,
-	stopped, command, note, name and progress ({"total", "done", "failed"} of its
-	batch). A lease also has time_left, idle, idle_for and leftovers, and a
+	stopped, command, note, name, yields, lend, parked and progress ({"total", "done", "failed"} of its
+	batch). A lease also has time_left, idle, idle_for, leftovers and lender, and a
 	waiter position, starts_in (seconds) and reason. What is unknown or
 	unset is null.
 

@@ -15,7 +15,7 @@ ends when the job does, however that ends. _REQUEST_, the job's variables and th
 exit status are described in *gpuset*(1).
 
 gpuset becomes the command, so its PID, signals and terminal are the job's own.
-It stays as the parent only for *--time-limit*, *--cleanup*, *--mps*, *--container*
+It stays as the parent only for *--time-limit*, *--cleanup*, *--yield*, *--mps*, *--cap*, *--container*
 with docker or podman, and to learn the status for *--detach*, *--name* and
 *--on-end*.
 
@@ -34,7 +34,7 @@ Use *gpuset-rank*(1) there.
 *--cleanup*
 	When the command ends, end all that it left behind.
 *--grace* _TIME_
-	Between TERM and KILL for those two. The default is 10s.
+	Between TERM and KILL for those two, and for *--yield*. The default is 10s.
 *--detach*
 	Once the request is granted or queued, print the lease's ID and the log's
 	path, and return. The job outlives your login, and has not ended while work
@@ -56,6 +56,17 @@ Use *gpuset-rank*(1) there.
 *--linger* _TIME_
 	Keep the GPUs as a reservation of yours for this long after the job, up to
 	the site's *max_reserve*.
+*--yield*
+	Be last in line and outside *max_gpus_per_user*, and also use GPUs that are
+	kept or lent. When that lets an ordinary request start, the job is parked
+	(see *gpuset-park*(1)), and goes on when its GPU is free. If it cannot be
+	parked, or fails while it is, it is ended and later run again from its start.
+	It does not go with *--hide* or *--lend*.
+*--lend* _TIME_
+	After _TIME_ with no kernel, and if a *--yield* request wants the GPU, park the
+	job without freezing it. It keeps its lease, and takes the GPU back at its next
+	CUDA call. The warnings of *gpuset-park*(1) apply. It needs the right to ptrace
+	the job, and leaves JAX alone.
 *--bind*
 	Keep the job on those of its inherited CPUs that are near its GPUs, and
 	prefer their NUMA nodes for its memory. If there are none, say so and run
@@ -68,6 +79,9 @@ Use *gpuset-rank*(1) there.
 	Start an MPS daemon for the job's cards, check that it serves, and stop it
 	when the job ends. It implies *--cleanup* and *--ids uuid*, and needs
 	nvidia-cuda-mps-control on PATH.
+*--cap*
+	Make *--mem* a limit on each of the job's processes, which the driver enforces.
+	It implies *--mps*, and is refused before driver 495 or capability 7.0.
 *--container*
 	_COMMAND_ is docker run, podman run, enroot start, or apptainer or
 	singularity with run, exec, shell or test. The leased cards are passed in by
@@ -87,5 +101,5 @@ gpuset run -n 2 --container -- docker run --rm IMAGE python train.py
 
 # SEE ALSO
 
-*gpuset*(1), *gpuset-rank*(1), *gpuset-batch*(1), *gpuset-queue*(1), *gpuset-jobs*(1),
+*gpuset*(1), *gpuset-rank*(1), *gpuset-batch*(1), *gpuset-queue*(1), *gpuset-jobs*(1), *gpuset-park*(1),
 *nvidia-cuda-mps-control*(1)

@@ -54,6 +54,11 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 	Extra time to start, and how long memory outlasts a killed process.
 *nvml_error*, *cuda_error*
 	The code that nvmlInit or cuInit fails with.
+*on_state*, *on_lock*, *on_checkpoint*, *on_restore*, *on_unlock*
+	What that checkpoint call does: work, hang (for as long as it says so), or
+	fail. A lock fails as during a long kernel, and a restore for good.
+*host_memory*
+	What the host has free. The default is 1024G.
 
 ## [gpu]
 
@@ -61,7 +66,7 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 	Its identity. In a name, \\x_NN_ is any byte.
 *memory*, *reserved*, *used*, *l2_cache*, *cuda_memory*
 	Sizes: the total, the driver's own part, use that nothing explains, the
-	cache, and the total as CUDA has it. Card 0's are the host's too.
+	cache, and the total as CUDA has it. If card 0 reports no memory, its are the host's.
 *capability*, *multiprocessors*, *cores*, *clock*, *memory_clock*, *bus_width*
 	Numbers: 89 for 8.9, MHz, bits. CUDA puts more cores times clock first.
 *attribute* = _NAME_ _VALUE_

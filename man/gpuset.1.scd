@@ -44,6 +44,8 @@ Each has *--help*, and a page of its own, such as *gpuset-run*(1).
 	Run a file of commands, spread over the GPUs.
 *rank*
 	Give each MPI rank its GPU.
+*park*, *unpark*
+	Move a job off its GPU, and back.
 *jobs*, *log*, *wait*, *rerun*
 	Your jobs and their results; a job's output; wait for jobs; run them again.
 *usage*
@@ -195,6 +197,8 @@ A job gets:
 	The lease's ID.
 *NVIDIA_VISIBLE_DEVICES*
 	Their UUIDs, for container runtimes.
+*XLA_PYTHON_CLIENT_PREALLOCATE*=false, *TF_FORCE_GPU_ALLOW_GROWTH*=true
+	Under *--share*, unless you have set how JAX or TensorFlow takes memory.
 
 gpuset reads:
 

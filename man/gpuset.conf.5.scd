@@ -44,6 +44,11 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 *max_reserve* = _TIME_
 	The longest time that *gpuset reserve --for* or *--linger* may name. There is no
 	default limit.
+*max_idle* = _TIME_
+	A job that has run no kernel for this long is parked when somebody waits for
+	its GPU, and queues for that at its next CUDA call. One that cannot be parked
+	is only flagged. Parking can cost a job its life; see *gpuset-park*(1). There
+	is no default limit.
 *keep_history* = _TIME_
 	How long histories and files of use are kept. Each user's own jobs remove what
 	is older. The default is 365d.

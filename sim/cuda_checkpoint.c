@@ -109,7 +109,7 @@ static int carry_out(const Message *message)
     log_call(call);
     bool fails = is_to_fail(call);
     if (call == CALL_STATE)
-        return fails ? CU_ERROR_UNKNOWN : CU_SUCCESS;
+        return fails ? CU_ERROR_OPERATING_SYSTEM : CU_SUCCESS;
     if (state != needed[call])
         return state == CHECKPOINT_STATE_FAILED ? CU_ERROR_OPERATING_SYSTEM
                                                 : CU_ERROR_ILLEGAL_STATE;

@@ -129,14 +129,6 @@ static int grow(int64_t bytes)
     return status;
 }
 
-int cuCtxSynchronize(void)
-{
-    int device, status = cuCtxGetDevice(&device);
-    call_begin();
-    call_end();
-    return status;
-}
-
 /* An address is just the size of its block. */
 int cuMemAlloc_v2(unsigned long long *address, size_t bytes)
 {

@@ -13,7 +13,7 @@
     CUDA_FUNCTIONS(X)                                                                              \
     X(cuDeviceGetName, (char *, int, int))                                                         \
     X(cuDeviceGetPCIBusId, (char *, int, int))                                                     \
-    X(cuCtxSynchronize, (void))                                                                    \
+    X(cuMemFree_v2, (unsigned long long))                                                          \
     X(cuMemAlloc_v2, (unsigned long long *, size_t))
 
 typedef struct {
@@ -115,14 +115,24 @@ static void print_device(const Api *api, int device)
     printf(" %s %s\n", address, name);
 }
 
+/* One of the calls that NVIDIA says block while a process is parked. */
+static void call_cuda(const Api *api)
+{
+    unsigned long long address;
+    check("cuMemAlloc", api->cuMemAlloc_v2(&address, 1));
+    check("cuMemFree", api->cuMemFree_v2(address));
+}
+
 /* `api` is NULL in a worker. */
 static void stay(const Options *options, const Api *api)
 {
     clock_sleep(options->hold);
     for (int step = 0; step < options->steps; step++, clock_sleep(100 * MILLISECOND))
-        check("cuCtxSynchronize", api ? api->cuCtxSynchronize() : CU_SUCCESS);
+        if (api)
+            call_cuda(api);
     for (char cell[256]; api && options->cells && fgets(cell, sizeof cell, stdin); fflush(stdout)) {
-        check("cuCtxSynchronize", starts_with(cell, "gpu") ? api->cuCtxSynchronize() : CU_SUCCESS);
+        if (starts_with(cell, "gpu"))
+            call_cuda(api);
         fputs(cell, stdout);
     }
     for (char byte; options->wait && read(STDIN_FILENO, &byte, 1) > 0;)

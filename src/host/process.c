@@ -101,6 +101,15 @@ bool process_lives(pid_t pid, int64_t start)
     return process_read(pid, &process) == PROCESS_FOUND && process.start == start;
 }
 
+int process_wait_status(pid_t pid)
+{
+    char text[1024];
+    const char *rest = read_small_file(proc_path(pid, "stat").text, text, sizeof text) > 0
+                           ? strrchr(text, ')')
+                           : NULL;
+    return rest && starts_with(rest, ") Z ") ? (int)strtol(strrchr(rest, ' '), NULL, 10) : UNKNOWN;
+}
+
 int64_t process_started_at(const Process *process)
 {
     return process->start * tick();

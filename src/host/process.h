@@ -29,6 +29,9 @@ Lookup process_parse_stat(const char *stat, Process *process);
 /* Whether the very process with this start time is still there. */
 bool process_lives(pid_t pid, int64_t start);
 
+/* The wait status of one that has ended and is not reaped yet; or UNKNOWN. */
+int process_wait_status(pid_t pid);
+
 /* When it started, as a time of clock_now(). */
 int64_t process_started_at(const Process *process);
 

@@ -71,6 +71,13 @@ int exit_status_of(int wait_status)
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+bool is_fault(int wait_status)
+{
+    int signal = exit_status_of(wait_status) - 128;
+    return wait_status && signal != SIGHUP && signal != SIGINT && signal != SIGQUIT &&
+           signal != SIGKILL && signal != SIGTERM;
+}
+
 int ending_status(const JobEnding *ending)
 {
     int status = exit_status_of(ending->wait_status);
@@ -313,6 +320,10 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
                                     : FOREVER};
     JobEnding *ending = &vigil.ending;
     await_command(&vigil, &lasting_at);
+    if (!vigil.job && supervision->yield_token && !ending->interrupted &&
+        is_fault(ending->wait_status) && clock_now() >= vigil.spared_until &&
+        supervision->is_parked(supervision->lease))
+        ending->interrupted = ending->stepped_aside = ending->failed_parked = true;
     if (!vigil.job && supervision->awaits_background)
         await_background(&vigil, lasting_at);
     sigset_t failure;

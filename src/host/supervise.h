@@ -33,6 +33,7 @@ typedef struct {
     /* Called at the time limit, and for a job that yields every few seconds. Returns the limit that
      * holds, given the time that the job was parked; or 0. May be NULL. */
     int64_t (*review)(const void *lease);
+    bool (*is_parked)(const void *lease); /* for a job that yields */
     const void *lease;
 } Supervision;
 
@@ -47,6 +48,7 @@ typedef struct {
     int wait_status;
     bool timed_out, interrupted;
     bool stepped_aside;     /* it was ended to be run again; then it is `interrupted` too */
+    bool failed_parked;     /* it counts as having stepped aside, since parking may be the cause */
     pid_t ended_by;         /* the last process to send the supervisor a TERM, or 0 */
     bool background_failed; /* then `wait_status` is not 0, whatever the command's was */
     bool late_term;         /* a TERM came while the leftovers were being ended */
@@ -65,7 +67,9 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
 
 /* A wait status as a shell's $?. */
 int exit_status_of(int wait_status);
-/* The same for a whole job. Never 0 unless it ran to its end. */
+/* Whether it is a failure that nobody asked for. */
+bool is_fault(int wait_status);
+/* The same as exit_status_of, for a whole job. Never 0 unless it ran to its end. */
 int ending_status(const JobEnding *ending);
 
 /* Dies of the signal, so that the parent learns of it as it would from the job itself. */

@@ -63,6 +63,17 @@ static int64_t review_lease(const void *context)
                                  : lease_ends_by(lease);
 }
 
+static bool is_parked(const void *context)
+{
+    const Grant *grant = context;
+    char text[RECORD_SIZE + 1];
+    LeaseFile file;
+    Record record;
+    bool found = lease_open_current(grant->file.folder, grant->id, &file, text, &record);
+    lease_file_close(&file);
+    return found && record.lease.parking.reason;
+}
+
 static Start start_of(const JobSpec *job, const JobSite *site)
 {
     Start start = {.job = job,
@@ -75,6 +86,7 @@ static Start start_of(const JobSpec *job, const JobSite *site)
     if (site->grant->file.fd >= 0) {
         start.supervision.yield_token = job->yields ? job_yield_token(site->grant->id) : 0;
         start.supervision.review = review_lease;
+        start.supervision.is_parked = is_parked;
         start.supervision.lease = site->grant;
     }
     start.supervision.cleanup |=
@@ -285,7 +297,12 @@ static void note_ending(const Start *start, const JobEnding *ending)
             "%d of the job's processes survived SIGKILL, most likely stuck in the driver; tell the "
             "administrator",
             ending->survivors);
-    if (ending->timed_out)
+    if (ending->failed_parked && ending->stepped_aside)
+        note(start, true,
+             "the job failed with status %d while it was parked, which may be the cause, so it is "
+             "run again from its start",
+             exit_status_of(ending->wait_status));
+    else if (ending->timed_out)
         note(start, true, "the job was ended at its time limit of %s", buffer);
     else if (ending->background_failed)
         note(start, true, "a command in the background failed, so the line has too");

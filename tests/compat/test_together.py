@@ -9,6 +9,7 @@ import pytest
 
 from compat import release
 from harness import ALICE, BOB, CAROL, DAVE, ROOT
+from parking import answers, await_offer, calls, is_unharmed, notebook
 
 pytestmark = pytest.mark.root
 both_ways = pytest.mark.parametrize("first, second", [("old", "new"), ("new", "old")])
@@ -124,3 +125,25 @@ def test_nothing_is_double_booked_or_stuck_under_random_signals(releases):
                            f"--mixed-with={release.PROGRAM}"], capture_output=True, text=True)
     assert done.returncode == 0 and "600 launches" in done.stdout, done.stdout + done.stderr
     assert " 0 by the other release" not in done.stdout and "other release" in done.stdout
+
+
+def test_a_yielder_steps_aside_for_an_old_waiter_and_comes_back_after_it(single, releases):
+    job = notebook(single, "--yield", user=ALICE)
+    spare = single.enqueue("--yield", user=CAROL)
+    old = single.hold(command=("gpuset-sim-job", "--wait", "--mem", "78G"), user=BOB, **releases["old"])
+    second = single.enqueue(user=BOB, **releases["old"])
+    old.finish()
+    second.line()
+    assert calls(single, job) == ["lock", "checkpoint"] and not spare.has_output()
+    second.finish()
+    assert is_unharmed(single, job) and spare.line() == "0"
+
+
+def test_an_old_release_keeps_off_a_lent_card_and_cannot_strand_a_parked_job(simulate, releases):
+    machine = simulate(text="[gpu 0]\nutilization = 0")
+    book = notebook(machine, "--lend", "1s", user=ALICE)
+    await_offer(machine, book)
+    machine.gpuset("run", "--yield", "true", user=BOB)
+    machine.refusal("run", "--no-wait", "true", user=CAROL, status=75, **releases["old"])
+    machine.gpuset("release", book.id, user=ALICE, **releases["old"])
+    assert answers(book) and machine.states() == ["leased"]

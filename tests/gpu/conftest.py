@@ -47,7 +47,7 @@ def real(tmp_path):
 @pytest.fixture
 def users(real):
     """Opens the machine to ordinary users, to whom the checkout and pytest's folders may be closed."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         os.chmod(folder, 0o1777)
         for program in "gpuset", "gpuset-sim-job":
             shutil.copy(BUILD / program, folder)

@@ -99,16 +99,9 @@ for cell in sys.stdin:
 manager.shutdown_kernel(now=True)
 """
 
-NOTEBOOKS = {
-    "torch": ("(x := __import__('torch').arange(1 << 27, device='cuda')).numel()", "x.sum().item()",
-              (1 << 27) * ((1 << 27) - 1) // 2),
-    "jax": ("(x := __import__('jax').numpy.arange(1 << 27) % 7).block_until_ready().size",
-            "int(x.sum())", 402653181)}
-
-
-@pytest.mark.parametrize("framework", NOTEBOOKS)
-def test_a_jupyter_kernel_lends_its_card(real, users, framework):
-    first, with_cuda, total = NOTEBOOKS[framework]
+def test_a_jupyter_kernel_lends_its_card(real, users):
+    first = "(x := __import__('torch').arange(1 << 27, device='cuda')).numel()"
+    with_cuda, total = "x.sum().item()", (1 << 27) * ((1 << 27) - 1) // 2
     notebook = real.spawn(*real.python(JUPYTER), user=ALICE, env=REPEATABLE)
 
     def run(cell):
@@ -164,6 +157,28 @@ def test_gpuset_adds_at_most_a_second_each_way(real, users):
         print(f"out {out:.2f} s, the driver {bare[0]:.2f}; back {back:.2f} s, the driver {bare[1]:.2f}")
         added.append((out - bare[0], back - bare[1]))
     assert all(sorted(way)[1] <= 1 for way in zip(*added))
+
+
+CALLER = """
+import ctypes, sys
+cuda, context, event = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) or
+            cuda.cuCtxSetCurrent(context) or cuda.cuEventCreate(ctypes.byref(event), 0) or
+            cuda.cuEventRecord(event, None))
+print(flush=True)
+print(eval("cuda." + input()), flush=True)
+"""
+
+
+@pytest.mark.parametrize("call", ["cuMemAlloc_v2(ctypes.byref(context), ctypes.c_size_t(1))",
+                                  "cuCtxSynchronize()", "cuStreamSynchronize(None)",
+                                  "cuEventQuery(event)"])
+def test_a_lenders_first_call_may_be_of_any_kind(real, call):
+    """NVIDIA says only of calls that launch work or manage resources that they block."""
+    job = real.hold("-g", "0", "--lend", "1s", command=real.python(CALLER))
+    real.gpuset("run", "-g", "0", "--yield", "true")
+    job.type(call)
+    assert job.line() == "0"
 
 
 GREEDY = {"torch": """

@@ -85,7 +85,7 @@ def test_a_new_process_of_a_lenders_brings_it_back(still):
     sweep = notebook(still, "--yield")
     book.type("go")
     still.until(lambda: "unlock" in calls(still, book))
-    assert lease_of(still, sweep)["parked"] and book.finish() == 0
+    assert "checkpoint" in calls(still, sweep) and book.finish() == 0
 
 
 def test_a_lender_can_be_parked_for_good(still):
@@ -129,6 +129,15 @@ def test_with_no_right_to_ptrace_nothing_is_lent(still):
     still.until(lambda: entry_of(still, "last", user=ALICE)["moves"])
     assert "ptrace" in entry_of(still, "last", user=ALICE)["moves"][0]["what"]
     assert calls(still, book) == [] and book.finish() == 0
+
+
+def test_jax_is_not_left_to_run_on_while_parked(still):
+    plugin = still.folder / "xla_cuda_plugin.so"
+    still.call("cc", "-shared", "-xc", "-", "-o", plugin, input="int plugin;")
+    book = lender(still, command=("env", f"LD_PRELOAD={plugin}", "ASAN_OPTIONS=verify_asan_link_order=0", *LARGE))
+    still.refusal("run", "-q", "--yield", "--no-wait", "true", status=75)
+    assert "uses JAX" in book.says("keeps its GPU") and calls(still, book) == []
+    still.gpuset("park", book.id)
 
 
 def test_where_it_cannot_work_lend_says_so(simulate):

@@ -156,3 +156,13 @@ def test_two_moves_do_not_count_on_the_same_host_memory(simulate):
     assert "other jobs are being parked" in machine.refusal("park", "-q", second.id, status=1)
     set_call(machine, "checkpoint", "work")
     assert park.wait() == 0 and is_unharmed(machine, second)
+
+
+def test_a_call_that_is_refused_for_a_while_costs_no_work(single):
+    job = notebook(single, "--yield")
+    other = single.hold()
+    set_call(single, "state", "fail")
+    other.finish()
+    single.until(lambda: "error 304" in record_of(single, job).get("obstacle", ""))
+    set_call(single, "state", "work")
+    assert is_unharmed(single, job)

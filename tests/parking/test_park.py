@@ -16,7 +16,7 @@ GIB = 1 << 30
 SAVES_ON_SIGNAL = """
 import ctypes, signal, sys
 cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-signal.signal(signal.SIGINT, lambda *_: sys.exit(cuda.cuCtxSynchronize() + 3))
+signal.signal(signal.SIGINT, lambda *_: sys.exit(cuda.cuMemAlloc_v2(ctypes.byref(context), 1) + 3))
 cuda.cuInit(0)
 cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
 cuda.cuCtxSetCurrent(context)

@@ -229,3 +229,14 @@ def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
     (("run", "-q", "gpuset", "run", "--yield", "true"), "enclosing lease")])
 def test_what_makes_no_sense_is_refused(single, words, cause):
     assert cause in single.refusal(*words)
+
+
+@pytest.mark.parametrize("script", ['exec "$@"', '"$@"; echo it went on >>starts'])
+def test_one_that_crashes_while_parked_is_run_again(single, script):
+    job = notebook(single, "--yield", command=("sh", "-c", f"ulimit -c 0; echo >>starts; {script}", "sh", *WORK))
+    other = single.hold()
+    os.kill(job.worker, signal.SIGSYS)  # it takes effect once the process is continued
+    other.finish()
+    assert "while it was parked" in job.says("again from its start")
+    job.line()
+    assert read(single, "starts") == ["", ""] and job.finish() == 0

@@ -15,6 +15,7 @@ def test_the_demo_falls_back_on_the_simulator_and_says_so():
     assert "SIMULATED" in shown and "waiting for 1 GPU" in shown
     cards = re.findall(r"job \d is on (GPU-\S+)", shown)
     assert len(cards) == 6 and len(set(cards[:4])) == 4
+    assert shown.count("is parked, since it yields") == 2 and shown.count(" passed ") == 4
 
 
 def simulator(programs, *words, **options):

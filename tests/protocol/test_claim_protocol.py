@@ -1,4 +1,4 @@
-"""Spin searches every state of the claim protocol."""
+"""Spin searches every state of the claim protocol, and of parking."""
 import re
 import subprocess
 
@@ -9,9 +9,9 @@ from harness import ROOT
 pytestmark = [pytest.mark.needs("spin", "gcc"), pytest.mark.unsanitized]
 
 
-def verify(folder, *defines):
+def verify(folder, *defines, model="claim"):
     # -E, because the model itself says which of the states where nothing moves are sound.
-    for command in (["spin", *defines, "-a", ROOT / "tests/protocol/claim.pml"],
+    for command in (["spin", *defines, "-a", ROOT / f"tests/protocol/{model}.pml"],
                     ["gcc", "-w", "-DSAFETY", "-DNOREDUCE", "-DMEMLIM=2048", "-o", "pan", "pan.c"],
                     ["./pan", "-E", "-m1000000"]):
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -31,3 +31,17 @@ def test_no_card_is_doubled_and_nobody_is_stuck(tmp_path):
     ("NO_SECOND_READ", "working"), ("TEXT_BEFORE_LOCK", "working"), ("NO_WITHDRAWAL", "fate")])
 def test_the_check_fails_without_each_rule(tmp_path, flaw, broken):
     assert re.search(f"assertion violated.*{broken}", verify(tmp_path, f"-D{flaw}"))
+
+
+def test_no_restore_meets_a_rival_and_no_job_stays_parked(tmp_path):
+    report = verify(tmp_path, model="parking")
+    print(report)
+    assert "errors: 0" in report
+    assert "Search not completed" not in report and "depth too small" not in report
+
+
+@pytest.mark.parametrize("flaw, broken", [
+    ("NO_LOOK_FOR_BORROWER", "memory"), ("LOOK_BEFORE_SAYING", "memory"), ("NO_CLAIM", "memory"),
+    ("NO_LOOK_AT_CARD", "rival_memory"), ("LOCK_BEFORE_SAYING", "context")])
+def test_the_check_of_parking_fails_without_each_rule(tmp_path, flaw, broken):
+    assert re.search(f"assertion violated.*{broken}", verify(tmp_path, f"-D{flaw}", model="parking"))

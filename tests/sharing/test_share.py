@@ -60,3 +60,19 @@ def test_never_a_second_place_in_exclusive_process_mode(simulate):
     machine.hold("--share", command=WORK)
     assert {machine.hold("--share").gpus for _ in range(2)} == {"3", "4"}
     assert "exclusive-process" in machine.refusal("run", "--share", "--no-wait", "true", status=75)
+
+
+SHOW = 'echo "${XLA_PYTHON_CLIENT_PREALLOCATE-unset} ${TF_FORCE_GPU_ALLOW_GROWTH-unset}"'
+
+
+def test_sharers_frameworks_take_memory_only_as_they_need_it(single):
+    def shown(*request, **env):
+        return single.gpuset("run", *request, "sh", "-c", SHOW, env=env).stdout.split()
+
+    assert shown() == ["unset", "unset"] and shown("--share") == ["false", "true"]
+    assert shown("--share", XLA_PYTHON_CLIENT_MEM_FRACTION=".1") == ["unset", "true"]
+    assert shown("--share", TF_FORCE_GPU_ALLOW_GROWTH="false") == ["false", "false"]
+    single.gpuset("batch", "--per-gpu", "2", "-", input=SHOW)
+    assert (single.folder / "stdin.logs/1.log").read_text() == "false true\n"
+    steps = [f'eval "$(gpuset env {words})"; {SHOW}' for words in ("--share", "--unset", "--share", "")]
+    assert single.sh("; ".join(steps)).stdout.split() == ["false", "true", "unset", "unset"] * 2

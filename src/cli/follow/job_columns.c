@@ -99,8 +99,8 @@ static void fill_moves(const void *row, Cell *cell)
         int64_t moment = strtoll(line, &what, 10);
         snprintf(buffer, sizeof buffer, "%.*s", (int)larger(end - what - 1, 0),
                  what + (what < end));
-        json_array_append_new(cell->json, json_pack("{sf,so}", "at", (double)moment / 1000, "what",
-                                                    json_text(buffer)));
+        json_array_append_new(cell->json, json_pack("{sI,so}", "at", (json_int_t)(moment / 1000),
+                                                    "what", json_text(buffer)));
         text_separate(&cell->text, "; ");
         text_add_moment(&cell->text, DATE_AND_TIME, moment);
         text_add(&cell->text, " %.*s", (int)strcspn(buffer, ";"), buffer);

@@ -255,7 +255,7 @@ static int run_unpark(const Arguments *arguments, Session *session)
 
 const Command command_park = {
     .name = "park",
-    .summary = "move a job off its GPU, with no work lost",
+    .summary = "move a job off its GPU, and freeze it",
     .usage = "[OPTIONS] JOB...",
     .description =
         "Moves the job's GPU state into host memory, freezes it, and gives up its GPU. A\n"

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#define SUPERVISORS_ALLOWANCE (200 * MILLISECOND)
+
 static bool is_listed(const Snapshot *snapshot, pid_t pid)
 {
     for (int i = 0; i < snapshot->process_count; i++)
@@ -115,6 +117,26 @@ static bool advance_all(Watch *watch, ContextState from, Error *error)
     return true;
 }
 
+/* A frozen parent has not reaped its child, and a supervisor that has is given time to act. */
+static bool check_survivors(Watch *watch, Error *error)
+{
+    ParkedProcess process;
+    for (const char *rest = watch->record.lease.parking.processes;
+         parked_process_next(&rest, &process);) {
+        int status =
+            process_lives(process.pid, process.start) ? 0 : process_wait_status(process.pid);
+        if (status == UNKNOWN)
+            clock_sleep(SUPERVISORS_ALLOWANCE);
+        if (status != UNKNOWN && is_fault(status) && watch->record.lease.parking.yields)
+            return fail(error, ERROR_IMPOSSIBLE,
+                        "process %d failed with status %d while it was parked", (int)process.pid,
+                        exit_status_of(status));
+        if (status)
+            moves_note(watch, "lost its process %d while it was parked", (int)process.pid);
+    }
+    return true;
+}
+
 bool move_in(Watch *watch, Error *error)
 {
     Moves *moves = &watch->moves;
@@ -122,7 +144,7 @@ bool move_in(Watch *watch, Error *error)
     int64_t began = clock_now();
     bool moved = (moves->undoing || check_room(watch, 0, error)) &&
                  advance_all(watch, CONTEXT_PARKED, error) &&
-                 advance_all(watch, CONTEXT_LOCKED, error);
+                 advance_all(watch, CONTEXT_LOCKED, error) && check_survivors(watch, error);
     if (moved)
         members_thaw(lease);
     mover_close(&moves->mover);

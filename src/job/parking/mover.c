@@ -6,6 +6,8 @@
 
 #define KERNEL_PATIENCE (5 * SECOND)
 #define LEAST_DEADLINE (10 * SECOND)
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define LAST_PAUSE SECOND
 
 enum { LOOK_EVERY_MS = 100, SLOWEST_HOST = 10 /* times the measured one */ };
 
@@ -42,8 +44,8 @@ static bool await_answer(const Mover *mover, const ParkedProcess *parked, Error 
                 (int)parked->pid, buffer);
 }
 
-bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextState *state,
-                Error *error)
+static bool call_once(Mover *mover, const ParkedProcess *process, ParkingStep step,
+                      ContextState *state, Error *error)
 {
     Helper *helper = &mover->helper;
     if (!process_lives(process->pid, process->start))
@@ -62,6 +64,18 @@ bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, Co
     }
     if (state)
         *state = errand->call.state;
+    return true;
+}
+
+/* The driver refuses a call to a process that is dying, which then shows as ended. */
+bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextState *state,
+                Error *error)
+{
+    for (int64_t pause = FIRST_PAUSE; !call_once(mover, process, step, state, error); pause *= 2) {
+        if (error->cause != CAUSE_DRIVER_DENIED || pause > LAST_PAUSE)
+            return false;
+        clock_sleep(pause);
+    }
     return true;
 }
 

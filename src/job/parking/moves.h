@@ -27,8 +27,10 @@ typedef struct {
     int64_t time_out;    /* that the last move out took */
     int64_t parked_at;   /* or 0, if another watcher did that */
     int64_t called_at;   /* when it began to come back, or 0 */
+    int64_t answered_at; /* since then its processes have not answered the driver; or 0 */
     uint64_t queue_seen; /* a hash of the records at the last plan */
     int64_t planned_at, looked_at, dismissed_at;
+    bool has_ended;
     bool undoing;  /* a move out has failed, so the job does not hear of its return */
     uint64_t told; /* a hash of the last trouble that it was told of */
 } Moves;

@@ -13,6 +13,7 @@
 #define WHILE_LISTENING (200 * MILLISECOND)
 #define BETWEEN_DISMISSALS (2 * SECOND)
 #define WORTH_TELLING (30 * SECOND)
+#define SILENCE_TO_DISMISS (5 * MINUTE) /* of a parked yielder, whose work is at stake */
 #define NOW 0
 
 static void amend(Watch *watch, Parking values, RecordKeys keys)
@@ -100,15 +101,18 @@ static int64_t come_back(Watch *watch)
         if (parking->wish == WISH_UNPARK)
             refuse_wish(watch, "");
         watch_note_work(watch);
-        moves->called_at = 0;
+        moves->called_at = moves->answered_at = 0;
         if (moves->undoing)
             return NOW;
         moves_note_back(watch);
         return succeed(moves);
     }
+    if (error.kind == ERROR_BUSY || !moves->answered_at)
+        moves->answered_at = clock_now();
     if (error.kind == ERROR_IMPOSSIBLE)
         return give_up_on_job(watch, &error);
-    if (error.kind != ERROR_BUSY && parking->yields)
+    if (error.kind != ERROR_BUSY && parking->yields &&
+        clock_now() - moves->answered_at > SILENCE_TO_DISMISS)
         return dismiss(watch, error.message);
     wake_borrowers(watch);
     if (parking->wish == WISH_PARK)
@@ -117,7 +121,7 @@ static int64_t come_back(Watch *watch)
         set_obstacle(watch, error.message);
     if (clock_now() - moves->called_at > WORTH_TELLING)
         moves_note_trouble(watch, "waits to go on, since %s", error.message);
-    return pause_after_failure(moves, 0, error.kind == ERROR_BUSY ? WHILE_LISTENING : MINUTE);
+    return pause_after_failure(moves, 0, error.kind == ERROR_BUSY ? WHILE_LISTENING : 10 * SECOND);
 }
 
 static int64_t call_back(Watch *watch)
@@ -293,6 +297,10 @@ bool moves_publish_again(Watch *watch)
 void moves_end(Watch *watch)
 {
     Moves *moves = &watch->moves;
+    const Parking *parking = &watch->record.lease.parking;
+    if (parking->reason && !moves->has_ended && !moves->dismissed_at)
+        moves_note(watch, "ended while it was parked");
+    moves->has_ended = true;
     away_stop_asking(watch);
     for (size_t i = moves->frozen.count; i-- > 0;)
         process_signal(&moves->frozen.at[i], SIGCONT);

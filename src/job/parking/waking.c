@@ -5,6 +5,8 @@ bool waking_prepare(Watch *watch, const Process *process, Error *error)
 {
     Moves *moves = &watch->moves;
     WaitingThread threads[MOST_WAITING_THREADS];
+    if (!watch->session->vendor->parking.check_unfrozen(process, error))
+        return false;
     int count = watch->session->vendor->parking.list_waiting_threads(process, threads);
     for (int i = 0; i < count && moves->waiting_count < MOST_WAITING_THREADS; i++)
         moves->waiting[moves->waiting_count++] = threads[i];
