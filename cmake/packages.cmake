@@ -6,6 +6,8 @@ set(GPUSET_ZSH_FOLDER site-functions CACHE STRING "The folder under share/zsh fo
 install(FILES completions/gpuset.zsh RENAME _gpuset
         DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${GPUSET_ZSH_FOLDER})
 install(FILES packaging/tmpfiles.conf RENAME gpuset.conf DESTINATION lib/tmpfiles.d)
+install(FILES packaging/gpuset.conf packaging/login.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/gpuset)
+install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system)
 install(FILES LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
@@ -41,7 +43,7 @@ set(CPACK_RPM_POST_UNINSTALL_SCRIPT_FILE "${scripts}/postun")
 # The simulator's libcuda.so.1 must never satisfy another package's need for the real one.
 set(CPACK_RPM_SPEC_MORE_DEFINE "%global __provides_exclude_from ^/usr/lib/gpuset/.*
 %global _build_id_links none")
-foreach(folder lib/tmpfiles.d lib64/cmake lib64/pkgconfig share/bash-completion
+foreach(folder lib/tmpfiles.d lib/systemd lib/systemd/system lib64/cmake lib64/pkgconfig share/bash-completion
         share/bash-completion/completions share/fish share/fish/vendor_completions.d share/man
         share/man/man1 share/man/man3 share/man/man5 share/man/man7 share/zsh share/zsh/site-functions)
   list(APPEND CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/${folder})

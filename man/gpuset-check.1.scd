@@ -6,7 +6,7 @@ gpuset-check - run real kernels on a GPU, and measure it
 
 # SYNOPSIS
 
-*gpuset check* [_REQUEST_] [*--free*] [*--matrix* _SIZE_] [*--json*]
+*gpuset check* [_REQUEST_] [*--free*] [*--drain*] [*--matrix* _SIZE_] [*--json*]
 
 # DESCRIPTION
 
@@ -35,6 +35,9 @@ run, as on the simulator. It prints no figure that it did not measure.
 	Test each GPU (of *-g*) that is free now, one after another, leasing only that
 	one. The others are skipped with their reason, and are no failure. So it can
 	run nightly on a busy machine.
+*--drain*
+	For administrators: drain a GPU that fails, unless a library is at fault. See
+	*gpuset-drain*(1).
 *--matrix* _N_|_M_x_N_x_K_
 	The product's size. The default is 8192, or less if that does not fit. With
 	this option, it is a failure if cuBLAS is missing.

@@ -7,7 +7,7 @@ gpuset-kill - end jobs or orphans, and check that the memory came back
 # SYNOPSIS
 
 *gpuset kill* [_OPTIONS_] _PID_|_LEASE_|_JOB_...++
-*gpuset kill* [_OPTIONS_] [*--mine*] [*--orphans*] [*-g* _LIST_]
+*gpuset kill* [_OPTIONS_] [*--mine*] [*--orphans*] [*-g* _LIST_] [*--user* _NAME_] [*--unleased*] [*--idle* _TIME_]
 
 # DESCRIPTION
 
@@ -25,7 +25,8 @@ alone, and the _FILE_ ends all. If one name is refused, nothing is ended.
 It never signals a PID that was reused or belongs to another namespace, a
 monitor, a display server, an MPS server, or the shell that it runs in.
 
-A selection takes only your own processes, even for root.
+A selection takes what meets all of its options. Without *--user* or *--all-users* it
+takes only your own processes, even for root.
 
 # OPTIONS
 
@@ -35,8 +36,17 @@ A selection takes only your own processes, even for root.
 	Only processes that hold a dead process's memory.
 *-g*, *--devices* _LIST_
 	Only what is on these GPUs.
+*--user* _NAME_
+	Only this user's. Another's is for root.
+*--unleased*
+	Only processes that have no lease for their GPU. The lease's holder is spared.
+*--idle* _TIME_
+	Only those of leases that have run no kernel for this long.
 *--all-users*
 	For root: select among everybody's processes.
+*--reason* _TEXT_
+	First write this to each job's standard error, which is its log or terminal.
+	It says so if an owner cannot be reached.
 *--grace* _TIME_
 	The time between SIGTERM and SIGKILL. The default is 10s.
 *--dry-run*

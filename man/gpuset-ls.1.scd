@@ -20,7 +20,8 @@ one. "(+2)" counts further processes that have no lease. A time limit shows as
 GPU that the queue keeps for a waiter as "kept for bob". How
 many requests wait is said on stderr, unless *-o* or *--no-header* is given.
 
-A sick card's WHO begins with what is wrong, and the remedy.
+A sick card's WHO begins with what is wrong, and the remedy. A drain's reason and
+a booking that is near come next.
 
 Long text is cut to fit a terminal, and is whole in a pipe. Colours appear only on a terminal.
 
@@ -32,6 +33,8 @@ Long text is cut to fit a terminal, and is whole in a pipe. Colours appear only 
 	These columns; +_COLUMNS_ adds to the usual ones. *--help* lists them.
 *--no-header*
 	Leave out the headings.
+*--summary*
+	One line for a login message. It returns within 2 s, even if the driver hangs.
 *--json*
 	Print {"schema": 1, "host", "driver_version", "gpus": [...], "waiting"}.
 	A GPU's keys are the columns, and "waiting" counts the requests in the queue.

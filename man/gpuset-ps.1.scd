@@ -46,6 +46,12 @@ group or session. Their owner and root see all.
 
 *-g*, *--devices* _LIST_
 	Only processes on these GPUs.
+*--user* _NAME_
+	Only this user's.
+*--unleased*
+	Only processes that have no lease for their GPU.
+*--idle* _TIME_
+	Only those of leases that have run no kernel for this long.
 *-o*, *--output* _COLUMNS_
 	These columns; +_COLUMNS_ adds to the usual ones. *--help* lists them.
 *--no-header*

@@ -10,7 +10,8 @@ gpuset-queue - show the leases, and who waits for what
 
 # DESCRIPTION
 
-Shows the leases, then the waiters in the order of their turns. If the driver
+Shows the leases, then the waiters in the order of their turns, then any drains
+and bookings. If the driver
 does not answer within 3 seconds, it shows what the records alone tell. Each
 batch has a line such as "4 of 12 done, 1 failed".
 
@@ -30,6 +31,8 @@ A lease's STATE may say:
 	See *gpuset-park*(1). A parked job that queues for its GPU is a waiter too.
 *past max_idle*
 	It is parked if somebody waits, unless it cannot be.
+*overstays*
+	Somebody else's booking of its GPU has begun.
 
 A waiter's STARTS is an estimate from known ends: time limits, deadlines, and the
 usual length of a batch's lines. It is "-" if those do not suffice, and a job
@@ -37,7 +40,8 @@ with no known end may make way sooner.
 
 # WHOSE TURN IT IS
 
-. Users who hold fewer GPUs go first; among them, whoever has waited longest for
+. A higher *priority* goes first, and above 0 always keeps GPUs.
+. Then come users who hold fewer GPUs; among them, whoever has waited longest for
   each GPU asked for.
 . A request that cannot start keeps the free GPUs that it could use, and then
   goes before the rest; but only while enough of the jobs in its way should end
@@ -65,7 +69,9 @@ a lease have a queue of their own, and are listed last.
 *--hosts* [_LIST_], *--timeout* _TIME_
 	Of these machines; see *gpuset-ls*(1).
 *--json*
-	Print {"schema": 1, "leases": [...], "waiting": [...]}. Every entry has id,
+	Print {"schema": 1, "leases": [...], "waiting": [...], "drains": [{"gpus", "user",
+	"since", "reason"}], "bookings": [{"id", "user", "group", "gpus", "from", "until",
+	"note"}]}. Every lease and waiter has id,
 	user, pid, kind (job, shell or reservation), gpus and uuids (for a waiter,
 	all that it could use), count, share, memory (bytes), age (seconds), parent,
 	stopped, command, note, name, yields, lend, parked and progress ({"total", "done", "failed"} of its

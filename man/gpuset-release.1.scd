@@ -10,7 +10,7 @@ gpuset-release - end a reservation or another lease
 
 # DESCRIPTION
 
-Ends the named leases, or with no name all your reservations. Root may name
+Ends the named leases or bookings, or with no name all your reservations. Root may name
 anybody's. It signals nobody: a job runs on, and its GPU is busy while the job
 uses it. It does not need the driver.
 

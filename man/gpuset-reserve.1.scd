@@ -7,6 +7,8 @@ gpuset-reserve - hold GPUs without a job, or for one that is running
 # SYNOPSIS
 
 *gpuset reserve* [_REQUEST_] *--for* _TIME_++
+*gpuset reserve* [_REQUEST_] *--at* _WHEN_ *--for* _TIME_ [*--group* _NAME_]++
+*gpuset reserve* *--extend* _ID_ *--for* _TIME_++
 *gpuset reserve* *--pid* _PID_ [_REQUEST_] [*--for* _TIME_]
 
 # DESCRIPTION
@@ -19,16 +21,29 @@ queue, if they fit wholly inside; a larger one takes other GPUs if it can, and
 holds no reserved GPU while it waits. A reservation ends at its deadline, at
 *gpuset release*, or at a reboot. Jobs on it run on.
 
+With *--at* it is a booking, which goes by the calendar and outlasts a reboot.
+Bookings never overlap: if the time is taken, it exits 75. For *book_ahead* before
+one, its GPUs go only to jobs that yield or will have ended. A job that overstays
+is flagged, and not ended. A machine has up to 500 bookings, up to ten years ahead.
+
 # OPTIONS
 
 *--for* _TIME_
 	How long, counted from the grant. At most the site's *max_reserve*.
+*--at* _WHEN_
+	14:00, "tue 14:00", "tomorrow 9am", "2027-01-15 14:00", or ISO 8601 with an
+	offset. It is echoed in full. A moment that is past is refused, as is one that
+	summer time skips or repeats, and a date with slashes.
+*--group* _NAME_
+	The members of this group of yours draw on the booking too.
+*--extend* _ID_
+	Add the time of *--for*, if nobody waits for its GPUs or has booked them.
 *--pid* _PID_
 	Lease the GPUs that this process and its descendants are on, until it ends.
 	For one that is on none yet, give a _REQUEST_. The process must be yours,
 	unless you are root. Without *--for* it is a job like any other, with no limit.
 *--json*
-	Print {"schema": 1, "id", "gpus", "uuids", "until"}.
+	Print {"schema": 1, "id", "gpus", "uuids", "until"}, and for a booking "from".
 
 # SEE ALSO
 

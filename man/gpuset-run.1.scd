@@ -31,6 +31,7 @@ Use *gpuset-rank*(1) there.
 
 *--time-limit* _TIME_
 	End the job and all its processes after it has run this long, and exit 124.
+	The default, and the most, is the site's *max_time*.
 *--cleanup*
 	When the command ends, end all that it left behind.
 *--grace* _TIME_

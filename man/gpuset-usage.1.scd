@@ -11,7 +11,7 @@ gpuset-usage - add up everybody's GPU time and energy
 # DESCRIPTION
 
 *held*
-	GPU time under a lease or a reservation. Where several of one user's leases
+	GPU time under a lease or a reservation, but not a booking. Where several of one user's leases
 	had a GPU, it counts once.
 *working*
 	The part of it in which kernels ran, by periods of up to 8 seconds. It is not
@@ -21,7 +21,8 @@ gpuset-usage - add up everybody's GPU time and energy
 *energy*
 	What the cards drew meanwhile, divided evenly among a card's jobs.
 *unleased*
-	Use without a lease is not measured, and is null.
+	GPU time of processes that had no lease, by root's *--sample*. It is null where
+	no sample was taken.
 
 On a terminal a bar shows the first two. The figures are what each user's own
 watchers wrote, so they bind nobody. Leases of release 0.1, and those with no
@@ -36,7 +37,10 @@ watcher, count only while they last. At most 128 MiB of one user's files are rea
 	seconds since 1970. The default is the last 30 days, or one for the timeline.
 *--timeline*
 	Draw who had which card when: a row for each card, and a letter for each user.
-	A capital worked for at least half of the time that it held.
+	A capital worked for at least half of the time that it held. The bookings to come follow.
+*--sample*
+	For root's timer, _gpuset-sample.timer_: note who is on a GPU without a lease.
+	They count from the sample before, if that is at most 15 minutes old.
 *-o*, *--output* _COLUMNS_
 	These columns; +_COLUMNS_ adds to the usual ones.
 *--no-header*

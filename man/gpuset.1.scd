@@ -54,6 +54,8 @@ Each has *--help*, and a page of its own, such as *gpuset-run*(1).
 	End jobs, and check that the memory came back.
 *doctor*, *toolkit*, *check*
 	Diagnose the set-up, find CUDA toolkits, and run real kernels on a card.
+*drain*, *metrics*
+	Take GPUs out of service; print the machine's state for Prometheus.
 
 # REQUEST
 
@@ -106,7 +108,8 @@ A request chooses among the GPUs of the enclosing lease, if there is a live one
 on this host; else among those of the inherited CUDA_VISIBLE_DEVICES, read as
 the driver reads it; else among all. In a scheduler's job it keeps to the grant.
 Inside a lease, a mask narrows the choice to the GPUs that are in both; one that
-has none of the lease's is ignored. A request that the pool can never meet is
+has none of the lease's is ignored. The mask *use-gpuset* hides every GPU from CUDA,
+and counts as none here. A request that the pool can never meet is
 refused at once.
 
 ## The choice
@@ -142,7 +145,7 @@ on, and what it would have recorded is unknown.
 	WSL2, where Windows' own use is not listed, that is 4 GiB more. A card that
 	tells neither its memory nor its processes is busy above 10% use.
 *unavailable*
-	Failed (see HEALTH), denied, in prohibited mode, or excluded by the
+	Failed (see HEALTH), denied, in prohibited mode, or excluded or drained by the
 	administrator.
 
 Every process on a card is work, but for these, which only take some of its room:
@@ -224,7 +227,7 @@ _/var/tmp/gpuset_
 	The state folder: local, and of mode 1777.
 _~/.local/state/gpuset/HOST_
 	Your history. It has the environments of detached jobs, secrets included.
-_/etc/gpuset.conf_
+_/etc/gpuset.conf_, _/etc/gpuset.conf.d_
 	Optional; see *gpuset.conf*(5).
 
 # EXAMPLES

@@ -6,20 +6,24 @@ gpuset.conf - a machine's settings for gpuset
 
 # DESCRIPTION
 
-_/etc/gpuset.conf_, or the file that *GPUSET_CONFIG* names, holds lines of
-_key_ = _value_. All are optional. A comment begins with # or ;. The file is
-UTF-8 text with Unix or Windows line endings, of up to 10,000 lines of up to
-4,096 bytes. A malformed line or value stops every command but *gpuset doctor*,
-and is reported with its line.
+_/etc/gpuset.conf_, or the file that *GPUSET_CONFIG* names, is read first, and
+then the files _\*.conf_ in the folder of that name with _.d_ added, in the order of their names.
+They hold lines of _key_ = _value_, of which a later one counts. All are optional.
+A comment begins with # or ;. A file is UTF-8 text with Unix or Windows line
+endings, of up to 10,000 lines of up to 4,096 bytes.
+
+A malformed line or value stops every command but *gpuset doctor*, and is
+reported with its line. Waiters and batches heed a change, but for *state_dir*,
+before their next grant, and keep the last good configuration if it is broken.
 
 An unknown key is passed over, since it may be a later release's. *ls* and *queue*
-warn of it, and *doctor* names it. Release 0.1 stops at one.
+warn of it, and *doctor* names it. Release 0.1 stops at one, and does not read the folder.
 
-Keys stand under no heading, or under [gpuset]. Any other section is warned of in
-the same way, and the limits on people in it, *max_gpus_per_user* and
-*max_reserve*, are passed over. The machine's own settings count wherever they stand.
+Keys stand under no heading, or under [gpuset]. An unknown section is warned of in
+the same way, and the rules for people in it are passed over. The machine's own
+settings count wherever they stand.
 
-# KEYS
+# THE MACHINE
 
 *state_dir* = _PATH_
 	The state folder, unless *GPUSET_STATE_DIR* is set. The default is
@@ -37,18 +41,11 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 *desktop* = _NAME_, _NAME_...
 	More programs that leave a card free, as display servers do. Of a path only
 	the last part counts. May be repeated.
-*max_gpus_per_user* = _N_
-	How many GPUs one user may hold at once, shared and reserved ones included.
-	Further requests wait, and a single larger one is refused. There is no
-	default limit.
-*max_reserve* = _TIME_
-	The longest time that *gpuset reserve --for* or *--linger* may name. There is no
-	default limit.
-*max_idle* = _TIME_
-	A job that has run no kernel for this long is parked when somebody waits for
-	its GPU, and queues for that at its next CUDA call. One that cannot be parked
-	is only flagged. Parking can cost a job its life; see *gpuset-park*(1). There
-	is no default limit.
+*admins* = _GROUP_
+	Besides root, its members may drain GPUs, and book them for any group.
+*book_ahead* = _TIME_
+	For this long before a booking, its GPUs go only to jobs that yield or will
+	have ended. The default is 12h.
 *keep_history* = _TIME_
 	How long histories and files of use are kept. Each user's own jobs remove what
 	is older. The default is 365d.
@@ -57,6 +54,30 @@ the same way, and the limits on people in it, *max_gpus_per_user* and
 *whole_nodes* = yes|no
 	The scheduler gives jobs whole nodes and sets no mask, so such a job has all
 	GPUs, and *batch --slurm* asks for none. The default is no.
+
+# RULES FOR PEOPLE
+
+These count for everybody, or under [user _NAME_] or [group _NAME_] for those; a
+number will do for a name. A user's section beats a group's, and the most generous
+group counts. A limit can be *none*, which is the default. Root is exempt, and no
+limit applies inside a scheduler's grant. *gpuset doctor* shows the rules that bind you.
+
+*max_gpus_per_user* = _N_
+	How many GPUs one user may hold at once, shared and reserved ones included, and
+	those used without a lease. Further requests wait, and a larger one is refused.
+*max_reserve* = _TIME_
+	The longest time that *gpuset reserve --for* or *--linger* may name.
+*max_idle* = _TIME_
+	A job that has run no kernel for this long is parked when somebody waits for
+	its GPU, and queues for that at its next CUDA call. One that cannot be parked
+	is only flagged. Parking can cost a job its life; see *gpuset-park*(1).
+*max_time* = _TIME_
+	The time limit of jobs that name none, and the most that they may name.
+*priority* = _N_
+	From -1000 to 1000; the default is 0. Higher goes first in the queue, and a
+	request above 0 always keeps free GPUs. No running job is disturbed.
+*until* = _DATE_
+	The section lapses then: 2027-05-15 (at that day's end), or 2027-05-15 14:00.
 
 # SEE ALSO
 

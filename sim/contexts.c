@@ -104,20 +104,23 @@ static void *beat(void *unused)
     return unused;
 }
 
-void sim_start_thread(void *(*work)(void *))
+void sim_start_thread(void *(*work)(void *), const char *name)
 {
     pthread_t thread;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, work, NULL) == 0)
+    if (pthread_create(&thread, NULL, work, NULL) == 0) {
+        if (name)
+            pthread_setname_np(thread, name);
         pthread_detach(thread);
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void start_heartbeat(void)
 {
-    sim_start_thread(beat);
+    sim_start_thread(beat, "cuda-EvtHandlr");
 }
 
 static int admit(const SimMachine *machine, Unit unit, ContextKind kind, bool is_new, int64_t bytes)

@@ -35,5 +35,5 @@ void context_destroy(int context);
 
 int64_t sim_pid_namespace(void);
 
-/* As a driver does: it takes none of the signals of the process. */
-void sim_start_thread(void *(*work)(void *));
+/* As a driver does: it takes none of the signals of the process. `name` may be NULL. */
+void sim_start_thread(void *(*work)(void *), const char *name);

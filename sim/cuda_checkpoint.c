@@ -178,8 +178,8 @@ static void start_threads(void)
         listen(listener, SOMAXCONN) < 0)
         return;
     pthread_atfork(NULL, NULL, stop_listening);
-    sim_start_thread(answer_calls);
-    sim_start_thread(wait_for_good);
+    sim_start_thread(answer_calls, "cuda00001400006");
+    sim_start_thread(wait_for_good, NULL);
 }
 
 void checkpoint_serve(void)

@@ -44,6 +44,7 @@ static void take_over_parked(Lease *self, const Lease *parked)
 {
     self->began = lease_began(parked);
     self->beside_others = parked->beside_others;
+    self->scheduled = parked->scheduled;
     self->watcher = parked->watcher;
     self->parking = parked->parking;
     self->parking.home = self->parking.obstacle = NULL;
@@ -76,6 +77,8 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
                   .per_gpu = request->per_gpu,
                   .named = request->devices != NULL,
                   .adopts = request->adopts,
+                  .asks_nobody = request->asks_nobody,
+                  .scheduled = session->environment.scheduler,
                   .parents = acquirer->parents,
                   .limit = request->limit,
                   .grace = request->grace,

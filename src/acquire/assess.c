@@ -1,6 +1,8 @@
 /* One look at the machine, ending in a decision. */
 #include "acquire/acquirer.h"
+#include "plan/calendar.h"
 #include "plan/clearing.h"
+#include "plan/limits.h"
 #include "plan/names.h"
 
 #include <stdio.h>
@@ -61,6 +63,20 @@ static void note_own_processes(Acquirer *acquirer, const PlanInput *input)
     }
 }
 
+static bool apply_rules(Acquirer *acquirer, const PlanInput *input, Error *error)
+{
+    const Request *request = &acquirer->request;
+    Lease *self = &acquirer->record.lease;
+    const Rules *rules = rules_of(input, self);
+    bool is_timed = !request->limit && !request->returning &&
+                    (request->kind == LEASE_SHELL || !request->duration);
+    self->limit = is_timed ? rules->values[RULE_MAX_TIME] : request->limit;
+    self->grace = self->limit || request->yields ? request->grace : 0;
+    self->supervised = request->supervised || (request->may_supervise && self->limit);
+    return limits_check(input, rules, request, acquirer->pool.lease, acquirer->candidates.count,
+                        error);
+}
+
 /* Matches the request against the machine. Its pool and its candidates can change while it waits.
  */
 static bool resolve(Acquirer *acquirer, Error *error)
@@ -80,7 +96,8 @@ static bool resolve(Acquirer *acquirer, Error *error)
          !session_read_mask(session, by_runtime, &reading, error)) ||
         !pool_find(&input, &session->environment, &reading, self->uid, request->ignore_mask,
                    &acquirer->pool, error) ||
-        !candidates_find(&input, &acquirer->pool, request, &acquirer->candidates, error))
+        !candidates_find(&input, &acquirer->pool, request, &acquirer->candidates, error) ||
+        !apply_rules(acquirer, &input, error))
         return false;
     self->gpus = list_to_set(&acquirer->candidates.gpus);
     self->count = acquirer->candidates.count;
@@ -99,6 +116,9 @@ static bool resolve(Acquirer *acquirer, Error *error)
 static bool may_be_asked_for(const PlanInput *input, const GpuState *state, const Lease *waiter)
 {
     const Lease *holder = state->holder;
+    if (state->drain &&
+        calendar_obstacle(input, gpus_next(state->drain->gpus, 0), waiter, input->now))
+        return false; /* so that the driver can be unloaded */
     return !holder || (waiter->share && waiter->named && holder->uid == waiter->uid) ||
            (holder == state->lender && waiter->parking.yields) ||
            reason_to_make_way(input, holder, waiter);
@@ -112,6 +132,9 @@ GpuSet acquirer_gpus_to_read(const Acquirer *acquirer)
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, self, states);
     GpuSet gpus = 0;
+    /* What its user does on the others without a lease counts towards the limit. */
+    if (rules_of(&input, self)->values[RULE_MAX_GPUS])
+        gpus = snapshot_all(input.snapshot) & ~self->gpus;
     for (size_t i = 0; i < input.lease_count; i++) {
         const Lease *waiter = input.leases[i];
         if (waiter->state != LEASE_WAITING || !same(waiter->parents, self->parents))
@@ -274,6 +297,7 @@ bool acquirer_assess(Acquirer *acquirer, Error *error)
     bool current = acquirer->readings_current;
     acquirer->readings_current = acquirer->decided = false;
     acquirer->unsettled = acquirer->contested = false;
+    session_refresh_rules(session);
     if (!acquirer_read_leases(acquirer, SCAN_CHANGES, error))
         return false;
     if (!resolve(acquirer, error))

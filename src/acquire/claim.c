@@ -11,6 +11,8 @@ bool acquirer_describe_choice(Acquirer *acquirer, Grant *grant, Error *error)
             list_add(&gpus, acquirer->candidates.gpus.at[i]);
     grant->id[0] = '\0';
     grant->file = NO_LEASE_FILE;
+    grant->limit = acquirer->record.lease.limit;
+    grant->rules_version = acquirer->session->rules_version;
     return grant_describe(grant, acquirer->session, &gpus, acquirer->request.ids, error);
 }
 

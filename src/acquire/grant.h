@@ -16,6 +16,8 @@ typedef struct {
     char uuids[GPU_LIST_SIZE];
     char mask[GPU_LIST_SIZE]; /* for a runtime that numbers the cards in bus order */
     IdStyle style;            /* as it was asked for */
+    int64_t limit;            /* its own time limit, or else the site's; or 0 */
+    uint64_t rules_version;   /* under which it was made */
 } Grant;
 
 /* Fills all but `id` and `file`. */

@@ -42,7 +42,6 @@ static bool pick(Session *session, const Pool *pool, const Request *request, Gpu
     if (!all.count && !all.devices)
         all.count = COUNT_ALL;
     PlanInput input = session_input(session);
-    input.max_gpus_per_user = 0;
     Candidates candidates;
     if (!candidates_find(&input, pool, &all, &candidates, error))
         return false;

@@ -55,8 +55,10 @@ bool lease_renew(Session *session, const Request *request, Grant *grant, const c
     GpuSet gpus = list_to_set(&grant->gpus);
     char id[LEASE_ID_SIZE];
     LeaseFile file;
+    session_refresh_rules(session);
     /* A lender that wakes publishes no claim, so it could miss both of a borrower's records. */
-    if (request->share || request->yields || gpus & request->avoid ||
+    if (session->rules_version != grant->rules_version || session->store.calendar_count ||
+        request->share || request->yields || gpus & request->avoid ||
         !lease_file_is_published(&grant->file) || !are_free(session, request, gpus) ||
         !publish_successor(request, grant, id, &file))
         return false;

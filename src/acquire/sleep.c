@@ -3,6 +3,7 @@
 #include "acquire/acquirer.h"
 #include "base/files.h"
 #include "lease/bell.h"
+#include "plan/calendar.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -160,7 +161,9 @@ static int64_t next_moment(const Acquirer *acquirer, bool is_lookout)
 static void stay_awake(Acquirer *acquirer, bool is_lookout, Watch *watch, int64_t until)
 {
     Session *session = acquirer->session;
-    bool at_front = front_has(&acquirer->front, &acquirer->record.lease);
+    PlanInput input = acquirer_input(acquirer);
+    bool at_front = front_has(&acquirer->front, &acquirer->record.lease) &&
+                    acquirer->record.lease.gpus & ~gpus_drained(&input);
     bool asking = acquirer_gpus_to_read(acquirer) & acquirer->record.lease.gpus;
     if (is_lookout && acquirer_nudge_others(acquirer))
         until = smaller(until, clock_now() + WHILE_BUSY);

@@ -9,7 +9,7 @@ static uint64_t shape_of(const Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
     const uint64_t parts[] = {(uint64_t)self->gpus, (uint64_t)(self->gpus >> 64),
-                              (uint64_t)self->count, strlen(self->parents)};
+                              (uint64_t)self->count, strlen(self->parents), (uint64_t)self->limit};
     uint64_t hash = hash_bytes(acquirer->session->inventory, parts, sizeof parts);
     return hash_text(hash_text(hash_text(hash, self->own_pids), self->late), self->command);
 }

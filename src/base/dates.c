@@ -58,7 +58,7 @@ bool parse_past_moment(const char *what, const char *text, int64_t *moment, Erro
 
 static void add_parts(Text *text, const char *format, const struct tm *parts)
 {
-    char buffer[64];
+    char buffer[128];
     text_add(text, "%.*s", (int)strftime(buffer, sizeof buffer, format, parts), buffer);
 }
 

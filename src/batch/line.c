@@ -72,6 +72,7 @@ JobResult line_run(const LineSetup *setup, const Session *session, Line *line)
                     .grant = line->grant,
                     .timeout = &session->driver.timeout,
                     .log = line->log,
+                    .time_limit = line->grant->id[0] ? line->grant->limit : 0,
                     .on_note = log_note,
                     .context = &line->log};
     char number[16];

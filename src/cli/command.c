@@ -130,6 +130,15 @@ bool arguments_exclude(const Arguments *arguments, const char *a, const char *b,
            fail(error, ERROR_USAGE, "--%s and --%s do not go together; give one of them", a, b);
 }
 
+bool arguments_alone(const Arguments *arguments, const char *name, const char *allowed,
+                     Error *error)
+{
+    for (const Given *at = arguments->given; at < arguments->given + arguments->given_count; at++)
+        if (!same(at->option->name, name) && !text_has_word(allowed, at->option->name))
+            return arguments_exclude(arguments, name, at->option->name, error);
+    return true;
+}
+
 bool arguments_require(const Arguments *arguments, const char *given, const char *needed,
                        Error *error)
 {

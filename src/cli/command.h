@@ -67,6 +67,10 @@ const char *argument(const Arguments *arguments, const char *name);
 /* Refuses two options that were both given. */
 bool arguments_exclude(const Arguments *arguments, const char *a, const char *b, Error *error);
 
+/* Refuses every other option beside `name`, but for the words of `allowed`. */
+bool arguments_alone(const Arguments *arguments, const char *name, const char *allowed,
+                     Error *error);
+
 /* Refuses an option that was given without the one that it is for. */
 bool arguments_require(const Arguments *arguments, const char *given, const char *needed,
                        Error *error);
@@ -77,5 +81,6 @@ void command_print_help(const Command *command);
 int command_fail(const Arguments *arguments, const Error *error);
 
 /* The commands of each folder, in the order of the help; NULL ends them. */
-extern const Command *const see_commands[], *const take_commands[], *const follow_commands[],
-                                                                        *const fix_commands[];
+extern const Command *const see_commands[],
+    *const take_commands[], *const follow_commands[], *const fix_commands[],
+                                                          *const administer_commands[];

@@ -16,7 +16,8 @@ static const struct {
 } groups[] = {{"See", see_commands},
               {"Take", take_commands},
               {"Follow", follow_commands},
-              {"Fix", fix_commands}};
+              {"Fix", fix_commands},
+              {"Administer", administer_commands}};
 
 static void print_overview(void)
 {
@@ -82,7 +83,8 @@ __attribute__((noinline)) static int run_in_session(const Arguments *arguments)
     bool opened =
         session_open(&session, argument(arguments, "quiet") ? NULL : note_slow_driver, &error) ||
         (command->examines_config && error.kind == ERROR_USAGE);
-    if (opened && command->warns_of_config && session.config.unknown[0])
+    if (opened && command->warns_of_config && !argument(arguments, "summary") &&
+        session.config.unknown[0])
         print_message("%s", session.config.unknown);
     if (arguments->request.repeats_devices && !argument(arguments, "quiet"))
         print_message("only the last -g counts; for several GPUs write a list, like -g 0,1");

@@ -126,6 +126,7 @@ void examine_everything(Findings *findings, Session *session)
     examine_exclusions(findings, session);
     examine_orphans(findings, session);
     examine_parked(findings, session);
+    examine_site(findings, session);
     examine_records(findings, &session->store);
     examine_state_folder(findings, session->config.state_dir);
 }

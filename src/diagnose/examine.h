@@ -7,3 +7,4 @@
 void examine_everything(Findings *findings, Session *session);
 
 void examine_state_folder(Findings *findings, const char *path);
+void examine_site(Findings *findings, Session *session);

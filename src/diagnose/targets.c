@@ -269,14 +269,16 @@ static void take_selected(Choice *choice, const Selection *selection)
         bool matches = lease->state == LEASE_WAITING ? selection->with_waiters
                                                      : (lease->gpus & selection->gpus) != 0;
         /* Ending a job for one of its GPUs is meant; ending all that a shell started is not. */
-        if (matches && (selection->all_users || lease->uid == caller) &&
-            is_whole_job(choice, lease))
+        if (matches && filter_passes_lease(&selection->filter, lease) &&
+            (selection->all_users || lease->uid == caller) && is_whole_job(choice, lease))
             take_lease(choice, lease);
     }
     for (size_t i = 0; i < choice->processes.count; i++) {
         const NamedProcess *entry = &choice->processes.at[i];
         if (!entry->known || !gpus_have(selection->gpus, entry->listed->gpu) ||
-            (selection->orphans_only && !entry->orphan) || protection(choice, &entry->process))
+            (selection->orphans_only && !entry->orphan) ||
+            !filter_passes_process(&selection->filter, entry) ||
+            protection(choice, &entry->process))
             continue;
         if (!selection->all_users && entry->process.uid != caller)
             choice->targets->withheld += !is_taken(choice->targets, entry->process.pid);

@@ -1,8 +1,8 @@
 /* Choosing the processes that `kill` ends, and sparing those that it must never signal. */
 #pragma once
 
+#include "diagnose/process_filter.h"
 #include "job/history.h"
-#include "observe/named_processes.h"
 
 typedef struct {
     Process process;
@@ -32,6 +32,7 @@ typedef struct {
     size_t job_count;
     GpuSet gpus;
     bool orphans_only;
+    ProcessFilter filter;
     bool with_waiters;
     bool all_users;
 } Selection;

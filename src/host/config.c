@@ -1,13 +1,19 @@
 #include "host/config.h"
+#include "base/dates.h"
+#include "base/hash.h"
 #include "base/units.h"
 #include "host/text_file.h"
 #include "model/gpu_name.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <ini.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define DEFAULT_FILE "/etc/gpuset.conf"
 enum { MOST_LINES = 10000 };
@@ -17,6 +23,7 @@ typedef struct {
     Config *config;
     long failed_line; /* of the mistake, or 0 */
     Text unknown;
+    bool has_section; /* the last of the sections is that of the current heading */
 } Reading;
 
 static bool set_state_dir(Config *config, const char *what, const char *value, Error *error)
@@ -109,35 +116,38 @@ static bool set_idle_memory(Config *config, const char *what, const char *value,
     return parse_size(what, value, &config->idle_memory, error);
 }
 
-static bool set_max_reserve(Config *config, const char *what, const char *value, Error *error)
+static bool set_book_ahead(Config *config, const char *what, const char *value, Error *error)
 {
-    return parse_time(what, value, &config->max_reserve, error);
+    return parse_time(what, value, &config->book_ahead, error);
 }
 
-static bool set_max_idle(Config *config, const char *what, const char *value, Error *error)
+static bool set_admins(Config *config, const char *what, const char *value, Error *error)
 {
-    return parse_time(what, value, &config->max_idle, error);
-}
-
-static bool set_max_gpus(Config *config, const char *what, const char *value, Error *error)
-{
-    return parse_count(what, value, 1, 100000, &config->max_gpus_per_user, error);
+    COPY(config->admins, value + (*value == '@' || *value == '%'));
+    return (strlen(value) < sizeof config->admins && !strchr(value, ',')) ||
+           fail(error, ERROR_USAGE,
+                "%s: '%.80s' is not one group; put the people into a group, and name that", what,
+                value);
 }
 
 typedef struct {
     const char *name;
     bool (*set)(Config *config, const char *what, const char *value, Error *error);
-    /* In an unknown section, such a limit may be meant for some people only. The other keys count
+    /* In a section, such a key may be meant for some people only. The other keys count
      * there too, as in release 0.1: two releases that differed on state_dir would double-book. */
     bool limits_people;
 } Key;
 
 static const Key keys[] = {
-    {"state_dir", set_state_dir, false},      {"exclude", set_exclude, false},
-    {"desktop", set_desktop, false},          {"patience", set_patience, false},
-    {"idle_memory", set_idle_memory, false},  {"max_reserve", set_max_reserve, true},
-    {"max_idle", set_max_idle, true},         {"max_gpus_per_user", set_max_gpus, true},
-    {"whole_nodes", set_whole_nodes, false},  {"hosts", set_hosts, false},
+    {"state_dir", set_state_dir, false},
+    {"exclude", set_exclude, false},
+    {"desktop", set_desktop, false},
+    {"patience", set_patience, false},
+    {"idle_memory", set_idle_memory, false},
+    {"admins", set_admins, true},
+    {"book_ahead", set_book_ahead, true},
+    {"whole_nodes", set_whole_nodes, false},
+    {"hosts", set_hosts, false},
     {"keep_history", set_keep_history, true},
 };
 
@@ -149,40 +159,68 @@ static const Key *find_key(const char *name)
     return NULL;
 }
 
-/* `section` is NULL if it is known, and `key` if that counts all the same. */
-static void note_unknown(Reading *reading, const char *section, const char *key)
+static Text *note_unknown(Reading *reading)
 {
     Text *text = &reading->unknown;
-    if (text->length)
-        text_add(text, "; ");
-    else
+    text_separate(text, "; ");
+    if (!strstr(text->data, reading->file.name))
         text_add(text, "%.400s, ", reading->file.name);
     text_add(text, "line %ld: ", reading->file.number);
-    if (!section)
-        text_add(text, "unknown key '%.60s' is passed over", key);
-    else if (key)
-        text_add(text, "'%.60s' is passed over in the unknown section [%.60s]", key, section);
-    else
-        text_add(text, "section [%.60s] is unknown, so this counts for everybody", section);
+    return text;
 }
 
 static void note_mistake(Reading *reading, long line, const Error *error)
 {
-    if (reading->failed_line && reading->failed_line < line)
+    if (reading->failed_line ? reading->failed_line < line
+                             : reading->config->mistake.kind != ERROR_NONE)
         return;
     reading->failed_line = line;
     reading->config->mistake = *error;
 }
 
-static int take_setting(void *context, const char *section, const char *name, const char *value)
+/* A rule, or `until`. */
+static bool take_rule(Reading *reading, const RuleSection *heading, RuleKey key, const char *what,
+                      const char *value, Error *error)
+{
+    Sections *sections = &reading->config->sections;
+    if (!reading->has_section && !sections_add(sections, heading))
+        return fail_no_memory(error);
+    reading->has_section = true;
+    RuleSection *section = &sections->at[sections->count - 1];
+    char buffer[600];
+    Text source = TEXT(buffer);
+    text_add(&source, "%.400s:%ld", reading->file.name, reading->file.number);
+    if (section->audience != FOR_EVERYBODY)
+        text_add(&source, ", [%s %s]", section->audience == FOR_USER ? "user" : "group",
+                 section->name);
+    return key == RULE_COUNT ? parse_last_moment(what, value, &section->until, error)
+                             : section_set(section, key, what, value, buffer, error);
+}
+
+static int take_setting(void *context, const char *heading, const char *name, const char *value)
 {
     Reading *reading = context;
+    RuleSection section = {0};
     const Key *key = find_key(name);
-    bool known_section = !*section || strcasecmp(section, "gpuset") == 0;
-    bool passed_over = !key || (key->limits_people && !known_section);
-    if (passed_over || !known_section)
-        note_unknown(reading, known_section ? NULL : section, passed_over ? name : NULL);
-    if (passed_over)
+    RuleKey rule = rule_named(name);
+    bool is_general = !*heading || strcasecmp(heading, "gpuset") == 0,
+         is_personal = !is_general && section_parse_heading(heading, &section),
+         is_until = strcasecmp(name, "until") == 0;
+    bool counts = key                 ? is_general || !key->limits_people
+                  : rule < RULE_COUNT ? is_general || is_personal
+                                      : is_until && is_personal;
+    if (!counts && (is_general || (is_personal && !key)))
+        text_add(note_unknown(reading),
+                 is_until ? "'%.60s' is passed over outside [user NAME] and [group NAME]"
+                          : "unknown key '%.60s' is passed over",
+                 name);
+    else if (!counts)
+        text_add(note_unknown(reading), "'%.60s' is passed over in the %ssection [%.60s]", name,
+                 is_personal ? "" : "unknown ", heading);
+    else if (key && !is_general)
+        text_add(note_unknown(reading), "section [%.60s] %s, so this counts for everybody", heading,
+                 is_personal ? "sets only rules for people" : "is unknown");
+    if (!counts)
         return true;
     char what[512], bare[CONFIG_LINE_SIZE];
     snprintf(what, sizeof what, "%.400s:%ld: %.60s", reading->file.name, reading->file.number,
@@ -193,7 +231,8 @@ static int take_setting(void *context, const char *section, const char *name, co
         value = bare;
     }
     Error error;
-    if (!key->set(reading->config, what, value, &error))
+    if (!(key ? key->set(reading->config, what, value, &error)
+              : take_rule(reading, &section, rule, what, value, &error)))
         note_mistake(reading, reading->file.number, &error);
     return true;
 }
@@ -210,6 +249,8 @@ static char *next_line(char *line, int size, void *context)
     }
     if (status == LINE_BAD)
         note_mistake(reading, reading->file.number + 1, &error);
+    if (status == LINE_READ && line[strspn(line, " \t")] == '[')
+        reading->has_section = false;
     return status == LINE_READ ? line : NULL;
 }
 
@@ -221,19 +262,72 @@ static void set_dialect(void)
     ini_max_line = CONFIG_LINE_SIZE;
 }
 
-static void read_file(Config *config)
+static const char *main_file(void)
+{
+    const char *named = getenv("GPUSET_CONFIG");
+    return named && *named ? named : DEFAULT_FILE;
+}
+
+static int is_drop_in(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && ends_with(entry->d_name, ".conf");
+}
+
+/* Not by the locale, in which users differ. */
+static int by_bytes(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* A folder that cannot be listed is visited itself, so that it is not taken for an empty one. */
+static void for_each_file(void (*visit)(const char *path, void *context), void *context)
+{
+    char folder[PATH_MAX], path[2 * PATH_MAX];
+    struct dirent **names;
+    visit(main_file(), context);
+    snprintf(folder, sizeof folder, "%s.d", main_file());
+    int count = scandir(folder, &names, is_drop_in, by_bytes);
+    if (count < 0 && errno == EACCES && access(folder, F_OK) == 0)
+        visit(folder, context);
+    for (int i = 0; i < count; free(names[i++])) {
+        snprintf(path, sizeof path, "%s/%s", folder, names[i]->d_name);
+        visit(path, context);
+    }
+    if (count >= 0)
+        free(names);
+}
+
+static void sign_file(const char *path, void *signature)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    const int64_t parts[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                             status.st_ctim.tv_nsec};
+    uint64_t *hash = signature;
+    *hash =
+        S_ISREG(status.st_mode) ? hash_bytes(hash_text(*hash, path), parts, sizeof parts) : *hash;
+}
+
+uint64_t config_signature(void)
+{
+    uint64_t signature = HASH_START;
+    for_each_file(sign_file, &signature);
+    return signature;
+}
+
+static void read_file(const char *path, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *named = getenv("GPUSET_CONFIG");
-    bool is_default = !named || !*named;
-    Reading reading = {.file.name = is_default ? DEFAULT_FILE : named,
+    Config *config = context;
+    bool is_named = same(path, main_file()) && getenv("GPUSET_CONFIG") && *getenv("GPUSET_CONFIG");
+    Reading reading = {.file.name = path,
                        .config = config,
-                       .unknown = TEXT(config->unknown)};
-    reading.file.file = fopen(reading.file.name, "re");
-    if (!reading.file.file && !(is_default && errno == ENOENT))
-        error_set(&config->mistake, ERROR_USAGE, "cannot read the configuration %s: %s; %s",
-                  reading.file.name, strerror(errno),
-                  is_default ? "make it readable by all" : "mend or unset GPUSET_CONFIG");
+                       .unknown = text_after(config->unknown, sizeof config->unknown)};
+    reading.file.file = fopen(path, "re");
+    if (!reading.file.file && (is_named || errno != ENOENT) && config->mistake.kind == ERROR_NONE)
+        error_set(&config->mistake, ERROR_USAGE, "cannot read the configuration %s: %s; %s", path,
+                  strerror(errno),
+                  is_named ? "mend or unset GPUSET_CONFIG" : "make it readable by all");
     if (!reading.file.file)
         return;
     pthread_once(&once, set_dialect);
@@ -264,10 +358,11 @@ bool config_read(Config *config)
     *config = (Config){.state_dir = "/var/tmp/gpuset",
                        .patience = HOUR,
                        .idle_memory = 256 * MIB,
-                       .max_reserve = FOREVER,
+                       .book_ahead = 12 * HOUR,
+                       .signature = config_signature(),
                        .keep_history = 365 * DAY,
                        .driver_timeout = MINUTE};
-    read_file(config);
+    for_each_file(read_file, config);
     for (const Key *variable = variables; variable < variables + LENGTH(variables); variable++) {
         const char *value = getenv(variable->name);
         Error error;
@@ -276,4 +371,9 @@ bool config_read(Config *config)
             config->mistake = error;
     }
     return config->mistake.kind == ERROR_NONE;
+}
+
+void config_free(Config *config)
+{
+    sections_free(&config->sections);
 }

@@ -1,7 +1,8 @@
-/* /etc/gpuset.conf, and the variables that override it. */
+/* /etc/gpuset.conf, its folder of drop-ins, and the variables that override it. */
 #pragma once
 
 #include "base/error.h"
+#include "host/sections.h"
 
 enum { CONFIG_LINE_SIZE = 4097, STATE_DIR_SIZE = 1024 };
 
@@ -11,9 +12,9 @@ typedef struct {
     char desktop[CONFIG_LINE_SIZE]; /* names of programs that leave a card free */
     int64_t patience;
     int64_t idle_memory;
-    int max_gpus_per_user; /* 0 for no limit */
-    int64_t max_reserve;
-    int64_t max_idle; /* 0 for no limit */
+    Sections sections;
+    char admins[64]; /* a group, or empty */
+    int64_t book_ahead;
     int64_t driver_timeout;
     int64_t keep_history;
     char hosts[CONFIG_LINE_SIZE]; /* the machines of a bare --hosts, or empty */
@@ -21,8 +22,13 @@ typedef struct {
 
     /* A sentence on the keys and sections that this release does not know, or empty. */
     char unknown[1024];
-    Error mistake; /* the first; the other settings are read all the same */
+    uint64_t signature; /* of the files as they were read */
+    Error mistake;      /* the first; the other settings are read all the same */
 } Config;
 
-/* False if there is a mistake. */
+/* False if there is a mistake. Free it either way. */
 bool config_read(Config *config);
+void config_free(Config *config);
+
+/* Changes when any of the files does. */
+uint64_t config_signature(void);

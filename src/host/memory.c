@@ -33,11 +33,18 @@ static const CgroupFiles version_1 = {"/sys/fs/cgroup/memory", "memory.limit_in_
 /* The number after `key`, or UNKNOWN, as for "max". */
 static int64_t read_amount(const char *group, const char *file, const char *key)
 {
-    char path[2 * PATH_MAX], text[4096], *end;
+    char path[2 * PATH_MAX], text[16384], *end;
     snprintf(path, sizeof path, "%s/%s", group, file);
     const char *at = read_small_file(path, text, sizeof text) > 0 ? strstr(text, key) : NULL;
     int64_t amount = at ? strtoll(at + strlen(key), &end, 10) : 0;
     return at && end > at + strlen(key) ? amount : UNKNOWN;
+}
+
+int64_t host_oom_kills(void)
+{
+    char folder[PATH_MAX];
+    system_path(folder, sizeof folder, "/proc");
+    return read_amount(folder, "vmstat", "\noom_kill ");
 }
 
 static int64_t room_in_cgroup(const CgroupFiles *files, const char *name)

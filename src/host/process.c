@@ -187,15 +187,29 @@ bool process_is_told_to_end(const Process *process)
     return pending && strtoull(strchr(pending, ':') + 1, NULL, 16) & endings;
 }
 
+/* Root must write to nothing that the process could merely name, such as a file that it reads. */
+static bool may_write_for(const Process *process, const struct stat *status, bool is_copy)
+{
+    return process->uid == geteuid() || status->st_uid == process->uid ||
+           (is_copy &&
+            (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode) || S_ISCHR(status->st_mode)));
+}
+
 int process_open_standard_error(const Process *process)
 {
     /* A true copy shares the position, so that the process does not write over what is added. */
     int handle = process_open(process->pid);
     int fd = (int)syscall(CALL_PIDFD_GETFD, handle, STDERR_FILENO, 0);
     close_fd(&handle);
-    return fd >= 0 ? fd
-                   : open(proc_path(process->pid, "fd/2").text,
-                          O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    bool is_copy = fd >= 0;
+    struct stat status;
+    if (!is_copy && stat(proc_path(process->pid, "fd/2").text, &status) == 0 &&
+        may_write_for(process, &status, false))
+        fd = open(proc_path(process->pid, "fd/2").text,
+                  O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0 && (fstat(fd, &status) < 0 || !may_write_for(process, &status, is_copy)))
+        close_fd(&fd);
+    return fd;
 }
 
 static int by_pid(const void *a, const void *b)

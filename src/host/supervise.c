@@ -1,6 +1,7 @@
 #include "host/supervise.h"
 #include "base/exec.h"
 #include "host/bystanders.h"
+#include "host/memory.h"
 #include "host/process.h"
 
 #include <stdlib.h>
@@ -71,11 +72,11 @@ int exit_status_of(int wait_status)
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-bool is_fault(int wait_status)
+bool is_fault(int wait_status, int64_t oom_kills)
 {
     int signal = exit_status_of(wait_status) - 128;
     return wait_status && signal != SIGHUP && signal != SIGINT && signal != SIGQUIT &&
-           signal != SIGKILL && signal != SIGTERM;
+           signal != SIGTERM && (signal != SIGKILL || host_oom_kills() > oom_kills);
 }
 
 int ending_status(const JobEnding *ending)
@@ -319,9 +320,10 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
                                     ? now + BETWEEN_REVIEWS
                                     : FOREVER};
     JobEnding *ending = &vigil.ending;
+    int64_t oom_kills = supervision->yield_token ? host_oom_kills() : UNKNOWN;
     await_command(&vigil, &lasting_at);
     if (!vigil.job && supervision->yield_token && !ending->interrupted &&
-        is_fault(ending->wait_status) && clock_now() >= vigil.spared_until &&
+        is_fault(ending->wait_status, oom_kills) && clock_now() >= vigil.spared_until &&
         supervision->is_parked(supervision->lease))
         ending->interrupted = ending->stepped_aside = ending->failed_parked = true;
     if (!vigil.job && supervision->awaits_background)

@@ -67,8 +67,8 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
 
 /* A wait status as a shell's $?. */
 int exit_status_of(int wait_status);
-/* Whether it is a failure that nobody asked for. */
-bool is_fault(int wait_status);
+/* Whether it is a failure that nobody asked for. A KILL is, if host_oom_kills() is past this. */
+bool is_fault(int wait_status, int64_t oom_kills);
 /* The same as exit_status_of, for a whole job. Never 0 unless it ran to its end. */
 int ending_status(const JobEnding *ending);
 

@@ -34,7 +34,7 @@ bool job_check_options(const JobSpec *job, Request *request, Error *error)
     if (job->mps)
         request->ids = IDS_UUID;
     request->limit = job->supervision.time_limit;
-    request->grace = request->limit || job->yields ? job->supervision.grace : 0;
+    request->grace = job->supervision.grace;
     return true;
 }
 

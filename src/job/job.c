@@ -83,6 +83,8 @@ static Start start_of(const JobSpec *job, const JobSite *site)
                    .server = {.uuids = site->grant->uuids,
                               .gpu_count = site->grant->gpus.count,
                               .cap = job->cap}};
+    if (site->time_limit)
+        start.supervision.time_limit = site->time_limit;
     if (site->grant->file.fd >= 0) {
         start.supervision.yield_token = job->yields ? job_yield_token(site->grant->id) : 0;
         start.supervision.review = review_lease;
@@ -91,6 +93,8 @@ static Start start_of(const JobSpec *job, const JobSite *site)
     }
     start.supervision.cleanup |=
         job->mps; /* leftover clients would keep the server from stopping */
+    /* Only a job that is still supervised can be made to step aside. */
+    start.supervision.awaits_background |= job->yields && !start.supervision.cleanup;
     return start;
 }
 
@@ -303,9 +307,11 @@ static void note_ending(const Start *start, const JobEnding *ending)
              "run again from its start",
              exit_status_of(ending->wait_status));
     else if (ending->timed_out)
-        note(start, true, "the job was ended at its time limit of %s", buffer);
+        note(start, true, "the job was ended at its time limit of %s%s", buffer,
+             start->job->supervision.time_limit ? "" : ", which is this machine's max_time");
     else if (ending->background_failed)
-        note(start, true, "a command in the background failed, so the line has too");
+        note(start, true, "a command in the background failed, so the %s has too",
+             start->job->line ? "line" : "job");
     else if (ending->leftovers && !ending->interrupted)
         note(start, false, "ended %d process%s that the job left behind", ending->leftovers,
              ending->leftovers == 1 ? "" : "es");
@@ -318,7 +324,7 @@ bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *
     bool prepared = prepare_job(&start, error) && prepare_exec(&start, error), ran = false;
     if (prepared && site->on_start)
         site->on_start(site->context);
-    if (prepared && (job_needs_parent(job) || is_guarded(&start)))
+    if (prepared && (job_needs_parent(job) || site->time_limit || is_guarded(&start)))
         ran = run_as_child(&start, &result->ending, error);
     else if (prepared)
         become_job(&start, &site->grant->file.fd, error);

@@ -45,6 +45,7 @@ typedef struct {
     const GpuList *bind_to; /* NULL for all of the grant's GPUs */
     Variables more;         /* set after the grant's */
     int log;                /* for a line */
+    int64_t time_limit;     /* in place of the job's own, unless it is 0 */
     pid_t watcher;          /* may look into the job, where only its ancestors could; or 0 */
 
     void (*on_start)(void *context); /* once all is prepared; may be NULL */

@@ -1,6 +1,7 @@
 #include "job/watcher.h"
 #include "base/files.h"
 #include "host/bystanders.h"
+#include "job/parking/members.h"
 #include "job/watch.h"
 #include "lease/bell.h"
 #include "lease/user_folder.h"
@@ -136,6 +137,18 @@ static bool leftovers_keep_lease(Watch *watch)
     return !is_due || watch_leftovers(watch);
 }
 
+/* Only max_time gives a limit to a shell, or to a job that has no supervisor. The lease ends, and
+ * nobody is signalled. */
+static bool has_outstayed_limit(const Watch *watch)
+{
+    const Lease *lease = &watch->record.lease;
+    if (!lease->limit || lease->supervised || !lease->pid || clock_now() < lease_ends_by(lease))
+        return false;
+    members_tell(lease, "the lease has reached this machine's max_time, and has ended; what runs "
+                        "on is there without a lease");
+    return true;
+}
+
 /* Returns when the lease has been ended, or should be. */
 static void follow(Watch *watch, int nudges)
 {
@@ -148,6 +161,8 @@ static void follow(Watch *watch, int nudges)
             moves_end(watch);
         if ((lease->until && clock_now() >= lease->until) ||
             (!goes_on && !leftovers_keep_lease(watch)))
+            return;
+        if (attended && has_outstayed_limit(watch))
             return;
         watch_take_readings(watch, answered);
         bool nudged = nudge_take(nudges);

@@ -5,10 +5,12 @@
 #include "job/watcher.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define STARTING_ALLOWANCE (3 * SECOND)
+#define ENDING_ALLOWANCE (5 * SECOND)
 
 /* By name, since the watcher must keep no stream open that ssh or mpirun would wait for. */
 static void find_standard_error(char *path)
@@ -43,6 +45,24 @@ void watcher_resume(const char *id)
         .name = WATCHER_NAME,
         .words = (char *[]){WATCHER_NAME, WATCHER_OPTION, (char *)id, "resumes", "-", NULL},
         .as_child = getpid() == 1});
+}
+
+void watcher_end_lease(LeaseFile *file, const char *id)
+{
+    char text[RECORD_SIZE + 1];
+    LeaseFile current;
+    Record record;
+    Process watcher;
+    bool is_watched = lease_open_current(file->folder, id, &current, text, &record) &&
+                      process_read(record.lease.watcher, &watcher) == PROCESS_FOUND &&
+                      process_is_watcher(&watcher);
+    lease_file_close(&current);
+    lease_end_job(file);
+    int64_t until = clock_now() + ENDING_ALLOWANCE;
+    while (is_watched && process_lives(watcher.pid, watcher.start) && clock_now() < until)
+        clock_sleep(2 * MILLISECOND);
+    if (is_watched)
+        process_signal(&watcher, SIGKILL);
 }
 
 pid_t watcher_start(const WatchOrder *order, int entry)

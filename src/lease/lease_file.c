@@ -17,6 +17,13 @@
 
 enum { PUBLISH_TRIES = 4, LOCK_TRIES = 20, ROOM_FOR_A_MOVE = RECORD_SIZE / 2 };
 
+const char *record_suffix(const Lease *lease)
+{
+    return lease->state == LEASE_WAITING ? WAITER_SUFFIX
+           : lease->booked_from          ? BOOKING_SUFFIX
+                                         : LEASE_SUFFIX;
+}
+
 static bool write_record(int folder, const Record *record, const Text *text, LeaseFile *file)
 {
     const Lease *lease = &record->lease;
@@ -24,7 +31,7 @@ static bool write_record(int folder, const Record *record, const Text *text, Lea
     uint32_t serial = (uint32_t)random_bits();
     snprintf(draft, sizeof draft, "%s.%08" PRIx32 DRAFT_SUFFIX, lease->id, serial);
     snprintf(file->name, sizeof file->name, "%s.%08" PRIx32 "%s", lease->id, serial,
-             lease->state == LEASE_WAITING ? WAITER_SUFFIX : LEASE_SUFFIX);
+             record_suffix(lease));
     /* Private until it is locked, so that nobody else can be holding a lock on it. Then sticky,
      * since systemd-tmpfiles never ages such a file out. */
     file->fd = openat(folder, draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -119,6 +126,23 @@ bool lease_lock(LeaseFile *file)
             return true;
     close_fd(&file->fd);
     return false;
+}
+
+bool lease_make_durable(const LeaseFile *file, Error *error)
+{
+    int folder = open(file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool synced = fsync(file->fd) == 0 && fsync(folder) == 0;
+    close_fd(&folder);
+    return synced || folder_fail(file->folder, "write to", error);
+}
+
+bool lease_open_to_group(const LeaseFile *file, gid_t group, Error *error)
+{
+    return (fchown(file->fd, (uid_t)-1, group) == 0 && fchmod(file->fd, S_ISVTX | 0664) == 0) ||
+           fail(error, ERROR_SYSTEM,
+                "cannot open a record to the group of admins: %s; if you have just joined it, log "
+                "in again",
+                strerror(errno));
 }
 
 static void wake_watcher(const LeaseFile *file)

@@ -9,6 +9,7 @@ enum { RECORD_NAME_SIZE = 56 };
 
 #define LEASE_SUFFIX ".lease"
 #define WAITER_SUFFIX ".wait"
+#define BOOKING_SUFFIX ".booking"
 #define DRAFT_SUFFIX ".draft"
 
 /* A record in the state folder. */
@@ -20,6 +21,8 @@ typedef struct {
 
 #define NO_LEASE_FILE ((LeaseFile){.fd = -1})
 
+const char *record_suffix(const Lease *lease);
+
 /* Others see the record whole and locked, or not at all. Makes the folder if need be. */
 bool lease_begin(const char *path, const Record *record, LeaseFile *file, Error *error);
 /* Sets these keys to what `values` has. */
@@ -28,6 +31,10 @@ bool lease_amend(const LeaseFile *file, const Lease *values, RecordKeys keys, Er
 bool lease_read(const LeaseFile *file, char *text, Record *record);
 /* Opens and locks a record that nobody has locked. */
 bool lease_lock(LeaseFile *file);
+/* For a record that must outlast a power cut. */
+bool lease_make_durable(const LeaseFile *file, Error *error);
+/* Lets a group's members amend it. */
+bool lease_open_to_group(const LeaseFile *file, gid_t group, Error *error);
 /* Removes the record, if there is one, and wakes the waiters and its watcher. False, with errno, if
  * it stays. */
 bool lease_end(LeaseFile *file);

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #define FOREIGN_RECORDS_KEPT (30 * DAY)
+#define LAST_BOOKING (INT64_C(1) << 32) /* seconds since 1970 */
 
 static bool is_of_this_boot(const Record *record, const Identity *self)
 {
@@ -35,10 +36,26 @@ static Lookup find_process(Lease *lease, const Identity *self)
     return PROCESS_FOUND;
 }
 
+/* It follows the date, whatever is done to the clock, and no boot ends it. */
+static bool booking_is_alive(Lease *booking, bool locked, int64_t now)
+{
+    int64_t today = clock_epoch_ms();
+    if (booking->booked_from >= booking->booked_to || booking->booked_to > LAST_BOOKING ||
+        booking->state == LEASE_WAITING)
+        return false;
+    booking->kind = LEASE_RESERVATION;
+    booking->kept_by = KEPT_BY_DEADLINE;
+    booking->since = now + (booking->booked_from * 1000 - today) * MILLISECOND;
+    booking->until = now + (booking->booked_to * 1000 - today) * MILLISECOND;
+    return booking->until > now && (locked || booking->state == LEASE_HELD);
+}
+
 bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *self)
 {
     Lease *lease = &record->lease;
-    lease->stopped = lease->ending = false;
+    lease->stopped = lease->ending = lease->stranded = false;
+    if (lease->booked_from)
+        return booking_is_alive(lease, locked, now);
     if (lease->until && now >= lease->until)
         return false;
     /* A lock outranks the boot ID, since a container may have a boot ID of its own. */
@@ -57,6 +74,10 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
     lease->kept_by = found == PROCESS_FOUND    ? KEPT_BY_PROCESS
                      : found == PROCESS_HIDDEN ? KEPT_BY_HIDDEN_PROCESS
                                                : KEPT_BY_LEFTOVERS;
+    lease->stranded = found == PROCESS_FOUND && lease->parking.reason &&
+                      lease->watcher != WATCHER_STARTING &&
+                      (lease->parking.moving || lease->parking.reason != PARKED_BY_OWNER) &&
+                      process_read(lease->watcher, &(Process){0}) == PROCESS_GONE;
     /* A child that was forked during a wait has the ticket's lock, and waits for nothing. */
     return found != PROCESS_GONE || (locked && lease->state != LEASE_WAITING);
 }
@@ -64,6 +85,8 @@ bool record_is_alive(Record *record, bool locked, int64_t now, const Identity *s
 bool record_is_litter(const Record *record, int64_t now, const Identity *self)
 {
     const Lease *lease = &record->lease;
+    if (lease->booked_from) /* the clock may be wrong, and be set back */
+        return lease->state != LEASE_HELD || now - lease->until > FOREIGN_RECORDS_KEPT;
     bool may_live_elsewhere = lease->state == LEASE_HELD && lease->pid && !lease->until &&
                               is_of_this_boot(record, self) && !shares_our_pids(record, self);
     return !may_live_elsewhere || now - lease->since > FOREIGN_RECORDS_KEPT;
@@ -72,7 +95,7 @@ bool record_is_litter(const Record *record, int64_t now, const Identity *self)
 bool lease_awaits_watcher(const Lease *lease)
 {
     Process watcher, awaited;
-    return lease->kept_by == KEPT_BY_LEFTOVERS && lease->watcher &&
+    return lease->kept_by == KEPT_BY_LEFTOVERS && lease->watcher && !lease->parking.reason &&
            process_read(lease->awaited, &awaited) == PROCESS_GONE &&
            process_read(lease->watcher, &watcher) != PROCESS_GONE && watcher.state != 'T';
 }

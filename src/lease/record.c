@@ -9,9 +9,6 @@
 #define HEADING "gpuset-lease "
 #define VERSION "1"
 
-/* Far enough below INT64_MAX that sums of forged values cannot overflow. */
-#define LARGEST (INT64_C(1) << 61)
-
 typedef enum { TYPE_TEXT, TYPE_FLAG, TYPE_INT, TYPE_WIDE, TYPE_STATE } Type;
 
 typedef struct {
@@ -76,12 +73,17 @@ static const Field fields[] = {
     [RECORD_KEY_OBSTACLE] = {"obstacle", TYPE_TEXT, OF_LEASE(parking.obstacle)},
     [RECORD_KEY_CLEARING] = {"clearing", TYPE_FLAG, OF_LEASE(clearing)},
     [RECORD_KEY_LATE] = {"late", TYPE_TEXT, OF_LEASE(late)},
+    [RECORD_KEY_SCHEDULED] = {"scheduled", TYPE_FLAG, OF_LEASE(scheduled)},
+    [RECORD_KEY_DRAIN] = {"drain", TYPE_FLAG, OF_LEASE(drains)},
+    [RECORD_KEY_FROM] = {"from", TYPE_WIDE, OF_LEASE(booked_from)},
+    [RECORD_KEY_TO] = {"to", TYPE_WIDE, OF_LEASE(booked_to)},
+    [RECORD_KEY_GROUP] = {"group", TYPE_WIDE, OF_LEASE(group)},
     [RECORD_KEY_NAME] = {"name", TYPE_TEXT, OF_LEASE(name)},
     [RECORD_KEY_NOTE] = {"note", TYPE_TEXT, OF_LEASE(note)},
     [RECORD_KEY_COMMAND] = {"command", TYPE_TEXT, OF_LEASE(command)},
 };
 
-_Static_assert(RECORD_KEY_KIND < 64, "RecordKeys needs a bit for each");
+_Static_assert(RECORD_KEY_KIND < 128, "RecordKeys needs a bit for each");
 
 /* Each key of TYPE_STATE is a flag for one state. With neither, the lease is a claim. */
 static LeaseState state_of(const Field *field)
@@ -170,7 +172,8 @@ static bool set_field(Record *record, const Field *field, char *value)
     int64_t number;
     if (field->type == TYPE_TEXT)
         *(const char **)at = unescape(value);
-    else if (!parse_number(value, 0, field->type == TYPE_WIDE ? LARGEST : 1 << 30, &number))
+    else if (!parse_number(value, 0, field->type == TYPE_WIDE ? LARGEST_IN_RECORD : 1 << 30,
+                           &number))
         return false;
     else if (field->type == TYPE_STATE)
         set_state(&record->lease, state_of(field), number != 0);

@@ -5,6 +5,9 @@
 
 enum { RECORD_SIZE = 16384 };
 
+/* Far enough below INT64_MAX that sums of forged values cannot overflow. */
+#define LARGEST_IN_RECORD (INT64_C(1) << 61)
+
 /* For `uuids`, which release 0.1 requires. */
 #define NO_GPUS "none"
 
@@ -70,13 +73,18 @@ typedef enum {
     RECORD_KEY_OBSTACLE,
     RECORD_KEY_CLEARING,
     RECORD_KEY_LATE,
+    RECORD_KEY_SCHEDULED,
+    RECORD_KEY_DRAIN,
+    RECORD_KEY_FROM,
+    RECORD_KEY_TO,
+    RECORD_KEY_GROUP,
     RECORD_KEY_NAME,
     RECORD_KEY_NOTE,
     RECORD_KEY_COMMAND,
     RECORD_KEY_KIND, /* only in an amendment */
 } RecordKey;
 
-typedef uint64_t RecordKeys;
+__extension__ typedef unsigned __int128 RecordKeys;
 #define KEY(name) ((RecordKeys)1 << RECORD_KEY_##name)
 
 void record_format(const Record *record, Text *text);

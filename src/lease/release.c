@@ -26,7 +26,7 @@ static bool check_release(const Lease *lease, const char *id, uid_t caller, Erro
 
 const Lease *lease_release(const Store *store, const char *id, Error *error)
 {
-    const Lease *lease = leases_find(store->live, store->live_count, id, store->self->uid);
+    const Lease *lease = store_find(store, id);
     if (!check_release(lease, id, store->self->uid, error))
         return NULL;
     LeaseFile file = store_file_of(store, lease);

@@ -5,6 +5,7 @@
 #include "lease/liveness.h"
 #include "lease/progress.h"
 #include "lease/use.h"
+#include "plan/names.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -62,10 +63,17 @@ static ReadResult result_of_errno(void)
     return no_record ? READ_DEAD : READ_FAILED;
 }
 
+static bool is_record_name(const char *name)
+{
+    return strlen(name) < RECORD_NAME_SIZE &&
+           (ends_with(name, LEASE_SUFFIX) || ends_with(name, WAITER_SUFFIX) ||
+            ends_with(name, BOOKING_SUFFIX));
+}
+
 static bool is_named_right(const Lease *lease, const char *name)
 {
     return starts_with(name, lease->id) && name[strlen(lease->id)] == '.' &&
-           ends_with(name, lease->state == LEASE_WAITING ? WAITER_SUFFIX : LEASE_SUFFIX);
+           ends_with(name, record_suffix(lease));
 }
 
 static ReadResult read_open(const Store *store, int folder, int fd, const char *name,
@@ -94,6 +102,7 @@ static ReadResult read_open(const Store *store, int folder, int fd, const char *
     RecordParse parsed = record_parse((*stored)->text, record);
     bool valid = parsed == RECORD_VALID && is_named_right(&record->lease, name);
     record->lease.uid = status.st_uid;
+    record->lease.changed_at = status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec;
     if (valid && record_is_alive(record, locked, now, store->self))
         return READ_ALIVE;
     if (status.st_uid == store->self->uid && parsed != RECORD_UNKNOWN &&
@@ -104,7 +113,7 @@ static ReadResult read_open(const Store *store, int folder, int fd, const char *
     return parsed == RECORD_UNKNOWN ? READ_UNKNOWN : READ_DEAD;
 }
 
-static ReadResult read_record(const Store *store, int folder, const char *name, Stored **stored)
+static ReadResult read_record(Store *store, int folder, const char *name, Stored **stored)
 {
     *stored = NULL;
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -114,6 +123,8 @@ static ReadResult read_record(const Store *store, int folder, const char *name, 
      */
     for (int64_t pause = 0; *stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS;
          pause += WATCHER_POLL) {
+        if (!store->patient_until)
+            store->patient_until = clock_now() + WATCHER_ALLOWANCE;
         bool awaits =
             clock_now() < store->patient_until && lease_awaits_watcher(&(*stored)->record.lease);
         if (pause && !awaits)
@@ -127,7 +138,7 @@ static ReadResult read_record(const Store *store, int folder, const char *name, 
     return result;
 }
 
-static bool refresh(const Store *store, int folder, StoreEntry *entry)
+static bool refresh(Store *store, int folder, StoreEntry *entry)
 {
     Stored *read;
     ReadResult result = read_record(store, folder, entry->name, &read);
@@ -162,8 +173,7 @@ static bool list_names(const Store *store, DIR *folder, StoreEntry **entries, si
         const char *name = file->d_name;
         if (ends_with(name, DRAFT_SUFFIX))
             sweep_draft(store, dirfd(folder), name);
-        if (strlen(name) >= RECORD_NAME_SIZE ||
-            !(ends_with(name, LEASE_SUFFIX) || ends_with(name, WAITER_SUFFIX)))
+        if (!is_record_name(name))
             continue;
         if (*count == room) {
             room = room + room / 2 + store->entry_count + 16;
@@ -185,7 +195,7 @@ static void forget_entries(Store *store)
         forget(store->entries[i].stored);
     free(store->entries);
     store->entries = NULL;
-    store->entry_count = store->live_count = 0;
+    store->entry_count = store->live_count = store->calendar_count = 0;
 }
 
 /* Names are never reused, so what was learnt of one stays true. */
@@ -258,17 +268,26 @@ static bool read_entries(Store *store, int folder, ScanDepth depth)
     return depth != SCAN_CHANGES || recheck_some_waiters(store, folder);
 }
 
+static bool is_in_calendar(const Lease *lease)
+{
+    return lease->state != LEASE_WAITING && (lease->drains || lease->booked_from);
+}
+
 static bool list_live(Store *store)
 {
-    const Lease **live = realloc(store->live, (store->entry_count + 1) * sizeof(Lease *));
+    const Lease **live = realloc(store->live, 2 * (store->entry_count + 1) * sizeof(Lease *));
     if (!live)
         return false;
     store->live = live;
+    store->calendar = live + store->entry_count + 1;
     store->unknown_count = 0;
     for (size_t i = 0; i < store->entry_count; i++) {
+        const Stored *stored = store->entries[i].stored;
         store->unknown_count += store->entries[i].is_unknown;
-        if (store->entries[i].stored)
-            live[store->live_count++] = &store->entries[i].stored->record.lease;
+        if (stored && is_in_calendar(&stored->record.lease))
+            store->calendar[store->calendar_count++] = &stored->record.lease;
+        else if (stored)
+            live[store->live_count++] = &stored->record.lease;
     }
     qsort(live, store->live_count, sizeof(Lease *), by_arrival);
     return true;
@@ -296,8 +315,8 @@ static void hide_claiming_waiters(Store *store)
 bool store_scan(Store *store, ScanDepth depth, Error *error)
 {
     error->kind = ERROR_NONE;
-    store->live_count = 0;
-    store->patient_until = clock_now() + WATCHER_ALLOWANCE;
+    store->live_count = store->calendar_count = 0;
+    store->patient_until = 0;
     int fd = folder_open(store->path, error);
     if (error->kind != ERROR_NONE)
         return false;
@@ -308,7 +327,7 @@ bool store_scan(Store *store, ScanDepth depth, Error *error)
         hide_claiming_waiters(store);
     } else {
         fail_reading(store, error);
-        store->live_count = 0;
+        store->live_count = store->calendar_count = 0;
     }
     if (folder)
         closedir(folder);
@@ -324,6 +343,8 @@ void store_locate(Store *store, const Snapshot *snapshot, bool anew)
         if (stored && (anew || !stored->located)) {
             Lease *lease = &stored->record.lease;
             lease->gpus = snapshot_find_uuids(snapshot, lease->uuids);
+            if (is_in_calendar(lease)) /* a card may have been split since */
+                lease->gpus = with_instances(snapshot, lease->gpus);
             lease->parking.home_gpus = lease_is_away(lease)
                                            ? snapshot_find_uuids(snapshot, lease->parking.home)
                                            : lease->gpus;
@@ -350,6 +371,13 @@ const Lease *store_own_lease(const Store *store, const char *id)
     return leases_find_own(store->live, store->live_count, id, store->self->uid);
 }
 
+const Lease *store_find(const Store *store, const char *id)
+{
+    const Lease *lease = leases_find(store->live, store->live_count, id, store->self->uid);
+    return lease ? lease
+                 : leases_find(store->calendar, store->calendar_count, id, store->self->uid);
+}
+
 bool store_still_waits(Store *store, const Lease *waiter)
 {
     Error ignored;
@@ -366,8 +394,7 @@ bool store_still_waits(Store *store, const Lease *waiter)
 static bool is_harmless(const Store *store, const char *name, const char *const *own,
                         size_t own_count)
 {
-    if (strlen(name) >= RECORD_NAME_SIZE ||
-        !(ends_with(name, LEASE_SUFFIX) || ends_with(name, WAITER_SUFFIX)))
+    if (!is_record_name(name))
         return true;
     for (size_t i = 0; i < own_count; i++)
         if (same(name, own[i]))

@@ -14,6 +14,8 @@ typedef struct {
     size_t entry_count;
     const Lease **live; /* by arrival; valid until the next scan */
     size_t live_count;
+    const Lease **calendar; /* the drains and bookings, whoever wrote them */
+    size_t calendar_count;
     size_t unknown_count;  /* records of later releases, which are passed over */
     int64_t patient_until; /* for watchers, in this scan */
     size_t next_checked;   /* the entry with which SCAN_CHANGES goes on */
@@ -36,6 +38,8 @@ void store_locate(Store *store, const Snapshot *snapshot, bool anew);
 LeaseFile store_file_of(const Store *store, const Lease *lease);
 /* The caller's own lease with this ID among those of the last scan, or NULL. */
 const Lease *store_own_lease(const Store *store, const char *id);
+/* The lease, or else the booking, with this ID; or NULL. The caller's own comes first. */
+const Lease *store_find(const Store *store, const char *id);
 
 /* Whether a waiter of the last scan is still there, and not stopped. */
 bool store_still_waits(Store *store, const Lease *waiter);

@@ -55,6 +55,7 @@ void use_sum_add(UseSum *sum, const UseSum *more)
     add_known(&sum->worked, more->worked);
     add_known(&sum->waited, more->waited);
     add_known(&sum->joules, more->joules);
+    add_known(&sum->unleased, more->unleased);
 }
 
 static CardUse *card_of(Tally *tally, const char *label)
@@ -74,8 +75,7 @@ static CardUse *card_of(Tally *tally, const char *label)
     return card;
 }
 
-/* The first that ends after the moment. */
-static size_t period_at(const UsageQuery *query, int64_t moment)
+size_t usage_period_at(const UsageQuery *query, int64_t moment)
 {
     size_t low = 0, high = query->period_count;
     while (low < high)
@@ -118,7 +118,7 @@ static void add_stretch(Tally *tally, const Stretch *stretch)
 {
     const UsageQuery *query = tally->query;
     Span span = {stretch->from, smaller(stretch->to, tally->now)};
-    size_t first = period_at(query, span.from);
+    size_t first = usage_period_at(query, span.from);
     CardUse *card = first < query->period_count && span.to >= larger(query->bounds[0], span.from)
                         ? card_of(tally, stretch->gpu)
                         : NULL;
@@ -212,7 +212,7 @@ static void add_live_leases(Tally *tally)
             clock_to_epoch_ms(lease->since), tally->now, "", UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0};
         for (const char *labels = lease->labels;
              lease->uid == tally->uid && lease->state == LEASE_HELD && !lease->parents[0] &&
-             text_next_entry(&labels, stretch.gpu, sizeof stretch.gpu);)
+             !lease_is_away(lease) && text_next_entry(&labels, stretch.gpu, sizeof stretch.gpu);)
             if (!stretch.gpu[strspn(stretch.gpu, "0123456789:")])
                 add_stretch(tally, &stretch);
     }
@@ -231,7 +231,7 @@ static void report_card(const Tally *tally, CardUse *card)
     int64_t counted_to = 0;
     for (const Span *at = card->held; at < card->held + card->held_count; at++) {
         Span span = {larger(at->from, counted_to), at->to};
-        for (size_t period = period_at(query, span.from);
+        for (size_t period = usage_period_at(query, span.from);
              period < query->period_count && query->bounds[period] < span.to; period++)
             card->sums[period].held += overlap(query, period, span);
         counted_to = larger(counted_to, span.to);

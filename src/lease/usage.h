@@ -5,10 +5,10 @@
 
 /* Milliseconds of one GPU, and joules. All but `held` and `waited` may be UNKNOWN. */
 typedef struct {
-    int64_t held, worked, waited, joules;
+    int64_t held, worked, waited, joules, unleased;
 } UseSum;
 
-#define NO_USE ((UseSum){0, UNKNOWN, 0, UNKNOWN})
+#define NO_USE ((UseSum){0, UNKNOWN, 0, UNKNOWN, UNKNOWN})
 
 void use_sum_add(UseSum *sum, const UseSum *more);
 
@@ -21,6 +21,9 @@ typedef struct {
     void (*on_too_large)(uid_t uid); /* the rest of that user's files is passed over */
     void *context;
 } UsageQuery;
+
+/* The first that ends after the moment. */
+size_t usage_period_at(const UsageQuery *query, int64_t moment);
 
 enum { MOST_USE_MIB = 128 /* of one user, in one query */ };
 

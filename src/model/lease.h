@@ -59,6 +59,7 @@ typedef struct Lease {
     int64_t until; /* its deadline, or 0 */
     KeptBy kept_by;
     bool stopped, ending;
+    bool stranded; /* it is parked, and the watcher that was to bring it back has gone */
 
     const char *uuids;   /* what it holds; for a waiter, all that it could use */
     const char *labels;  /* the same as the monitor's numbers, to show without the driver */
@@ -72,6 +73,8 @@ typedef struct Lease {
     bool named;         /* the GPUs were given with -g */
     bool beside_others; /* a scheduler has given its GPUs to others too, so only leases are in its
                            way */
+    bool scheduled;     /* it is inside a scheduler's grant, where no limit applies */
+    bool asks_nobody;   /* to step aside. It is not in the record */
     bool adopts;        /* for a job that is already on its GPUs */
 
     const char *parents; /* IDs of the enclosing leases, innermost first */
@@ -92,6 +95,12 @@ typedef struct Lease {
     bool supervised; /* `pid` is gpuset's own process, above the job */
     int64_t began;   /* of a job that has been parked, its first `since`; else 0 */
     Parking parking;
+
+    /* These two kinds are in the store's calendar, and not among its leases. */
+    bool drains;
+    int64_t booked_from, booked_to; /* seconds since 1970, of which `since` and `until` are made */
+    int64_t group;      /* one more than the ID of the group that a booking is for, or 0 */
+    int64_t changed_at; /* of the file, in nanoseconds since 1970 */
 
     /* Not in the record, and only there after store_read_use. */
     const LeaseUse *use;    /* NULL if it is not known */

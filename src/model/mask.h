@@ -3,10 +3,14 @@
 
 #include "model/gpu_set.h"
 
+/* Hides every card from the runtime, and none from gpuset. */
+#define GATE_MASK "use-gpuset"
+
 /* What one environment tells the runtime. */
 typedef struct {
     const char *mask;    /* NULL if unset */
     const char *order;   /* the same */
+    bool is_gated;       /* the mask was GATE_MASK, and so counts as unset */
     bool private_server; /* a sharing server is named, and numbers the GPUs its own way */
     bool server;         /* that, or the machine's default server runs */
 } RuntimeSettings;

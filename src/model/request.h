@@ -39,6 +39,8 @@ typedef struct {
     bool container;
     int64_t duration;     /* from the grant to the lease's deadline; 0 for none */
     pid_t pid;            /* whose lease it will be: 0 for the caller's, UNKNOWN for nobody's */
+    bool asks_nobody;     /* to step aside */
+    bool may_supervise;   /* its caller stays as the job's parent if the grant has a time limit */
     bool tests_cards;     /* it may have a card that has failed, if that still answers */
     bool adopts;          /* `pid` is on the GPUs already, so they need not be idle */
     const char *replaces; /* the ID of a lease that this one takes the place of, or NULL */

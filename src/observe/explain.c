@@ -1,7 +1,10 @@
 #include "observe/explain.h"
+#include "base/dates.h"
 #include "base/units.h"
+#include "host/accounts.h"
 #include "lease/progress.h"
 #include "observe/gpu_processes.h"
+#include "plan/calendar.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -68,11 +71,40 @@ static void add_unleased(Text *text, const PlanInput *input, const GpuProcess *p
     }
 }
 
+void text_add_booker(Text *text, const Lease *booking)
+{
+    if (!booking->group) {
+        text_add_user(text, booking->uid);
+        return;
+    }
+    text_add(text, "group ");
+    text_add_group(text, (gid_t)(booking->group - 1));
+}
+
+void text_add_calendar_entry(Text *text, const Lease *entry, int64_t now)
+{
+    if (entry->drains) {
+        text_add(text, "drained%s%s", entry->note[0] ? ": " : "", entry->note);
+        return;
+    }
+    bool has_begun = entry->since <= now;
+    text_add(text, "booked for ");
+    text_add_booker(text, entry);
+    text_add(text, has_begun ? " until " : " from ");
+    text_add_moment(text,
+                    (has_begun ? entry->until : entry->since) - now < 20 * HOUR ? "%H:%M"
+                                                                                : DAY_AND_MINUTE,
+                    (has_begun ? entry->booked_to : entry->booked_from) * 1000);
+}
+
 void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int gpu, uid_t reader)
 {
     const Gpu *readings = &input->snapshot->gpus[gpu];
     if (state->fault) {
         text_add(text, "%s", state->fault);
+    } else if (state->drain ||
+               (state->booking && !state->holder && !state->sharers && !state->unleased_process)) {
+        text_add_calendar_entry(text, state->drain ? state->drain : state->booking, input->now);
     } else if (state->lender) {
         add_lease(text, state->lender, reader);
         text_add(text, state->holder == state->lender ? " and lent only to --yield" : " and lent");
@@ -139,6 +171,8 @@ static const char *parking_state(const PlanInput *input, const Lease *lease)
     const Parking *parking = &lease->parking;
     if (lease->state == LEASE_WAITING)
         return parking->reason ? "parked" : parking->yields ? "yields" : NULL;
+    if (lease->stranded)
+        return "parked, needs 'gpuset unpark'";
     if (parking->moving)
         return parking->moving == MOVING_OUT ? "being parked" : "coming back";
     if (parking->reason)
@@ -148,7 +182,10 @@ static const char *parking_state(const PlanInput *input, const Lease *lease)
                                                    : "parked";
     if (parking->yields)
         return lender_to(input, lease) ? "borrows, yields" : "yields";
-    if (input->max_idle && lease_idle_for(lease, NULL) >= input->max_idle)
+    if (lease_overstays(input, lease))
+        return "overstays";
+    int64_t max_idle = rules_of(input, lease)->values[RULE_MAX_IDLE];
+    if (max_idle && lease_idle_for(lease, NULL) >= max_idle)
         return parking->offers && parking->busy_until <= input->now
                    ? "past max_idle"
                    : "past max_idle, cannot be parked";

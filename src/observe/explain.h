@@ -6,6 +6,11 @@
 /* "alice's (job 6120)", "held by bob's orphans", "free". `reader` is who "yours" means. */
 void explain_gpu(Text *text, const PlanInput *input, const GpuState *state, int gpu, uid_t reader);
 
+/* "drained: new driver", "booked for bob until 16:00", "booked for group ml from 14:00". */
+void text_add_calendar_entry(Text *text, const Lease *entry, int64_t now);
+/* "bob", or "group ml". */
+void text_add_booker(Text *text, const Lease *booking);
+
 /* "alice's", or `own` if the user is the reader. */
 void text_add_whose(Text *text, uid_t uid, uid_t reader, const char *own);
 

@@ -5,6 +5,7 @@
 #include "host/identity.h"
 #include "model/gpu_groups.h"
 #include "observe/explain.h"
+#include "plan/calendar.h"
 #include "plan/clearing.h"
 
 enum { SHORTEST_RANGE = 4 };
@@ -123,6 +124,11 @@ static void add_clause(Text *text, const Wait *wait, int gpu, Detail detail)
     const Decision *decision = wait->decision;
     const GpuState *state = &wait->states[gpu];
     bool is_open = gpus_have(decision->open, gpu);
+    const Lease *closer = calendar_obstacle(wait->input, gpu, decision->waiter, wait->input->now);
+    if (closer) {
+        text_add_calendar_entry(text, closer, wait->input->now);
+        return;
+    }
     for (const Decision *ahead = decision->first;
          is_open && ahead < decision->first + decision->place - 1; ahead++) {
         bool takes_it =
@@ -232,6 +238,19 @@ static bool add_remedies(Text *text, const Wait *wait)
     return gpus_count(request->gpus) - hopeless >= request->count;
 }
 
+static void add_way_past_booking(Text *text, const Wait *wait)
+{
+    const Lease *request = wait->decision->waiter;
+    FOR_EACH_GPU (gpu, request->kind == LEASE_JOB ? request->gpus : 0) {
+        const Lease *closer = calendar_obstacle(wait->input, gpu, request, wait->input->now);
+        if (closer && !closer->drains && closer->since > wait->input->now &&
+            gpu_availability(&wait->states[gpu]) == GPU_FREE) {
+            text_add(text, "; --yield, or a --time-limit that ends before then, would start");
+            return;
+        }
+    }
+}
+
 static bool explain_gpus(Text *text, const PlanInput *input, const Decision *decision, uid_t reader,
                          int width)
 {
@@ -247,6 +266,7 @@ static bool explain_gpus(Text *text, const PlanInput *input, const Decision *dec
             break;
     }
     text_add(text, "%s", buffer);
+    add_way_past_booking(text, &wait);
     return add_remedies(text, &wait);
 }
 
@@ -282,7 +302,17 @@ bool explain_wait(Text *text, const PlanInput *input, const Decision *decision, 
     } else if (decision->verdict == VERDICT_STOPPED) {
         text_add(text, "stopped, so it is passed over until it is continued");
     } else if (decision->verdict == VERDICT_LIMIT) {
-        text_add(text, "max_gpus_per_user is %d, so one of ", input->max_gpus_per_user);
+        text_add(text, "max_gpus_per_user is %d",
+                 (int)rules_of(input, decision->waiter)->values[RULE_MAX_GPUS]);
+        if (decision->unleased) {
+            text_add(text, ", and ");
+            text_add_whose(text, decision->waiter->uid, reader, "your");
+            text_add(text, " work without a lease on ");
+            text_add_gpus(text, input->snapshot, decision->unleased);
+            text_add(text, " counts");
+            return true;
+        }
+        text_add(text, ", so one of ");
         text_add_whose(text, decision->waiter->uid, reader, "your");
         text_add(text, " leases must end first");
     } else if (decision->verdict == VERDICT_OLD_RULES) {

@@ -102,8 +102,11 @@ bool named_processes_read(Session *session, NamedProcesses *processes, Error *er
             read = add_listed(processes, listed);
     }
     free(all.at);
-    for (size_t i = 0; i < processes->count; i++)
-        processes->at[i].intruder = intrudes(&input, &processes->at[i]);
+    for (NamedProcess *at = processes->at; at < processes->at + processes->count; at++) {
+        at->intruder = intrudes(&input, at);
+        at->unleased = at->orphan && at->lease ? !gpus_have(at->lease->gpus, at->listed->gpu)
+                                               : process_is_stray(&input, at->listed);
+    }
     if (processes->count)
         qsort(processes->at, processes->count, sizeof(NamedProcess), by_gpu);
     return read || fail_no_memory(error);

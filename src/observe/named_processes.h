@@ -9,6 +9,7 @@ typedef struct {
     bool known;
     bool orphan;
     bool intruder;      /* it is on a GPU that another user has leased */
+    bool unleased;      /* it works there, and no lease of that GPU is for it */
     int64_t memory;     /* orphans hold theirs together, so only the first of them has it */
     const Lease *lease; /* may be NULL */
     bool parked;

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "model/recorded_gpus.h"
 #include "observe/gpu_processes.h"
+#include "observe/site.h"
 #include "plan/names.h"
 
 #include <stdlib.h>
@@ -33,6 +34,12 @@ void session_close(Session *session)
 {
     driver_close(&session->driver);
     store_close(&session->store);
+    site_forget(session);
+    free(session->people);
+    free(session->calendar);
+    session->people = NULL;
+    session->calendar = NULL;
+    config_free(&session->config);
     free(session->readings);
     free(session->processes);
     session->snapshot = session->readings = NULL;
@@ -136,6 +143,7 @@ void session_look_closely(Session *session)
 void session_forget_processes(Session *session)
 {
     session->identified = IDENTIFIED_NOT;
+    session->calendar_is_current = false;
 }
 
 PlanInput session_input(Session *session)
@@ -144,7 +152,7 @@ PlanInput session_input(Session *session)
         gpu_processes_identify(session, false, session->processes);
         session->identified = IDENTIFIED_QUICKLY;
     }
-    return (PlanInput){.snapshot = session->snapshot,
+    PlanInput input = {.snapshot = session->snapshot,
                        .processes = session->processes,
                        .process_count = session->snapshot->process_count,
                        .leases = session->store.live,
@@ -152,16 +160,17 @@ PlanInput session_input(Session *session)
                        .now = clock_now(),
                        .excluded = names_find(session->config.exclude, session->snapshot),
                        .patience = session->config.patience,
-                       .max_reserve = session->config.max_reserve,
-                       .max_idle = session->config.max_idle,
-                       .idle_memory = session->config.idle_memory,
-                       .max_gpus_per_user = session->config.max_gpus_per_user};
+                       .idle_memory = session->config.idle_memory};
+    calendar_fill_in(session, &input);
+    people_fill_in(session, &input);
+    return input;
 }
 
 void session_use_records(Session *session, const Lease *const *leases, size_t count)
 {
     snapshot_from_records(session->readings, leases, count);
     session->inventory = 0;
+    session->calendar_is_current = false;
     store_locate(&session->store, session->snapshot, true);
 }
 

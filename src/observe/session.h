@@ -20,7 +20,16 @@ typedef struct {
     const Snapshot *snapshot; /* empty until the driver is read */
     uint64_t inventory;       /* changes when the snapshot's GPUs do; 0 before the first reading */
 
+    uint64_t rules_version; /* changes when the configuration does, or a section lapses */
+
     /* Private to this folder. */
+    uint64_t broken_signature; /* of a configuration that was not taken */
+    Person *people;
+    size_t people_count;
+    int64_t people_stale_at;
+    const Lease **calendar;
+    size_t calendar_count;
+    bool calendar_is_current;
     Snapshot *readings; /* the same as `snapshot` */
     GpuProcess *processes;
     enum { IDENTIFIED_NOT, IDENTIFIED_QUICKLY, IDENTIFIED_CLOSELY } identified;
@@ -38,6 +47,15 @@ typedef struct {
  * After a mistake in the configuration (ERROR_USAGE) it is open all the same, for `doctor`. */
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error);
 void session_close(Session *session);
+
+/* Takes in a changed configuration, unless it has a mistake. The state folder stays. It ends the
+ * life of every Rules taken from the session before. */
+void session_refresh_rules(Session *session);
+/* The caller's, as they stand in its environment. */
+const Rules *session_own_rules(Session *session);
+const Person *session_person(Session *session, uid_t uid);
+/* Root, or a member of the group `admins`. */
+bool session_is_admin(Session *session, uid_t uid);
 
 /* `extras` are the READ_ flags of vendor.h. */
 bool session_read_driver(Session *session, GpuSet gpus, unsigned extras, Error *error);

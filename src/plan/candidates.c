@@ -1,7 +1,7 @@
 #include "plan/candidates.h"
 #include "model/gpu_groups.h"
+#include "plan/calendar.h"
 #include "plan/gpu_state.h"
-#include "plan/limits.h"
 #include "plan/names.h"
 
 #include <ctype.h>
@@ -248,6 +248,9 @@ bool candidates_find(const PlanInput *input, const Pool *pool, const Request *re
     *candidates = (Candidates){0};
     bool several = !request->one_each && (count == COUNT_ALL ? asked.count : count) > 1;
     sift(input, pool, request, &asked, several, &candidates->gpus, &rejects);
+    if (count == COUNT_ALL && !pool->lease && !request->tests_cards &&
+        list_to_set(&candidates->gpus) & ~gpus_drained(input))
+        leave_out(&candidates->gpus, gpus_drained(input));
     candidates->count = (int)larger(count == COUNT_ALL ? candidates->gpus.count : count, 1);
     if (candidates->gpus.count < candidates->count)
         return refuse(input, pool, request, candidates, &rejects, error);
@@ -255,5 +258,5 @@ bool candidates_find(const PlanInput *input, const Pool *pool, const Request *re
         leave_out_if_spare(candidates,
                            small_display_cards(input->snapshot, list_to_set(&candidates->gpus)));
     leave_out_if_spare(candidates, request->avoid);
-    return limits_check(input, request, pool->lease, candidates->count, error);
+    return true;
 }

@@ -19,7 +19,7 @@ static bool may_move(const PlanInput *input, const Lease *lease)
 int reason_to_make_way(const PlanInput *input, const Lease *holder, const Lease *waiter)
 {
     const Parking *parking = &holder->parking;
-    if (!may_move(input, holder) || waiter->parents[0] || waiter->adopts ||
+    if (!may_move(input, holder) || waiter->parents[0] || waiter->adopts || waiter->asks_nobody ||
         (waiter->late && text_has_word(waiter->late, holder->id)))
         return PARKED_NOT;
     if (parking->yields && !waiter->parking.yields)

@@ -1,5 +1,6 @@
 #include "plan/forecast.h"
 
+#include "plan/calendar.h"
 #include "plan/clearing.h"
 #include "plan/occupants.h"
 
@@ -146,6 +147,8 @@ void forecast_end(Forecast *forecast)
 static bool should_end_soon(const PlanInput *input, const Occupant *job, const Lease *waiter)
 {
     int64_t waited = input->now - waiter->since;
+    if (rules_of(input, waiter)->values[RULE_PRIORITY] > 0)
+        return true;
     if (job->end != FOREVER)
         return job->end - input->now < larger(input->patience, waited);
     /* A job that has just died has no age to read, and must not make a keeper give up. */
@@ -195,7 +198,10 @@ static int64_t fits_at(const Forecast *forecast, int gpu, const Lease *waiter, b
         if (!shares || job->exclusive || room < 0 || places < 0)
             moment = leaves;
     }
-    return moment;
+    int64_t opens = calendar_opens_at(input, gpu, waiter, moment);
+    bool is_far = opens > moment && opens != FOREVER &&
+                  !should_end_soon(input, &(Occupant){.end = opens}, waiter);
+    return hoping && is_far ? FOREVER : opens;
 }
 
 /* The `count` GPUs with the earliest moments. `last` gets the latest of those, or FOREVER. */

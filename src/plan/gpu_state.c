@@ -1,6 +1,8 @@
 #include "plan/gpu_state.h"
 
+#include "base/clock.h"
 #include "model/health.h"
+#include "plan/calendar.h"
 #include "plan/occupants.h"
 
 /* Of a GPU that tells neither its memory nor its processes. */
@@ -128,6 +130,8 @@ void gpu_states_assess(const PlanInput *input, const Lease *scope, GpuState *sta
         const Gpu *gpu = &input->snapshot->gpus[at];
         GpuState *state = &states[at];
         *state = (GpuState){.fault = gpu_fault(input, at),
+                            .drain = drain_of(input, at),
+                            .booking = booking_at(input, at, input->now),
                             .ceiling = gpu_capacity(gpu),
                             .budget = booking ? booking->memory : NO_BUDGET};
         state->room = state->unbooked = input->assume_idle ? gpu_capacity(gpu) : gpu->memory_free;
@@ -193,9 +197,9 @@ GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at, c
 
 Availability gpu_availability(const GpuState *state)
 {
-    if (state->fault)
+    if (state->fault || state->drain)
         return GPU_UNAVAILABLE;
-    if (state->holder || state->reservation)
+    if (state->holder || state->reservation || state->booking)
         return GPU_LEASED;
     if (state->sharers)
         return GPU_SHARED;
@@ -242,7 +246,8 @@ GpuSet gpus_open_to(const PlanInput *input, const GpuState *states, const Lease 
             !request->share) /* the usual case in a long queue */
             continue;
         GpuState state = gpu_state_for(input, states, at, request);
-        if (admits(&state, &input->snapshot->gpus[at], request))
+        if (admits(&state, &input->snapshot->gpus[at], request) &&
+            !calendar_obstacle(input, at, request, input->now))
             open |= gpu_bit(at);
     }
     return open;
@@ -266,4 +271,15 @@ int lease_is_idle(const PlanInput *input, const Lease *lease)
             idle = UNKNOWN;
     }
     return idle;
+}
+
+int64_t gpu_idle_for(const PlanInput *input, int gpu)
+{
+    int64_t least = FOREVER;
+    for (size_t i = 0; i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
+        if (lease->state != LEASE_WAITING && !lease->parents[0] && gpus_have(lease->gpus, gpu))
+            least = smaller(least, lease_idle_for(lease, input->snapshot->gpus[gpu].label));
+    }
+    return least == FOREVER ? UNKNOWN : least;
 }

@@ -10,7 +10,8 @@ typedef struct {
     const Lease *holder;      /* an exclusive lease */
     const Lease *lender;      /* one that lends; it is also `holder`, unless that is its borrower */
     const Lease *reservation; /* an exclusive reservation */
-    const Lease *sharer;      /* the first of `sharers` */
+    const Lease *drain, *booking; /* the second only while it lasts */
+    const Lease *sharer;          /* the first of `sharers` */
     int sharers;
     bool has_shared_reservation;
     const GpuProcess *unleased_process; /* the first of `unleased_count` */
@@ -52,3 +53,5 @@ bool reservation_admits(const Lease *lease, const Lease *request);
 
 /* Whether no process of the lease is on its GPUs: 1, 0 or UNKNOWN. */
 int lease_is_idle(const PlanInput *input, const Lease *lease);
+/* For how long no kernel of its leases has run on it; or UNKNOWN. */
+int64_t gpu_idle_for(const PlanInput *input, int gpu);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/gpu_process.h"
+#include "model/rules.h"
 
 typedef struct {
     const Snapshot *snapshot;
@@ -16,10 +17,21 @@ typedef struct {
     GpuSet excluded;
     int64_t patience;
     int64_t idle_memory;
-    int64_t max_reserve;
-    int64_t max_idle;      /* 0 for no limit */
-    int max_gpus_per_user; /* 0 for no limit */
+    Rules rules; /* for those who are not among `people` */
+    const Person *people;
+    size_t people_count;
+
+    const Lease *const *calendar; /* the drains and the bookings that are believed */
+    size_t calendar_count;
+    int64_t book_ahead;
 
     bool tests_cards; /* a card that has failed, but answers, may be had */
     bool assume_idle; /* judge by the records alone: the snapshot's readings are old */
 } PlanInput;
+
+/* NULL if no rule or booking tells people apart. */
+const Person *person_of(const PlanInput *input, uid_t uid);
+/* Root has no limits. */
+const Rules *rules_of_user(const PlanInput *input, uid_t uid);
+/* Nor has a request inside a scheduler's grant. One of release 0.1 has those that it knows. */
+const Rules *rules_of(const PlanInput *input, const Lease *lease);

@@ -18,8 +18,19 @@ static bool check_booking(const PlanInput *input, const Request *request, const 
                 booking->id, buffer);
 }
 
-bool limits_check(const PlanInput *input, const Request *request, const Lease *parent, int count,
-                  Error *error)
+bool limit_check(const Rules *rules, RuleKey key, int64_t asked, const char *what, Error *error)
+{
+    if (!rules->values[key] || asked <= rules->values[key])
+        return true;
+    Text message = error_begin(error, ERROR_IMPOSSIBLE);
+    text_add(&message, "%s: ", what);
+    text_add_rule(&message, rules, key);
+    text_add(&message, "; ask for %s", key == RULE_MAX_GPUS ? "fewer" : "less");
+    return false;
+}
+
+bool limits_check(const PlanInput *input, const Rules *rules, const Request *request,
+                  const Lease *parent, int count, Error *error)
 {
     if (parent && (request->yields || request->lend))
         return fail(error, ERROR_IMPOSSIBLE,
@@ -28,16 +39,17 @@ bool limits_check(const PlanInput *input, const Request *request, const Lease *p
                     request->yields ? "yield" : "lend", parent->id);
     if (parent && !check_booking(input, request, parent, error))
         return false;
-    if (!parent && !request->yields && input->max_gpus_per_user && count > input->max_gpus_per_user)
-        return fail(error, ERROR_IMPOSSIBLE,
-                    "cannot give %d GPUs: max_gpus_per_user is %d on this machine; ask for fewer",
-                    count, input->max_gpus_per_user);
-    /* A shell's duration is only its time to attach. */
-    if (request->kind == LEASE_SHELL || request->duration <= input->max_reserve)
-        return true;
     char buffer[32];
-    Text limit = TEXT(buffer);
-    text_add_time(&limit, input->max_reserve);
-    return fail(error, ERROR_IMPOSSIBLE, "--for: max_reserve is %s on this machine; ask for less",
-                buffer);
+    Text what = TEXT(buffer);
+    text_add(&what, "cannot give %d GPUs", count);
+    /* A shell's duration is only its time to attach, and a job that comes back was let in before.
+     */
+    return request->returning ||
+           (limit_check(rules, RULE_MAX_GPUS, parent || request->yields ? 0 : count, buffer,
+                        error) &&
+            limit_check(rules, RULE_MAX_TIME, request->limit, "--time-limit", error) &&
+            limit_check(rules, RULE_MAX_RESERVE, request->linger, "--linger reserves the GPUs",
+                        error) &&
+            limit_check(rules, RULE_MAX_RESERVE,
+                        request->kind == LEASE_SHELL ? 0 : request->duration, "--for", error));
 }

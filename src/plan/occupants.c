@@ -125,6 +125,19 @@ bool process_is_unleased(const GpuProcess *process, const Lease *scope)
            !(scope && scope->inside_shared);
 }
 
+bool process_is_stray(const PlanInput *input, const GpuProcess *process)
+{
+    bool is_stray = process->role == ROLE_WORK && process_is_unleased(process, NULL) &&
+                    !process_presumed_lease(input, process);
+    for (size_t i = 0; is_stray && i < input->lease_count; i++) {
+        const Lease *lease = input->leases[i];
+        is_stray = lease->state == LEASE_WAITING || lease->share ||
+                   !gpus_have(lease->gpus, process->gpu) ||
+                   (lease->uid != process->uid && !lease->container);
+    }
+    return is_stray;
+}
+
 bool process_is_own(const GpuProcess *process, const Gpu *gpu, const Lease *request)
 {
     if (!request->own_pids || !request->own_pids[0])

@@ -28,5 +28,7 @@ const Lease *booking_around(const PlanInput *input, const Lease *scope);
 const Lease *process_presumed_lease(const PlanInput *input, const GpuProcess *process);
 /* Whether it works on its GPU under no lease that bears on the scope. */
 bool process_is_unleased(const GpuProcess *process, const Lease *scope);
+/* The same from outside, unless a lease on its GPU may be for it: its user's, or a container's. */
+bool process_is_stray(const PlanInput *input, const GpuProcess *process);
 /* Whether it is the request's own, and so not in its way. */
 bool process_is_own(const GpuProcess *process, const Gpu *gpu, const Lease *request);

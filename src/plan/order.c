@@ -1,6 +1,25 @@
 #include "plan/order.h"
+#include "plan/calendar.h"
+#include "plan/occupants.h"
 
 #include <stdlib.h>
+
+static void add_rules(const PlanInput *input, Turn *turn)
+{
+    const Lease *waiter = turn->waiter;
+    const Rules *rules = rules_of(input, waiter);
+    turn->priority = (int)rules->values[RULE_PRIORITY];
+    turn->limit =
+        waiter->parents[0] || waiter->parking.yields ? 0 : (int)rules->values[RULE_MAX_GPUS];
+    turn->reserved = gpus_booked_for(input, waiter);
+    for (int i = 0;
+         turn->limit && waiter->policy && !input->assume_idle && i < input->process_count; i++) {
+        const GpuProcess *process = &input->processes[i];
+        if (process->uid == waiter->uid && process->life == LIFE_RUNNING &&
+            process_is_stray(input, process))
+            turn->unleased |= gpu_bit(process->gpu);
+    }
+}
 
 Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *holders,
              size_t holder_count, GpuSet late)
@@ -9,6 +28,7 @@ Turn turn_of(const PlanInput *input, const Lease *waiter, const Lease *const *ho
                  .overdue = waiter_is_overdue(input, waiter),
                  .keeping_since = FOREVER,
                  .wait_per_gpu = (input->now - waiter->since) / waiter->count};
+    add_rules(input, &turn);
     /* Inside a lease, users hold nothing more than they did, so no limit or fairness applies. */
     for (size_t i = 0; i < holder_count && !waiter->parents[0]; i++) {
         const Lease *lease = holders[i];
@@ -41,6 +61,8 @@ static int by_turn(const void *first, const void *second)
         return of_a->yields - of_b->yields;
     if (of_a->yields && !of_a->reason != !of_b->reason) /* it can use only the card that it left */
         return !of_a->reason - !of_b->reason;
+    if (a->priority != b->priority)
+        return compare(b->priority, a->priority);
     if (a->overdue || b->overdue)
         return lease_compare_arrival(a->waiter, b->waiter);
     if (a->keeping_since != b->keeping_since)

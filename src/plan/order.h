@@ -9,6 +9,9 @@ typedef struct {
     GpuSet held;     /* by its user, as max_gpus_per_user counts */
     GpuSet reserved; /* of those, the reservations that it may draw on */
     GpuSet working;  /* of those, the ones that have jobs */
+    GpuSet unleased; /* that its user works on without a lease, which count towards the limit */
+    int limit;       /* on the GPUs that its user holds when it starts, or 0 */
+    int priority;
     bool overdue;
     int64_t keeping_since; /* FOREVER unless it keeps GPUs, and still has reason to */
     int64_t wait_per_gpu;

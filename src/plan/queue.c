@@ -32,24 +32,19 @@ bool waiter_is_passed_over(const PlanInput *input, const Lease *waiter)
     return waiter->stopped;
 }
 
-/* The most GPUs that its user may hold when it starts, or 0. */
-static int limit_for(const PlanInput *input, const Lease *waiter)
+static bool within_limit(const Turn *turn, GpuSet more)
 {
-    return waiter->parents[0] || waiter->parking.yields ? 0 : input->max_gpus_per_user;
-}
-
-static bool within_limit(const PlanInput *input, const Turn *turn, GpuSet more)
-{
-    return !limit_for(input, turn->waiter) || !(more & ~turn->held) ||
-           gpus_count(turn->held | more) <= input->max_gpus_per_user;
+    GpuSet counted = turn->held | turn->unleased;
+    return !turn->limit || !(more & ~counted) || gpus_count(counted | more) <= turn->limit;
 }
 
 /* Whether max_gpus_per_user would hold it back even if everybody else's jobs had ended. */
-static bool is_at_limit(const PlanInput *input, const Turn *turn, GpuSet open)
+static bool is_at_limit(const Turn *turn, GpuSet open)
 {
-    int reused = gpus_count(turn->held & (open | turn->reserved) & turn->waiter->gpus);
-    return limit_for(input, turn->waiter) && reused < turn->waiter->count &&
-           gpus_count(turn->held) + turn->waiter->count - reused > input->max_gpus_per_user;
+    GpuSet counted = turn->held | turn->unleased;
+    int reused = gpus_count(counted & (open | turn->reserved) & turn->waiter->gpus);
+    return turn->limit && reused < turn->waiter->count &&
+           gpus_count(counted) + turn->waiter->count - reused > turn->limit;
 }
 
 /* The best of `open`, or 0. Wholly inside the user's reservations if it fits, else wholly outside
@@ -68,7 +63,7 @@ static GpuSet choose(const PlanInput *input, const GpuState *states, const Turn 
         GpuSet chosen = request->share
                             ? choose_shared(input->snapshot, states, tries[i], request, favoured)
                             : choose_exclusive(input->snapshot, states, tries[i], request);
-        if (within_limit(input, turn, chosen))
+        if (within_limit(turn, chosen))
             return chosen;
     }
     return 0;
@@ -151,8 +146,9 @@ static bool clear_for(Round *round, const Turn *turn, GpuSet usable, Decision *d
 static void explain_refusal(const Round *round, const Turn *turn, GpuSet left, Decision *decision)
 {
     bool fits = gpus_count(decision->open) >= turn->waiter->count;
-    if (is_at_limit(round->input, turn, decision->open)) {
+    if (is_at_limit(turn, decision->open)) {
         decision->verdict = VERDICT_LIMIT;
+        decision->unleased = turn->unleased;
     } else if (gpus_count(left) >= turn->waiter->count || (fits && left == decision->open)) {
         decision->verdict = left & round->kept ? VERDICT_KEPT : VERDICT_LIMIT;
         decision->blocker =
@@ -220,8 +216,8 @@ static void keep(Round *round, const Turn *turn, GpuSet left, Decision *decision
  * foresees. */
 static bool may_meet_limit(const Round *round, const Turn *turn)
 {
-    int limit = limit_for(round->input, turn->waiter);
-    int wanted = gpus_count(turn->held) + turn->waiter->count;
+    int limit = turn->limit;
+    int wanted = gpus_count(turn->held | turn->unleased) + turn->waiter->count;
     for (size_t i = 0; limit && wanted <= limit && i < round->played; i++)
         if (round->decisions[i].waiter->uid == turn->waiter->uid &&
             round->decisions[i].verdict != VERDICT_START)
@@ -300,7 +296,7 @@ static void confirm_keeping(const Round *round, Turn *turn)
     if (!waiter_keeping_since(waiter))
         return;
     GpuSet open = gpus_open_to(round->input, round->now, waiter);
-    if (!is_at_limit(round->input, turn, open) &&
+    if (!is_at_limit(turn, open) &&
         forecast_hope(&round->forecast, waiter, open).earliest != FOREVER)
         turn->keeping_since = waiter_keeping_since(waiter);
 }
@@ -350,7 +346,7 @@ bool queue_confirms(const PlanInput *input, const Lease *request, GpuSet claimed
     Turn turn =
         turn_of(input, request, input->leases, input->lease_count, gpus_of_late_yielders(input));
     GpuSet open = gpus_open_to(input, states, request);
-    if (claimed & ~open || !within_limit(input, &turn, claimed))
+    if (claimed & ~open || !within_limit(&turn, claimed))
         return false;
     return !request->share || !spreads || choose(input, states, &turn, open, claimed) == claimed;
 }

@@ -25,6 +25,7 @@ typedef struct Decision {
     GpuSet gpus; /* for VERDICT_START and VERDICT_CLEARING */
     GpuSet open; /* what it could have if nobody else were waiting */
     const Lease *blocker;
+    GpuSet unleased;             /* for VERDICT_LIMIT: what its user works on without a lease */
     GpuSet kept;                 /* what it keeps from those behind it */
     bool keeping;                /* whether its record is to say that it keeps GPUs */
     int64_t starts_at;           /* going by known ends; or FOREVER */

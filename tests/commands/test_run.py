@@ -192,7 +192,7 @@ def test_no_file_that_exists_is_opened_with_o_creat(lab):
     """fs.protected_regular and fs.protected_fifos would refuse that."""
     lab.hold("-n", "4", user=ALICE)
     lab.enqueue(user=ALICE)
-    calls = lab.call("strace", "-fe", "trace=open,openat,creat", "gpuset", "run", "--wait", "0.1s",
+    calls = lab.call("strace", "-fe", "trace=open,openat,creat", "gpuset", "run", "--wait", "2s",
                      "true", user=BOB, status=75).stderr.splitlines()
     creations = [call for call in calls if "O_CREAT" in call]
     assert creations and all("O_EXCL" in call for call in creations)

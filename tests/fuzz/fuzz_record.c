@@ -35,7 +35,7 @@ static void check_plan(Lease *foreign, int limit)
                        .lease_count = LENGTH(leases),
                        .now = DAY,
                        .patience = HOUR,
-                       .max_gpus_per_user = limit};
+                       .rules.values[RULE_MAX_GPUS] = limit};
     Plan plan;
     REQUIRE(plan_make(&input, &plan));
     for (const Decision *decision = plan.decisions; decision < plan.decisions + plan.count;

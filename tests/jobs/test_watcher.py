@@ -179,6 +179,7 @@ def test_linger_keeps_the_card_for_its_user_and_then_lets_go(single):
     lease, = single.json("queue")["leases"]
     assert (lease["kind"], lease["gpus"]) == ("reservation", [0])
     single.until(lambda: single.states() == ["free"])
+    single.be_ordinary()
     single.configure("max_reserve = 1h")
     assert "max_reserve" in single.refusal("run", "--linger", "2h", "true")
 

@@ -7,8 +7,8 @@ import pytest
 
 from following import job as entry_of
 from harness import ALICE, BOB, WORK
-from parking import (answers, await_offer, calls, is_unharmed, lease_of, notebook, record_of,
-                     set_call, watcher_of)
+from parking import (NOTEBOOK, answers, await_offer, calls, is_unharmed, lease_of, notebook,
+                     record_of, set_call, watcher_of)
 
 LARGE = ("gpuset-sim-job", "--cells", "--mem", "75G")
 
@@ -102,6 +102,7 @@ def test_with_its_watcher_gone_unpark_brings_a_lender_back(still):
     notebook(still, "--yield", command=LARGE)
     os.kill(watcher_of(still, book), signal.SIGKILL)
     still.until(lambda: "its watcher has gone" in still.gpuset("doctor", status=None).stdout)
+    still.until(lambda: "needs 'gpuset unpark'" in still.gpuset("queue").stdout)
     still.gpuset("unpark", book.id)
     assert answers(book)
 
@@ -124,7 +125,8 @@ def test_with_no_right_to_ptrace_nothing_is_lent(still):
             "ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE\n"
             "print(flush=True); sys.stdin.read()")
     python = os.path.realpath(sys.executable)
-    book = lender(still, command=("sh", "-c", '"$@"; exit $?', "sh", python, "-c", deny), user=ALICE)
+    book = lender(still, command=("sh", "-c", '"$@"; exit $?', "sh", python, "-c", deny),
+                  user=ALICE)
     still.refusal("run", "-q", "--yield", "--no-wait", "true", status=75)
     still.until(lambda: entry_of(still, "last", user=ALICE)["moves"])
     assert "ptrace" in entry_of(still, "last", user=ALICE)["moves"][0]["what"]
@@ -134,7 +136,8 @@ def test_with_no_right_to_ptrace_nothing_is_lent(still):
 def test_jax_is_not_left_to_run_on_while_parked(still):
     plugin = still.folder / "xla_cuda_plugin.so"
     still.call("cc", "-shared", "-xc", "-", "-o", plugin, input="int plugin;")
-    book = lender(still, command=("env", f"LD_PRELOAD={plugin}", "ASAN_OPTIONS=verify_asan_link_order=0", *LARGE))
+    book = lender(still, command=("env", f"LD_PRELOAD={plugin}",
+                                  "ASAN_OPTIONS=verify_asan_link_order=0", *LARGE))
     still.refusal("run", "-q", "--yield", "--no-wait", "true", status=75)
     assert "uses JAX" in book.says("keeps its GPU") and calls(still, book) == []
     still.gpuset("park", book.id)
@@ -146,6 +149,7 @@ def test_where_it_cannot_work_lend_says_so(simulate):
 
 
 def test_past_max_idle_a_job_loses_its_lease_only_to_a_waiter(still):
+    still.be_ordinary()
     still.configure("max_idle = 1s")
     book = notebook(still)
     await_offer(still, book)
@@ -162,8 +166,25 @@ def test_past_max_idle_a_job_loses_its_lease_only_to_a_waiter(still):
 
 def test_past_max_idle_what_cannot_be_parked_is_only_flagged(simulate):
     machine = simulate(text="[gpu 0-1]\nutilization = 0")
+    machine.be_ordinary()
     machine.configure("max_idle = 1s")
     job = notebook(machine, "-n", "2")
     machine.until(lambda: "past max_idle, cannot be parked" in machine.gpuset("ls").stdout)
     machine.refusal("run", "--no-wait", "true", status=75)
     assert answers(job) and "offers" not in record_of(machine, job)
+
+
+def test_past_max_idle_a_jobs_next_step_is_kept_off_the_card_that_it_lost(still):
+    still.be_ordinary()
+    still.configure("max_idle = 1s")
+    script = 'gpuset-sim-job --hold 1h & read go; kill $!; exec "$@"'
+    book = notebook(still, command=("sh", "-c", script, "sh", *NOTEBOOK))
+    await_offer(still, book)
+    other = still.hold(command=WORK)
+    still.change("[gpu 0]\nutilization = 90")
+    book.type("go")
+    book.line()
+    book.says("that is parked too")
+    assert [p["pid"] for p in still.json("ps")["processes"] if p["gpu"] == 0] == [other.pid]
+    other.finish()
+    assert is_unharmed(still, book)

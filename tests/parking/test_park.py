@@ -247,3 +247,34 @@ def test_what_is_no_running_job_is_refused(single):
     single.hold()
     single.enqueue("--name", "next")
     assert "still waiting" in single.refusal("park", "next", status=1)
+
+
+def test_a_job_that_is_continued_by_hand_is_kept_off_the_card(single):
+    job = single.hold(command=("sh", "-c", "echo; read go; exec gpuset-sim-job --cells"))
+    job.id = single.json("queue")["leases"][0]["id"]
+    single.gpuset("park", job.id)
+    job.send_signal(signal.SIGCONT)
+    job.type("go")
+    job.line()
+    job.says("that is parked too")
+    assert single.states() == ["free"]
+    single.gpuset("unpark", job.id)
+    assert is_unharmed(single, job)
+
+
+def test_a_job_past_its_time_limit_is_not_parked(single):
+    job = single.hold("--time-limit", "1s", "--grace", "1h", command=(
+        "sh", "-c", "trap 'echo late' TERM; echo; while :; do sleep 0.05; done"))
+    assert job.line() == "late"
+    assert "time limit" in single.gpuset("park", "last", status=1).stderr
+
+
+def test_the_parked_lines_of_a_batch_that_was_killed_can_be_unparked(single):
+    write(single, [f"({gated(0)}) | gpuset-sim-job --wait --mem 1G"])
+    batch = single.spawn("gpuset", "batch", "jobs")
+    single.until(lambda: single.json("ps")["processes"])
+    single.gpuset("park", "jobs")
+    batch.crash()
+    assert "itself has ended" in single.gpuset("unpark", "jobs").stderr
+    open_gate(single)
+    single.until(lambda: read(single, "done") == ["0"])

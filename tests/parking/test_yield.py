@@ -240,3 +240,25 @@ def test_one_that_crashes_while_parked_is_run_again(single, script):
     assert "while it was parked" in job.says("again from its start")
     job.line()
     assert read(single, "starts") == ["", ""] and job.finish() == 0
+
+
+def test_work_that_a_yielder_left_in_the_background_yields_too(single):
+    job = notebook(single, "--yield", command=("sh", "-c", "gpuset-sim-job --hold 1h --mem 8G &"))
+    single.hold("--no-wait", command=WHOLE_CARD)
+    assert calls(single, job) == ["lock", "checkpoint"] and job.poll() is None
+
+
+@pytest.mark.parametrize("kills, runs_again", [(4, False), (5, True)])
+def test_a_parked_yielder_is_run_again_only_if_the_kernel_killed_it(single, kills, runs_again):
+    counts = single.root / "proc/vmstat"
+    counts.write_text("nr_free_pages 1\noom_kill 4\n")
+    job = yielder(single)
+    other = single.hold(command=WHOLE_CARD)
+    counts.write_text(f"nr_free_pages 1\noom_kill {kills}\n")
+    os.kill(job.worker, signal.SIGKILL)
+    if runs_again:
+        job.says("run again from its start")
+        other.finish()
+        assert job.line().startswith("GPU-") and is_unharmed(single, job)
+    else:
+        assert job.wait() == -signal.SIGKILL

@@ -7,12 +7,13 @@ from harness import BUILD, ROOT
 from library_harness import library_env, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED_ELSEWHERE = ("recipes", "administering")
 # Users' own programs, each played by one that makes a context.
 STAND_INS = ("python", "solver", "pmemd.cuda", "app", "cp2k.popt")
 
 
 def blocks(kinds):
-    for page in (page for page in PAGES if page.stem != "recipes"):  # which has tests of its own
+    for page in (page for page in PAGES if page.stem not in TESTED_ELSEWHERE):
         pattern = rf"(<!-- not run.*?-->\n)?```({kinds})\n(.*?)```"
         for number, (excused, kind, text) in enumerate(re.findall(pattern, page.read_text(), re.S)):
             if kind == "console":
@@ -37,12 +38,6 @@ def user(simulate):
 @pytest.mark.parametrize("script", blocks("sh|console"))
 def test_an_example_runs(user, script):
     user.call("bash", "-ec", script)
-
-
-@pytest.mark.parametrize("text", blocks("ini"))
-def test_an_example_configuration_is_accepted(user, text):
-    user.configure(text)
-    assert "unavailable" in user.states()
 
 
 @pytest.mark.unsanitized

@@ -68,12 +68,17 @@ def check_try_out(output):
 def check_contents(prefix, zsh_folder="site-functions"):
     for name in ("lib/tmpfiles.d/gpuset.conf", "include/gpuset.f90", "share/doc/gpuset/LICENSE",
                  "share/bash-completion/completions/gpuset", f"share/zsh/{zsh_folder}/_gpuset",
-                 "share/fish/vendor_completions.d/gpuset.fish",
+                 "share/fish/vendor_completions.d/gpuset.fish", "share/gpuset/gpuset.conf",
+                 "share/gpuset/login.sh", "lib/systemd/system/gpuset-sample.timer",
+                 "lib/systemd/system/gpuset-metrics.service",
                  *(f"share/doc/gpuset/licenses/{name}.txt"
                    for name in ("jansson", "utf8proc", "inih", "ncurses"))):
         assert (prefix / name).stat().st_size, name
     assert {page.name.removesuffix(".gz") for page in prefix.glob("share/man/*/*")} == \
         {source.stem for source in ROOT.glob("man/*.scd")}
+    for page in prefix.glob("share/doc/gpuset/docs/*.md"):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
     binaries = [path for path in prefix.rglob("*")
                 if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
     subprocess.run([CHECK_PORTABLE, *binaries], check=True)
@@ -106,6 +111,7 @@ export CMAKE_PREFIX_PATH=/usr/lib64/cmake
 {TRY_OUT}
 stat -c '%a %U %F' /var/tmp/gpuset victim
 cp -a layers/usr installed
+test -z "$(find /etc -name 'gpuset*')"  # nothing is switched on
 {remove} gpuset >&2
 test ! -e /usr/bin/gpuset""")
     check_try_out(done.stdout)

@@ -10,24 +10,12 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, HOLD, WORK, is_alive
+from other_times import AFTER_A_REBOOT, date_moved
 
 # A lease that no lock keeps: it lives by its process alone.
 SHELL_LEASE = ("sh", "-c", 'eval "$(gpuset env -g 1)"; echo "$GPUSET_GPUS"; exec cat')
 CONTAINER = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 YEAR = 365 * 86400
-
-OTHER_DATE = """
-#include <stdlib.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-int clock_gettime(clockid_t clock, struct timespec *now)
-{
-    int status = syscall(SYS_clock_gettime, clock, now);
-    now->tv_sec += clock == CLOCK_REALTIME ? atol(getenv("JUMP")) : 0;
-    return status;
-}
-"""
 
 
 def states_within(machine, *prefix):
@@ -85,11 +73,8 @@ def test_waiters_keep_their_order_when_the_folder_is_deleted(single):
 @pytest.mark.root
 def test_after_a_reboot_only_a_lock_counts(lab):
     hold_three_ways(lab)
-    (lab.folder / "boot_id").write_text("11111111-2222-3333-4444-555555555555\n")
-    rebooted = ("unshare", "--mount", "sh", "-c",
-                'mount --bind boot_id /proc/sys/kernel/random/boot_id && exec "$@"', "sh")
     assert lab.states() == ["leased", "leased", "leased", "free"]
-    assert states_within(lab, *rebooted) == ["leased", "free", "free", "free"]
+    assert states_within(lab, *AFTER_A_REBOOT) == ["leased", "free", "free", "free"]
 
 
 @pytest.mark.root
@@ -107,10 +92,7 @@ def test_a_reused_pid_does_not_revive_a_lease(single):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("jump", [YEAR, -YEAR])
 def test_setting_the_date_moves_no_deadline_and_no_place_in_line(lab, jump):
-    library = lab.folder / "date.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=OTHER_DATE,
-                   text=True, check=True)
-    jumped = {"LD_PRELOAD": str(library), "JUMP": str(jump)}
+    jumped = date_moved(lab, jump)
     assert abs(int(lab.call("date", "+%s", env=jumped).stdout)
                - int(lab.call("date", "+%s").stdout) - jump) < 3600
     hold_three_ways(lab)

@@ -119,7 +119,7 @@ def test_queue_shows_leases_and_marks_those_with_no_gpu_process(lab):
 @pytest.mark.root
 def test_a_users_limit_makes_them_wait_and_keeps_nothing(lab):
     lab.configure("max_gpus_per_user = 2")
-    assert "max_gpus_per_user" in lab.refusal("run", "-n", "3", "true")
+    assert "max_gpus_per_user" in lab.refusal("run", "-n", "3", "true", user=ALICE)
     first, _ = lab.hold(user=ALICE), lab.hold(user=ALICE)
     third = lab.enqueue(user=ALICE)
     assert "max_gpus_per_user is 2" in third.reason

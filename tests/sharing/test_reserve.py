@@ -100,6 +100,7 @@ def test_release_signals_nobody(single):
 
 
 def test_bad_reservations(lab):
+    lab.be_ordinary()
     lab.configure("max_reserve = 4h")
     for words, advice in (([], "--for 2h"), (["--for", "0s"], "--for 2h"),
                           (["--for", "5h"], "max_reserve is 4h"), (["--for", "x"], "not a time"),
@@ -118,6 +119,7 @@ def test_a_reservation_admits_its_owners_jobs_and_lapses(lab):
 
 
 def test_max_reserve_binds_every_way_of_naming_a_time(lab):
+    lab.be_ordinary()
     lab.configure("max_reserve = 5s")
     idle, working = lab.spawn("cat"), lab.intrude(2)
     for words in (["--pid", idle.pid, "-g", "0"], ["--pid", working.pid], ["--dry-run"]):

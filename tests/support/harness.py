@@ -96,12 +96,18 @@ class Host:
         self.env = env
         self.folder = folder
         self.jobs = []
+        self.user = None  # of commands that name none
+
+    def be_ordinary(self):
+        """For tests of limits, from which root is exempt."""
+        self.user = ALICE if os.geteuid() == 0 else None
 
     @property
     def state(self):
         return Path(self.env["GPUSET_STATE_DIR"])
 
     def _options(self, user, env):
+        user = self.user if user is None else user
         own = {} if user is None else {"XDG_STATE_HOME": f"{self.folder}/.state-{user}"}
         merged = {**self.env, **own, **(env or {})}
         options = {"env": {k: v for k, v in merged.items() if v is not None}, "cwd": self.folder}
@@ -109,9 +115,12 @@ class Host:
             options.update(user=user, group=user, extra_groups=[])
         return options
 
+    def _words(self, words, user):
+        return [word if isinstance(word, bytes) else str(word) for word in words]
+
     def call(self, *words, status=0, user=None, env=None, input=""):
         """Runs a command to its end, and checks its status unless that is None."""
-        done = subprocess.run([w if isinstance(w, bytes) else str(w) for w in words], input=input,
+        done = subprocess.run(self._words(words, user), input=input,
                               capture_output=True, text=True, timeout=4 * self.patience,
                               start_new_session=True, **self._options(user, env))
         assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
@@ -126,7 +135,7 @@ class Host:
         return self.call("sh", "-c", script, **options)
 
     def spawn(self, *words, user=None, env=None):
-        job = Job([w if isinstance(w, bytes) else str(w) for w in words], stdin=subprocess.PIPE,
+        job = Job(self._words(words, user), stdin=subprocess.PIPE,
                   stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
                   start_new_session=True, **self._options(user, env))
         job.patience = self.patience

@@ -15,7 +15,7 @@ static Decision decision_for(Scene *scene, const Client *waiter)
                        .lease_count = scene->live_count,
                        .now = scene->now,
                        .patience = PATIENCE,
-                       .max_gpus_per_user = scene->max_gpus_per_user};
+                       .rules.values[RULE_MAX_GPUS] = scene->max_gpus_per_user};
     Plan plan;
     assert_true(plan_make(&input, &plan));
     Decision decision = *plan_decision_for(&plan, &waiter->lease);

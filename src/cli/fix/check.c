@@ -1,3 +1,4 @@
+#include "acquire/drain.h"
 #include "cli/request_report.h"
 #include "plan/names.h"
 #include "vendor/nvidia/cuda_trial.h"
@@ -107,22 +108,23 @@ static json_t *json_result(const Gpu *gpu, const TrialResult *result, const char
 }
 
 /* Prints the outcome, or adds it to `results`. */
-static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Timeout *timeout, json_t *results)
+static bool check_gpu(const Gpu *gpu, TrialPlan *plan, const Timeout *timeout, json_t *results,
+                      Error *error)
 {
     TrialResult result;
-    Error error;
     plan->uuid = gpu->uuid;
-    bool passed = trial_run(plan, timeout, &result, &error);
+    bool passed = trial_run(plan, timeout, &result, error);
     if (passed && plan->shape.m && !result.cublas[0])
-        passed = fail(&error, ERROR_DRIVER,
-                      "--matrix needs cuBLAS, and no usable one was found; put the folder of "
-                      "libcublas.so into LD_LIBRARY_PATH");
+        passed =
+            fail_because(error, ERROR_DRIVER, CAUSE_BAD_LIBRARY,
+                         "--matrix needs cuBLAS, and no usable one was found; put the folder of "
+                         "libcublas.so into LD_LIBRARY_PATH");
     if (results)
-        json_array_append_new(results, json_result(gpu, &result, passed ? NULL : error.message));
+        json_array_append_new(results, json_result(gpu, &result, passed ? NULL : error->message));
     else
         print_result(gpu, &result, passed);
     if (!passed)
-        print_message("GPU %s: %s", gpu->label, error.message);
+        print_message("GPU %s: %s", gpu->label, error->message);
     return passed;
 }
 
@@ -134,6 +136,23 @@ typedef struct {
     json_t *results, *skipped; /* NULL without --json */
     bool failed;
 } Check;
+
+/* A library that is missing or unfit is no fault of the card's. */
+static void drain_failed(Session *session, int gpu, const Error *failure)
+{
+    char reason[MAX_REASON];
+    Text text = TEXT(reason);
+    text_add(&text, "it failed 'gpuset check': %s", failure->message);
+    Error error;
+    if (failure->kind != ERROR_DRIVER || failure->cause == CAUSE_BAD_LIBRARY)
+        print_message("GPU %s is not drained, since that is no fault of the card's",
+                      session->snapshot->gpus[gpu].label);
+    else if (drain_begin(session, gpu_bit(gpu), reason, &error))
+        print_message("GPU %s is drained until 'gpuset drain --undo'",
+                      session->snapshot->gpus[gpu].label);
+    else
+        print_message("%s", error.message);
+}
 
 /* Leases GPUs and tests them. False if they cannot be had. */
 static bool check_request(Check *check, const Request *request, Error *error)
@@ -149,9 +168,15 @@ static bool check_request(Check *check, const Request *request, Error *error)
         return granted;
     /* Without the note on a slow driver: this work is meant to take seconds. */
     Timeout timeout = {.limit = session->config.driver_timeout};
-    for (int i = 0; i < grant.gpus.count; i++)
-        check->failed |= !check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &check->plan,
-                                    &timeout, check->results);
+    for (int i = 0; i < grant.gpus.count; i++) {
+        Error failure;
+        if (check_gpu(&session->snapshot->gpus[grant.gpus.at[i]], &check->plan, &timeout,
+                      check->results, &failure))
+            continue;
+        check->failed = true;
+        if (argument(check->arguments, "drain"))
+            drain_failed(session, grant.gpus.at[i], &failure);
+    }
     lease_end(&grant.file);
     return true;
 }
@@ -184,6 +209,7 @@ static bool check_each_free(Check *check, const Request *request, Error *error)
     one.devices = label;
     one.count = 0;
     one.wait = 0;
+    one.asks_nobody = true;
     for (const char *rest = buffer; text_next_entry(&rest, label, sizeof label);) {
         if (check_request(check, &one, error))
             continue;
@@ -205,7 +231,8 @@ static int run(const Arguments *arguments, Session *session)
         (matrix && !parse_shape(matrix, &check.plan.shape, &error)) ||
         !arguments_exclude(arguments, "free", "count", &error) ||
         !arguments_exclude(arguments, "free", "wait", &error) ||
-        !arguments_exclude(arguments, "free", "share", &error))
+        !arguments_exclude(arguments, "free", "share", &error) ||
+        (argument(arguments, "drain") && !drain_check_rights(session, "--drain", &error)))
         return command_fail(arguments, &error);
     request.command = "gpuset check";
     request.tests_cards = request.devices && !each_free;
@@ -228,6 +255,7 @@ static int run(const Arguments *arguments, Session *session)
 
 static const Option options[] = {
     {"free", 0, NULL, "test each GPU that is free now, one after another"},
+    {"drain", 0, NULL, "for administrators: drain a GPU that fails"},
     {"matrix", 0, "N|MxNxK", "the size of the matrix product (8192, if that fits)"},
     OPTION_JSON,
     {0},

@@ -40,7 +40,41 @@ static void print_finding(const Finding *finding)
     putchar('\n');
 }
 
-static void print_report(const Snapshot *snapshot, const Findings *findings, int problems)
+static void print_rules(const Rules *rules)
+{
+    bool any = false;
+    for (RuleKey key = 0; key < RULE_COUNT; key++) {
+        if (!rules->sources[key])
+            continue;
+        char buffer[MESSAGE_SIZE];
+        Text line = TEXT(buffer);
+        text_add_rule(&line, rules, key);
+        printf("%s", any ? "" : "\n");
+        print_text(buffer);
+        putchar('\n');
+        any = true;
+    }
+}
+
+static json_t *json_rules(const Rules *rules)
+{
+    json_t *list = json_array();
+    for (RuleKey key = 0; key < RULE_COUNT; key++) {
+        int64_t value = rules->values[key];
+        if (rules->sources[key])
+            json_array_append_new(
+                list,
+                json_pack("{ss,so,so}", "key", rule_name(key), "value",
+                          key == RULE_PRIORITY ? json_integer(value)
+                          : !value             ? json_null()
+                                   : json_integer(key == RULE_MAX_GPUS ? value : value / SECOND),
+                          "source", json_text(rules->sources[key])));
+    }
+    return list;
+}
+
+static void print_report(const Snapshot *snapshot, const Rules *rules, const Findings *findings,
+                         int problems)
 {
     char buffer[32];
     Text cuda = TEXT(buffer);
@@ -53,6 +87,7 @@ static void print_report(const Snapshot *snapshot, const Findings *findings, int
     } else {
         printf("No GPU can be reached.\n");
     }
+    print_rules(rules);
     for (int severity = PROBLEM; severity >= ADVICE; severity--)
         for (size_t i = 0; i < findings->count; i++)
             if ((int)findings->at[i].severity == severity)
@@ -63,14 +98,15 @@ static void print_report(const Snapshot *snapshot, const Findings *findings, int
         printf("\nNothing was found that would break or misplace a job.\n");
 }
 
-static void print_document(const Findings *findings, int problems)
+static void print_document(const Rules *rules, const Findings *findings, int problems)
 {
     json_t *list = json_array();
     for (const Finding *at = findings->at; at < findings->at + findings->count; at++)
         json_array_append_new(
             list, json_pack("{ss,ss,so,so}", "id", at->id, "severity", severities[at->severity],
                             "cause", json_text(at->cause), "fix", json_text(finding_fix(at))));
-    print_json(json_pack("{si,sb,so}", "schema", 1, "ok", !problems, "findings", list));
+    print_json(json_pack("{si,sb,so,so}", "schema", 1, "ok", !problems, "findings", list, "rules",
+                         json_rules(rules)));
 }
 
 static int run(const Arguments *arguments, Session *session)
@@ -81,9 +117,9 @@ static int run(const Arguments *arguments, Session *session)
     for (size_t i = 0; i < findings->count; i++)
         problems += findings->at[i].severity == PROBLEM;
     if (argument(arguments, "json"))
-        print_document(findings, problems);
+        print_document(session_own_rules(session), findings, problems);
     else
-        print_report(session->snapshot, findings, problems);
+        print_report(session->snapshot, session_own_rules(session), findings, problems);
     free(findings);
     return problems ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,11 +1,15 @@
+#include "base/dates.h"
 #include "batch/lookup.h"
 #include "cli/command.h"
+#include "cli/filter_options.h"
 #include "cli/fix/kill_columns.h"
 #include "cli/fix/kill_names.h"
 #include "diagnose/termination.h"
+#include "host/telling.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -18,13 +22,18 @@
 static bool check_usage(const Arguments *arguments, uid_t caller, Error *error)
 {
     bool selects = argument(arguments, "mine") || argument(arguments, "orphans") ||
-                   argument(arguments, "devices");
+                   argument(arguments, "devices") || argument(arguments, "user") ||
+                   argument(arguments, "unleased") || argument(arguments, "idle");
     if (selects == (arguments->word_count > 0))
-        return fail(error, ERROR_USAGE, "%s PIDs and jobs, or select with --mine, --orphans or -g",
+        return fail(error, ERROR_USAGE,
+                    "%s PIDs and jobs, or select with --mine, --orphans or -g (see --help)",
                     selects ? "that says it twice; either name" : "there is nothing to end; name");
     if (argument(arguments, "all-users") && caller != 0)
         return fail(error, ERROR_USAGE, "--all-users is for root; leave it out, or use sudo");
+    if (argument(arguments, "reason") && strlen(argument(arguments, "reason")) > MESSAGE_SIZE / 2)
+        return fail(error, ERROR_USAGE, "--reason is over %d bytes; shorten it", MESSAGE_SIZE / 2);
     return arguments_exclude(arguments, "mine", "all-users", error) &&
+           arguments_exclude(arguments, "mine", "user", error) &&
            gpu_names_check("-g", argument(arguments, "devices"), error);
 }
 
@@ -33,6 +42,13 @@ static bool choose(const Arguments *arguments, Session *session, const Named *wo
                    Targets *targets, Error *error)
 {
     const char *devices = argument(arguments, "devices");
+    ProcessFilter filter;
+    if (!filter_from_arguments(arguments, &filter, error))
+        return false;
+    if (filter.user != NO_USER && filter.user != session->identity.uid &&
+        session->identity.uid != 0)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "only root can end another user's processes; ask them, or use sudo");
     if (!session_read_driver(session, EVERY_GPU, 0, error)) {
         if (!arguments->word_count)
             return false;
@@ -42,6 +58,7 @@ static bool choose(const Arguments *arguments, Session *session, const Named *wo
     if (!session_read_leases(session, SCAN_ALL, error) ||
         !session_find_gpus(session, "-g", devices, &named, error))
         return false;
+    store_read_use(&session->store);
     Selection selection = {.names = words->names.at,
                            .name_count = words->names.count,
                            .jobs = words->unleased.at,
@@ -49,7 +66,8 @@ static bool choose(const Arguments *arguments, Session *session, const Named *wo
                            .gpus = with_instances(session->snapshot, list_to_set(&named)),
                            .orphans_only = argument(arguments, "orphans"),
                            .with_waiters = !devices,
-                           .all_users = argument(arguments, "all-users")};
+                           .filter = filter,
+                           .all_users = argument(arguments, "all-users") || filter.user != NO_USER};
     return targets_choose(session, &selection, targets, error);
 }
 
@@ -183,6 +201,32 @@ static bool report_memory(const Snapshot *snapshot, const Targets *targets, cons
     return returned;
 }
 
+/* Before the signal, while their output can still be reached. */
+static void tell_owners(const Targets *targets, uid_t caller, const char *reason)
+{
+    char buffer[MESSAGE_SIZE];
+    Text line = TEXT(buffer);
+    text_add_moment(&line, DATE_AND_TIME ": ", clock_epoch_ms());
+    text_add_user(&line, caller);
+    text_add(&line, " is ending this job: %s", reason);
+    Output *told = allocate(targets->count, sizeof *told);
+    survive_signal(SIGPIPE);
+    for (size_t i = 0; i < targets->count; i++)
+        if (!targets->at[i].line && !targets->at[i].is_worker)
+            told[i] = process_tell(&targets->at[i].process, buffer, told, i);
+    for (size_t i = 0; i < targets->count; i++) {
+        const Process *process = &targets->at[i].process;
+        bool is_told = false;
+        for (size_t j = 0; j < targets->count; j++)
+            is_told |= targets->at[j].process.uid == process->uid && (told[j].inode || j > i);
+        if (!is_told && process->uid != caller)
+            print_message("the owner of process %d has no log or terminal there, so tell them the "
+                          "reason yourself",
+                          (int)process->pid);
+    }
+    free(told);
+}
+
 static int carry_out(const Arguments *arguments, Session *session, Targets *targets, int64_t grace,
                      json_t *document)
 {
@@ -195,6 +239,8 @@ static int carry_out(const Arguments *arguments, Session *session, Targets *targ
     FOR_EACH_GPU (gpu, targets->gpus)
         before[gpu] = session->snapshot->gpus[gpu].memory_used;
     targets_commit(session, targets);
+    if (argument(arguments, "reason"))
+        tell_owners(targets, session->identity.uid, argument(arguments, "reason"));
     bool ended = end_all(targets, grace, document);
     if (!measured || (targets->gpus && !await_memory(session, targets, &error))) {
         print_message("cannot check that the memory came back: %s", error.message);
@@ -255,7 +301,9 @@ static const Option options[] = {
     {"mine", 0, NULL, "all your GPU processes, jobs and waiters"},
     {"orphans", 0, NULL, "only those that hold a dead process's memory"},
     {"devices", 'g', "LIST", "only what is on these GPUs"},
+    OPTIONS_OF_FILTER,
     {"all-users", 0, NULL, "for root: select among everybody's processes"},
+    {"reason", 0, "TEXT", "tell the owner this, in the job's log or terminal"},
     {"grace", 0, "TIME", "the time between SIGTERM and SIGKILL (10s)"},
     {"dry-run", 0, NULL, "show what would be ended"},
     {"yes", 'y', NULL, "do not ask"},
@@ -274,7 +322,8 @@ const Command command_kill = {
     .examples = "gpuset kill 6120\n"
                 "gpuset kill sweep.txt:7\n"
                 "gpuset kill --orphans\n"
-                "gpuset kill -g 2 --yes",
+                "gpuset kill -g 2 --yes\n"
+                "sudo gpuset kill --user bob --idle 2d --reason 'idle since Friday'",
     .options = options,
     .words = WORDS_ANYWHERE,
     .run = run,

@@ -24,6 +24,8 @@ typedef struct {
     size_t row_count;
     uid_t users[LETTERS]; /* by letter, or NO_USER */
     bool has_others;
+    int width;
+    int64_t bounds[MOST_WIDTH + 1];
 } Timeline;
 
 /* Each square goes to whoever held the card for the longest in it. */
@@ -93,7 +95,7 @@ static void print_axis(const int64_t *bounds, int width)
     putchar('\n');
 }
 
-static void print_legend(const Timeline *timeline, int64_t step)
+static void print_legend(const Timeline *timeline, int64_t step, const char *meaning)
 {
     char buffer[2048];
     Text legend = TEXT(buffer);
@@ -108,8 +110,7 @@ static void print_legend(const Timeline *timeline, int64_t step)
     print_text(buffer);
     legend = TEXT(buffer);
     text_add_time(&legend, step * MILLISECOND);
-    printf("\nEach column is %s. A capital worked for at least half of the time that it held.\n",
-           buffer);
+    printf("\nEach column is %s. %s\n", buffer, meaning);
 }
 
 static int by_gpu(const void *a, const void *b)
@@ -117,30 +118,64 @@ static int by_gpu(const void *a, const void *b)
     return strverscmp(((const Row *)a)->gpu, ((const Row *)b)->gpu);
 }
 
+static Timeline *timeline_make(int64_t since, int64_t until)
+{
+    Timeline *timeline = allocate(1, sizeof *timeline);
+    timeline->width =
+        (int)smaller(larger(terminal_width(STDOUT_FILENO) - MARGIN, AXIS_STEP), MOST_WIDTH);
+    for (int i = 0; i <= timeline->width; i++)
+        timeline->bounds[i] = since + (until - since) * i / timeline->width;
+    for (int letter = 0; letter < LETTERS; letter++)
+        timeline->users[letter] = NO_USER;
+    return timeline;
+}
+
+static void draw(Timeline *timeline, const char *meaning)
+{
+    int width = timeline->width;
+    qsort(timeline->rows, timeline->row_count, sizeof(Row), by_gpu);
+    print_axis(timeline->bounds, width);
+    for (size_t i = 0; i < timeline->row_count; i++)
+        print_row(timeline, &timeline->rows[i], width);
+    print_legend(timeline, (timeline->bounds[width] - timeline->bounds[0]) / width, meaning);
+}
+
 bool timeline_print(const Store *store, UsageQuery query, int64_t since, int64_t until,
                     Error *error)
 {
-    int width = (int)smaller(larger(terminal_width(STDOUT_FILENO) - MARGIN, AXIS_STEP), MOST_WIDTH);
-    int64_t bounds[MOST_WIDTH + 1] = {0};
-    for (int i = 0; i <= width; i++)
-        bounds[i] = since + (until - since) * i / width;
-    Timeline *timeline = allocate(1, sizeof *timeline);
-    for (int letter = 0; letter < LETTERS; letter++)
-        timeline->users[letter] = NO_USER;
-    query.bounds = bounds;
-    query.period_count = (size_t)width;
+    Timeline *timeline = timeline_make(since, until);
+    query.bounds = timeline->bounds;
+    query.period_count = (size_t)timeline->width;
     query.on_sum = add_sum;
     query.context = timeline;
     bool read = usage_read(store, &query, error);
-    qsort(timeline->rows, timeline->row_count, sizeof(Row), by_gpu);
-    if (read && timeline->row_count) {
-        print_axis(bounds, width);
-        for (size_t i = 0; i < timeline->row_count; i++)
-            print_row(timeline, &timeline->rows[i], width);
-        print_legend(timeline, (until - since) / width);
-    } else if (read) {
+    if (read && timeline->row_count)
+        draw(timeline, "A capital worked for at least half of the time that it held.");
+    else if (read)
         puts("No GPU was leased in that time.");
-    }
     free(timeline);
     return read;
+}
+
+void timeline_print_bookings(const PlanInput *input)
+{
+    int64_t now = clock_epoch_ms(), until = now;
+    for (size_t i = 0; i < input->calendar_count; i++)
+        until = larger(until, input->calendar[i]->booked_to * 1000);
+    if (until == now)
+        return;
+    Timeline *timeline = timeline_make(now, until);
+    const int64_t *bounds = timeline->bounds;
+    for (size_t i = 0; i < input->calendar_count; i++) {
+        const Lease *booking = input->calendar[i];
+        for (int at = 0; at < timeline->width; at++) {
+            UseSum sum = {.held = smaller(bounds[at + 1], booking->booked_to * 1000) -
+                                  larger(bounds[at], booking->booked_from * 1000)};
+            FOR_EACH_GPU (gpu, sum.held > 0 ? booking->gpus : 0)
+                add_sum(timeline, booking->uid, input->snapshot->gpus[gpu].label, (size_t)at, &sum);
+        }
+    }
+    putchar('\n');
+    draw(timeline, "A letter is whoever has booked it.");
+    free(timeline);
 }

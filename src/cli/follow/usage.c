@@ -1,8 +1,11 @@
 #include "base/dates.h"
 #include "base/units.h"
+#include "cli/calendar_table.h"
 #include "cli/follow/timeline.h"
 #include "cli/follow/usage_columns.h"
+#include "cli/follow/usage_sample.h"
 #include "cli/hosts.h"
+#include "lease/unleased.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,6 +17,7 @@ typedef enum { BY_USER, BY_GPU, BY_DAY } Grouping;
 typedef struct {
     Grouping by;
     int64_t bounds[MOST_DAYS + 2];
+    bool sampled[MOST_DAYS + 1], has_samples;
     UsageRow *rows;
     size_t count;
     json_t *places; /* in `rows`, by name */
@@ -25,15 +29,19 @@ static void add_sum(void *context, uid_t uid, const char *gpu, size_t period, co
 {
     Report *report = context;
     UsageRow row = {.sum = NO_USE};
+    row.sum.unleased = report->sampled[period] ? 0 : UNKNOWN;
     Text name = TEXT(row.name);
-    if (report->by == BY_USER && uid != report->named) {
+    if (report->by == BY_USER && uid != report->named && uid != NO_USER) {
         Text user = TEXT(report->user);
         text_add_user(&user, report->named = uid);
     }
     if (report->by == BY_DAY)
         text_add_moment(&name, "%Y-%m-%d", report->bounds[period]);
     else
-        text_add(&name, "%s", report->by == BY_GPU ? gpu : report->user);
+        text_add(&name, "%s",
+                 report->by == BY_GPU ? gpu
+                 : uid == NO_USER     ? "(unknown)"
+                                      : report->user);
     const json_t *place = json_object_get(report->places, row.name);
     size_t at = place ? (size_t)json_integer_value(place) : report->count;
     if (!place) {
@@ -78,6 +86,9 @@ static bool add_up(Report *report, const Store *store, int64_t since, int64_t un
         bound[1] = report->by == BY_DAY && query.period_count < MOST_DAYS
                        ? smaller(midnight_of(*bound, 1), until)
                        : until;
+    unleased_read(store->path, &query, report->sampled);
+    for (size_t period = 0; period < query.period_count; period++)
+        report->has_samples |= report->sampled[period];
     if (!usage_read(store, &query, error))
         return false;
     int64_t most = 0;
@@ -106,9 +117,10 @@ static bool parse_period(const Arguments *arguments, int64_t *since, int64_t *un
                 to ? "--until" : "now");
 }
 
-static bool choose_table(const Arguments *arguments, Grouping *by, Column *columns, Table *table,
+static bool choose_table(const Arguments *arguments, Report *report, Column *columns, Table *table,
                          Error *error)
 {
+    Grouping *by = &report->by;
     static const char *const keys[] = {"user", "gpu", "day"}, *const headings[] = {"USER", "GPU",
                                                                                    "DAY"};
     const char *given = argument(arguments, "by");
@@ -125,7 +137,7 @@ static bool choose_table(const Arguments *arguments, Grouping *by, Column *colum
          bars = !csv && isatty(STDOUT_FILENO) && !argument(arguments, "hosts");
     char defaults[64];
     snprintf(defaults, sizeof defaults, "%s,held,working,waited,%senergy%s", keys[*by],
-             csv ? "unleased," : "", bars ? ",bar" : "");
+             csv || report->has_samples ? "unleased," : "", bars ? ",bar" : "");
     bool chosen = table_choose(table, columns, defaults, argument(arguments, "output"), error);
     table->no_header = argument(arguments, "no-header");
     return chosen;
@@ -154,6 +166,15 @@ static void print_report(const Arguments *arguments, const Table *table, const R
         puts("No GPU was leased in that time.");
 }
 
+static void draw_bookings(Session *session)
+{
+    const Store *store = &session->store;
+    session_use_records(session, store->calendar, store->calendar_count);
+    PlanInput input = session_input(session);
+    timeline_print_bookings(&input);
+    calendar_print_bookings(&input);
+}
+
 static int run(const Arguments *arguments, Session *session)
 {
     Report report = {.named = NO_USER};
@@ -161,8 +182,13 @@ static int run(const Arguments *arguments, Session *session)
     Table table;
     int64_t since, until;
     Error error;
+    if (argument(arguments, "sample"))
+        return arguments_alone(arguments, "sample", "", &error) &&
+                       usage_take_sample(session, &error)
+                   ? EXIT_SUCCESS
+                   : command_fail(arguments, &error);
     if (!check_options(arguments, &error) || !parse_period(arguments, &since, &until, &error) ||
-        !choose_table(arguments, &report.by, columns, &table, &error))
+        !choose_table(arguments, &report, columns, &table, &error))
         return command_fail(arguments, &error);
     if (argument(arguments, "hosts"))
         return hosts_show(arguments, &session->config,
@@ -174,7 +200,10 @@ static int run(const Arguments *arguments, Session *session)
     bool read = session_read_leases(session, SCAN_NO_WAITERS, &error) &&
                 (draws ? timeline_print(&session->store, (UsageQuery){.on_too_large = warn_of_size},
                                         since, until, &error)
-                       : add_up(&report, &session->store, since, until, &error));
+                       : add_up(&report, &session->store, since, until, &error) &&
+                             choose_table(arguments, &report, columns, &table, &error));
+    if (read && draws && !argument(arguments, "until"))
+        draw_bookings(session);
     if (read && !draws)
         print_report(arguments, &table, &report);
     json_decref(report.places);
@@ -186,7 +215,8 @@ static const Option options[] = {
     {"by", 0, "user|gpu|day", "what a row is (default user)"},
     {"since", 0, "WHEN", "such as 7d, today or 2027-01-15 (default 30d; for the timeline, 1d)"},
     {"until", 0, "WHEN", "the same (default now)"},
-    {"timeline", 0, NULL, "draw who had which card when"},
+    {"timeline", 0, NULL, "draw who had which card when, and the bookings"},
+    {"sample", 0, NULL, "for root's timer: note who is on a GPU without a lease"},
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
     OPTIONS_OF_HOSTS,

@@ -59,11 +59,9 @@ static void fill_waited(const void *row, Cell *cell)
     cell_hours(cell, sum_of(row)->waited);
 }
 
-/* Only leases have watchers, so nothing measures it. */
 static void fill_unleased(const void *row, Cell *cell)
 {
-    (void)row;
-    cell_hours(cell, UNKNOWN);
+    cell_hours(cell, sum_of(row)->unleased);
 }
 
 static void fill_energy(const void *row, Cell *cell)
@@ -74,7 +72,8 @@ static void fill_energy(const void *row, Cell *cell)
 static void fill_bar(const void *row, Cell *cell)
 {
     double unit = (double)larger(((const UsageRow *)row)->most_held, 1) / BAR_WIDTH;
-    int held = (int)larger((int64_t)((double)sum_of(row)->held / unit + 0.5), 1),
+    int held =
+            (int)larger((int64_t)((double)sum_of(row)->held / unit + 0.5), sum_of(row)->held > 0),
         worked = (int)((double)sum_of(row)->worked / unit + 0.5);
     bool unicode = wants_unicode();
     for (int i = 0; i < held; i++)
@@ -90,7 +89,7 @@ const Column usage_columns[] = {
     {"waited", "WAITED", COLUMN_RIGHT, fill_waited,
      "time in the queue, for each GPU that was then given"},
     {"unleased", "UNLEASED", COLUMN_RIGHT, fill_unleased,
-     "use without a lease, which is not measured: null"},
+     "time on a GPU without a lease; null unless root takes samples"},
     {"energy", "ENERGY", COLUMN_RIGHT, fill_energy,
      "what the cards drew meanwhile; joules in JSON and CSV"},
     {"bar", "WORKING OF HELD", COLUMN_TEXT_ONLY, fill_bar, "both as a bar"},

@@ -3,6 +3,7 @@
 #include "model/health.h"
 #include "observe/explain.h"
 #include "observe/gpu_processes.h"
+#include "plan/calendar.h"
 
 #include <ctype.h>
 
@@ -218,14 +219,7 @@ static void fill_kept_for(const void *row, Cell *cell)
 static void fill_idle_for(const void *row, Cell *cell)
 {
     const GpuRow *line = row;
-    int64_t least = FOREVER;
-    for (size_t i = 0; i < line->input->lease_count; i++) {
-        const Lease *lease = line->input->leases[i];
-        if (lease->state != LEASE_WAITING && !lease->parents[0] &&
-            gpus_have(lease->gpus, line->gpu))
-            least = smaller(least, lease_idle_for(lease, gpu_of(row)->label));
-    }
-    cell_span(cell, least == FOREVER ? UNKNOWN : least);
+    cell_span(cell, gpu_idle_for(line->input, line->gpu));
 }
 
 /* Those who have left the card, and will want it back. */
@@ -253,6 +247,13 @@ static void fill_who(const void *row, Cell *cell)
                                               : state->sharer;
     const GpuProcess *unleased_process = state->unleased_process;
     text_add_ailment(text, gpu_of(row));
+    const Lease *entry = state->drain     ? state->drain
+                         : state->booking ? state->booking
+                                          : booking_soon(line->input, line->gpu);
+    if (entry) {
+        text_separate(text, "; ");
+        text_add_calendar_entry(text, entry, line->input->now);
+    }
     if (line->kept_for) {
         text_separate(text, "; ");
         text_add(text, "kept for ");

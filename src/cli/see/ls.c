@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/hosts.h"
 #include "cli/see/gpu_columns.h"
+#include "cli/see/summary.h"
 #include "model/gpu_name.h"
 #include "plan/names.h"
 #include "plan/plan.h"
@@ -75,6 +76,10 @@ static int run(const Arguments *arguments, Session *session)
     Table table;
     GpuList named;
     Error error;
+    if (argument(arguments, "summary"))
+        return arguments_alone(arguments, "summary", "", &error) && summary_print(session, &error)
+                   ? EXIT_SUCCESS
+                   : command_fail(arguments, &error);
     if (!table_choose(&table, gpu_columns, GPU_DEFAULT_COLUMNS, argument(arguments, "output"),
                       &error) ||
         !gpu_names_check("-g", devices, &error) || !hosts_check_options(arguments, &error))
@@ -105,6 +110,7 @@ static const Option options[] = {
     {"devices", 'g', "LIST", "only these GPUs"},
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
+    {"summary", 0, NULL, "one line for a login message, within 2 s"},
     OPTIONS_OF_HOSTS,
     OPTION_JSON,
     {0},

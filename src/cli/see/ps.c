@@ -1,5 +1,6 @@
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/filter_options.h"
 #include "cli/hosts.h"
 #include "cli/see/process_columns.h"
 #include "diagnose/inside.h"
@@ -11,7 +12,7 @@
 
 #define COLUMNS_BEFORE_NOTE "pid,user,label,cuda_index,memory_used,age,lease,"
 
-/* The PIDs that were asked about. */
+/* What was asked about. */
 typedef struct {
     struct {
         pid_t pid;
@@ -19,6 +20,7 @@ typedef struct {
     } * at;
     int count;
     ProcessList all;
+    ProcessFilter filter;
 } Wanted;
 
 static bool parse_pids(const Arguments *arguments, Wanted *wanted, Error *error)
@@ -97,7 +99,8 @@ static bool show(const Arguments *arguments, Session *session, const NamedProces
     bool notable = false;
     for (size_t i = 0; i < processes->count; i++) {
         const NamedProcess *entry = &processes->at[i];
-        if (!gpus_have(gpus, entry->listed->gpu) || !is_wanted(wanted, entry))
+        if (!gpus_have(gpus, entry->listed->gpu) || !is_wanted(wanted, entry) ||
+            !filter_passes_process(&wanted->filter, entry))
             continue;
         rows[count++] = (ProcessRow){session->snapshot, entry,
                                      runtime_number_inside(session, &numberings, entry)};
@@ -132,7 +135,7 @@ static int run_on_hosts(const Arguments *arguments, const Session *session)
     table.no_header = argument(arguments, "no-header");
     return hosts_show(arguments, &session->config,
                       &(HostQuery){.lists = {{"processes", &table}},
-                                   .passed = "devices",
+                                   .passed = "devices user unleased idle",
                                    .passes_columns = true});
 }
 
@@ -147,6 +150,7 @@ static int run(const Arguments *arguments, Session *session)
     Error error;
     bool read =
         hosts_check_options(arguments, &error) && parse_pids(arguments, &wanted, &error) &&
+        filter_from_arguments(arguments, &wanted.filter, &error) &&
         gpu_names_check("-g", devices, &error) &&
         session_survey(session, argument(arguments, "output") ? READ_PROCESS_USE : 0, &error) &&
         session_find_gpus(session, "-g", devices, &named, &error) &&
@@ -171,6 +175,7 @@ static int run(const Arguments *arguments, Session *session)
 
 static const Option options[] = {
     {"devices", 'g', "LIST", "only processes on these GPUs"},
+    OPTIONS_OF_FILTER,
     {"output", 'o', "COLUMNS", "these columns; +COLUMNS adds to the usual ones"},
     {"no-header", 0, NULL, "leave out the headings"},
     OPTIONS_OF_HOSTS,

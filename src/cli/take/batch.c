@@ -62,7 +62,7 @@ static bool prepare(const Arguments *arguments, Dispatch *plan, int *retries, ch
     job->shell = shell;
     job->shares = plan->request.share;
     plan->request.unparkable |= job->shares;
-    plan->request.supervised = true;
+    plan->request.supervised = plan->request.may_supervise = true;
     job->supervision.cleanup = job->supervision.stops_on_term = job->supervision.awaits_background =
         true;
     return true;

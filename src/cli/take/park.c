@@ -50,6 +50,30 @@ static Item *add_item(Errands *self, const Lease *lease)
     return item;
 }
 
+/* A batch that was killed leaves its parked lines behind, also when its file has been resumed. */
+static bool is_line_of(const Errands *self, const Lease *lease, const Entry *batch)
+{
+    if (lease->state != LEASE_HELD || !lease->line ||
+        lease->uid != self->history.session->identity.uid)
+        return false;
+    Entry own = {0};
+    bool belongs = same(lease->batch, batch->id) ||
+                   (batch->stands_for_file && lease->parking.reason &&
+                    history_find(&self->history, lease->batch, &own, &(Error){0}) && own.state &&
+                    own.file && same(own.file, batch->file));
+    entry_free(&own);
+    return belongs;
+}
+
+static bool has_lines(const Errands *self, const Entry *batch)
+{
+    const Store *store = &self->history.session->store;
+    for (size_t i = 0; batch->kind == ENTRY_BATCH && i < store->live_count; i++)
+        if (is_line_of(self, store->live[i], batch))
+            return true;
+    return false;
+}
+
 static bool add_word(Errands *self, const char *word, Error *error)
 {
     Session *session = self->history.session;
@@ -60,7 +84,7 @@ static bool add_word(Errands *self, const char *word, Error *error)
     const Lease *lease = found ? leases_find(session->store.live, session->store.live_count, id,
                                              session->identity.uid)
                                : NULL;
-    if (found && job.state) {
+    if (found && job.state && !has_lines(self, &job)) {
         Text message = error_begin(error, ERROR_IMPOSSIBLE);
         text_add_entry_name(&message, &job);
         text_add(&message, " is not running: it ");
@@ -109,8 +133,7 @@ static bool add_lines(Errands *self, Error *error)
     for (size_t i = 0; i < session->store.live_count; i++) {
         const Lease *lease = session->store.live[i];
         for (size_t j = 0; j < self->batches.count; j++)
-            if (lease->state == LEASE_HELD && lease->uid == session->identity.uid &&
-                same(lease->batch, self->batches.at[j].id))
+            if (is_line_of(self, lease, &self->batches.at[j]))
                 add_item(self, lease)->is_line = true;
     }
     return true;
@@ -237,7 +260,10 @@ static int run(const Arguments *arguments, Session *session, int wish)
     live_line_clear();
     for (size_t i = 0; whole && i < self.batches.count && !argument(arguments, "quiet"); i++)
         print_message("batch %s %s", basename(self.batches.at[i].file),
-                      wish == WISH_PARK ? "starts no line until it is unparked" : "goes on");
+                      self.batches.at[i].state
+                          ? "itself has ended; 'gpuset batch --resume' runs what is left"
+                      : wish == WISH_PARK ? "starts no line until it is unparked"
+                                          : "goes on");
     free(self.items);
     entries_free(&self.batches);
     return !whole ? command_fail(arguments, &error) : self.failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,4 +1,5 @@
 #include "base/units.h"
+#include "cli/calendar_table.h"
 #include "cli/command.h"
 #include "cli/hosts.h"
 #include "cli/take/queue_columns.h"
@@ -21,7 +22,8 @@ static bool observe(Session *session, PlanInput *input, Error *error)
         session, (Timeout){.limit = smaller(session->config.driver_timeout, DRIVER_ALLOWANCE)});
     if (!session_read_leases(session, SCAN_ALL, error))
         return false;
-    bool blind = session->store.live_count > 0 && !session_survey(session, READ_HEALTH, error);
+    bool blind = session->store.live_count + session->store.calendar_count > 0 &&
+                 !session_survey(session, READ_HEALTH, error);
     if (blind) {
         print_message("showing the records alone, without the driver, which %s",
                       error->cause == CAUSE_DRIVER_HUNG ? "is slow or hung"
@@ -55,7 +57,7 @@ static void list_rows(const PlanInput *input, const Plan *plan, int reason_width
         waiters->rows[waiters->count++] = (QueueRow){input, at->waiter, at, reason_width};
 }
 
-static void print_document(const Listing *leases, const Listing *waiters)
+static void print_document(const PlanInput *input, const Listing *leases, const Listing *waiters)
 {
     json_t *document = json_document();
     json_object_set_new(document, "leases",
@@ -63,6 +65,7 @@ static void print_document(const Listing *leases, const Listing *waiters)
     json_object_set_new(
         document, "waiting",
         table_json(&waiters->table, waiters->rows, sizeof(QueueRow), waiters->count));
+    calendar_add_json(document, input);
     print_json(document);
 }
 
@@ -138,11 +141,14 @@ static int run(const Arguments *arguments, Session *session)
                   fits_terminal ? terminal_width(STDOUT_FILENO) - WIDTH_BEFORE_REASON : ANY_WIDTH,
                   &leases, &waiters);
         if (json)
-            print_document(&leases, &waiters);
+            print_document(&input, &leases, &waiters);
         else
             print_tables(&leases, &waiters, argument(arguments, "no-header"));
-        if (!json && !output && !argument(arguments, "no-header"))
+        if (!json && !output && !argument(arguments, "no-header")) {
             print_batches(&input);
+            calendar_print_drains(&input);
+            calendar_print_bookings(&input);
+        }
     }
     free(leases.rows);
     free(waiters.rows);

@@ -12,7 +12,10 @@ static bool release(const Arguments *arguments, const Session *session, const ch
         print_message("%s", error.message);
     else if (!argument(arguments, "quiet"))
         print_message("released GPU%s %s (%s %s)%s", plural(lease->count), lease->labels,
-                      lease_kind_name(lease->kind), lease->id,
+                      lease->drains        ? "drain"
+                      : lease->booked_from ? "booking"
+                                           : lease_kind_name(lease->kind),
+                      lease->id,
                       lease->kind == LEASE_JOB && lease->kept_by == KEPT_BY_PROCESS
                           ? "; the job runs on"
                           : "");
@@ -31,8 +34,8 @@ static bool release_reservations(const Arguments *arguments, const Session *sess
         }
     }
     if (!found)
-        print_message(
-            "you have no reservation; for any other lease, give its ID from 'gpuset queue'");
+        print_message("you have no reservation; for a booking or any other lease, give its ID from "
+                      "'gpuset queue'");
     return found && released;
 }
 
@@ -74,8 +77,8 @@ const Command command_release = {
     .summary = "end a reservation or another lease",
     .usage = "[LEASE|JOB...]",
     .description =
-        "Ends the named leases, or with no ID all your reservations. It signals nobody:\n"
-        "a job runs on, and its GPU counts as busy while the job uses it.",
+        "Ends the named leases or bookings, or with no ID all your reservations. It signals\n"
+        "nobody: a job runs on, and its GPU counts as busy while the job uses it.",
     .examples = "gpuset release\n"
                 "gpuset release 6120-kqbfmza",
     .options = options,

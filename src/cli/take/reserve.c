@@ -1,5 +1,6 @@
 #include "acquire/adoption.h"
 #include "cli/request_report.h"
+#include "cli/take/reserve_calendar.h"
 #include "job/watcher.h"
 
 #include <errno.h>
@@ -11,12 +12,13 @@ static bool prepare(const Arguments *arguments, Session *session, Request *reque
 {
     const char *span = argument(arguments, "for"), *pid = argument(arguments, "pid");
     if (!request_parse(&arguments->request, request, error) ||
+        !arguments_require(arguments, "group", "at", error) ||
         (span && !parse_time("--for", span, &request->duration, error)))
         return false;
     if (span ? request->duration == 0 : !pid)
         return fail(error, ERROR_USAGE,
                     "say how long, as in --for 2h, or for which process, with --pid PID");
-    if (pid)
+    if (pid && !argument(arguments, "at"))
         return parse_count("--pid", pid, 1, INT32_MAX, &request->pid, error) &&
                adoption_prepare(session, request, adoption, error);
     request->kind = LEASE_RESERVATION;
@@ -24,8 +26,9 @@ static bool prepare(const Arguments *arguments, Session *session, Request *reque
     return true;
 }
 
+/* `from` is a booking's, or else 0. */
 static void print_reservation(const Arguments *arguments, const Request *request,
-                              const Grant *grant)
+                              const Grant *grant, int64_t from)
 {
     if (!argument(arguments, "json")) {
         printf("%s\n", grant->id);
@@ -35,10 +38,31 @@ static void print_reservation(const Arguments *arguments, const Request *request
     char uuid[UUID_SIZE];
     for (const char *rest = grant->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
         json_array_append_new(uuids, json_text(uuid));
-    print_json(json_pack(
-        "{si,so,so,so,so}", "schema", 1, "id", json_text(grant->id[0] ? grant->id : NULL), "gpus",
-        json_cards(grant->labels), "uuids", uuids, "until",
-        json_known(request->duration ? clock_to_epoch(clock_now() + request->duration) : UNKNOWN)));
+    int64_t until = from                ? from + (request->duration + SECOND - 1) / SECOND
+                    : request->duration ? clock_to_epoch(clock_now() + request->duration)
+                                        : UNKNOWN;
+    json_t *document =
+        json_pack("{si,so,so,so,so}", "schema", 1, "id", json_text(grant->id[0] ? grant->id : NULL),
+                  "gpus", json_cards(grant->labels), "uuids", uuids, "until", json_known(until));
+    if (from)
+        json_object_set_new(document, "from", json_known(from));
+    print_json(document);
+}
+
+static bool hold_now(const Arguments *arguments, Session *session, const Request *request,
+                     Grant *grant, Text *said, Error *error)
+{
+    Observer observer = wait_observer(arguments);
+    if (!acquire_gpus(session, request, &observer, grant, error))
+        return false;
+    live_line_clear();
+    if (request->pid > 0)
+        text_add(said, " for process %d%s", (int)request->pid, request->duration ? "," : "");
+    if (request->duration) {
+        text_add(said, " for ");
+        text_add_time(said, request->duration);
+    }
+    return true;
 }
 
 static int run(const Arguments *arguments, Session *session)
@@ -47,30 +71,31 @@ static int run(const Arguments *arguments, Session *session)
     Adoption adoption;
     Grant grant;
     Error error;
-    Observer observer = wait_observer(arguments);
+    char terms[MESSAGE_SIZE / 2], buffer[MESSAGE_SIZE];
+    Text said = TEXT(terms), text = TEXT(buffer);
+    int64_t from = 0;
+    if (argument(arguments, "extend"))
+        return reserve_extend(arguments, session, &error) ? EXIT_SUCCESS
+                                                          : command_fail(arguments, &error);
     if (!prepare(arguments, session, &request, &adoption, &error) ||
-        !acquire_gpus(session, &request, &observer, &grant, &error))
+        !(argument(arguments, "at")
+              ? reserve_book(arguments, session, &request, &grant, &from, &said, &error)
+              : hold_now(arguments, session, &request, &grant, &said, &error)))
         return command_fail(arguments, &error);
-    live_line_clear();
+    text_add_grant(&text, session->snapshot, &grant);
+    text_add(&text, "%s", terms);
     if (request.dry_run) {
         if (argument(arguments, "json"))
-            print_reservation(arguments, &request, &grant);
+            print_reservation(arguments, &request, &grant, from);
+        else if (from)
+            print_message("would book %s", buffer);
         else
             print_dry_run(arguments, session->snapshot, &grant);
         return EXIT_SUCCESS;
     }
-    char buffer[MESSAGE_SIZE];
-    Text text = TEXT(buffer);
-    text_add_grant(&text, session->snapshot, &grant);
-    if (request.pid > 0)
-        text_add(&text, " for process %d%s", (int)request.pid, request.duration ? "," : "");
-    if (request.duration) {
-        text_add(&text, " for ");
-        text_add_time(&text, request.duration);
-    }
     /* A caller that is told of a failure would never release it. */
     signal(SIGPIPE, SIG_IGN);
-    print_reservation(arguments, &request, &grant);
+    print_reservation(arguments, &request, &grant, from);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         error_set(&error, ERROR_SYSTEM, "cannot write the lease's ID: %s; nothing is held",
                   strerror(errno));
@@ -80,16 +105,20 @@ static int run(const Arguments *arguments, Session *session)
     }
     /* Root's watcher could not write to the files of the user whose process it has leased for. */
     Process holder;
-    if (request.pid <= 0 || (process_read(request.pid, &holder) == PROCESS_FOUND &&
-                             holder.uid == session->identity.uid))
+    if (!from && (request.pid <= 0 || (process_read(request.pid, &holder) == PROCESS_FOUND &&
+                                       holder.uid == session->identity.uid)))
         watcher_start(&(WatchOrder){.file = &grant.file, .records_job = true}, -1);
     if (!argument(arguments, "quiet"))
-        print_message("holding %s; 'gpuset release %s' ends it", buffer, grant.id);
+        print_message("%s %s; 'gpuset release %s' ends it", from ? "booked" : "holding", buffer,
+                      grant.id);
     return EXIT_SUCCESS;
 }
 
 static const Option options[] = {
     {"for", 0, "TIME", "how long, such as 2h or 1d"},
+    {"at", 0, "WHEN", "book them from then: 14:00, 'tue 14:00', '2027-01-15 14:00'"},
+    {"group", 0, "NAME", "with --at: for the members of this group too"},
+    {"extend", 0, "ID", "add the time of --for to a reservation or a booking"},
     {"pid", 0, "PID", "lease the GPUs that this process is on, until it ends"},
     OPTION_JSON,
     {0},
@@ -98,10 +127,12 @@ static const Option options[] = {
 const Command command_reserve = {
     .name = "reserve",
     .summary = "hold GPUs without a job, or for one that is running",
-    .usage = "[REQUEST] --for TIME | --pid PID",
+    .usage = "[REQUEST] [--at WHEN] --for TIME | --pid PID",
     .description = "Keeps others off some GPUs, and prints the lease's ID. Your own requests draw\n"
-                   "on your reservations. One ends at its deadline, at release, or at a reboot.",
+                   "on your reservations. One ends at its deadline, at release, or at a reboot.\n"
+                   "With --at it is a booking by the calendar, which outlasts a reboot.",
     .examples = "gpuset reserve -n 2 --for 3h --note 'demo at 4'\n"
+                "gpuset reserve -n all --at 'tue 14:00' --for 2h --group course\n"
                 "gpuset reserve --pid 6120",
     .options = options,
     .takes_request = true,

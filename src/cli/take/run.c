@@ -1,19 +1,10 @@
 #include "cli/take/detach.h"
 #include "cli/take/run_launch.h"
 
-static bool parse_linger(const Arguments *arguments, const Config *config, Request *request,
-                         Error *error)
+static bool parse_linger(const Arguments *arguments, Request *request, Error *error)
 {
     const char *given = argument(arguments, "linger");
-    if (given && !parse_time("--linger", given, &request->linger, error))
-        return false;
-    char buffer[32];
-    Text most = TEXT(buffer);
-    text_add_time(&most, config->max_reserve);
-    return request->linger <= config->max_reserve ||
-           fail(error, ERROR_IMPOSSIBLE,
-                "--linger reserves the GPUs, and max_reserve allows %s here; ask for no more",
-                buffer);
+    return !given || parse_time("--linger", given, &request->linger, error);
 }
 
 static int track_and_launch(Tracking *tracking, const JobSpec *job, Request *request)
@@ -42,12 +33,13 @@ static int run(const Arguments *arguments, Session *session)
     Error error;
     if (!request_parse(&arguments->request, &request, &error) ||
         !job_from_arguments(arguments, &job, &request, &error) ||
-        !parse_linger(arguments, &session->config, &request, &error) ||
+        !parse_linger(arguments, &request, &error) ||
         !arguments_exclude(arguments, "detach", "dry-run", &error) ||
         !arguments_require(arguments, "log", "detach", &error) ||
         !arguments_require(arguments, "json", "detach", &error) ||
         !job_take_command(arguments, session, &job, &request, description, &error))
         return command_fail(arguments, &error);
+    request.may_supervise = true;
     request.name = argument(arguments, "name");
     Tracking tracking;
     int status = tracking_open(&tracking, arguments, session, &error)

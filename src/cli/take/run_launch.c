@@ -155,6 +155,11 @@ static void announce(void *context)
     if (launch->log_path[0])
         text_add_moment(&where, ", from " DATE_AND_TIME, clock_epoch_ms());
     announce_grant(launch->arguments, launch->session->snapshot, &launch->grant, buffer);
+    if (!launch->grant.limit || launch->request->limit || launch->request->quiet)
+        return;
+    Text limit = TEXT(buffer);
+    text_add_time(&limit, launch->grant.limit);
+    print_message("max_time gives it a time limit of %s", buffer);
 }
 
 /* A recorder learns it from the exit status, and waits for work in the background too. */
@@ -178,7 +183,8 @@ static void start_watcher(Launch *launch, JobSite *site)
     Request *request = launch->request;
     WatchOrder order = {.file = &launch->grant.file,
                         .tells_owner = !request->quiet,
-                        .as_child = getpid() == 1 && job_needs_parent(launch->job),
+                        .as_child =
+                            getpid() == 1 && (job_needs_parent(launch->job) || launch->grant.limit),
                         .driver = &launch->session->driver};
     site->watcher = watcher_start(&order, launch->tracking->entry);
     if (!site->watcher && (request->linger || request->lend)) {
@@ -193,7 +199,7 @@ static void start_watcher(Launch *launch, JobSite *site)
 static bool queue_again(Launch *launch, Error *error)
 {
     Request *request = launch->request;
-    lease_end_job(&launch->grant.file);
+    watcher_end_lease(&launch->grant.file, launch->grant.id);
     request->wait = FOREVER;
     if (launch->job->bind) /* this process stays near those that it had */
         request->avoid = ~list_to_set(&launch->grant.gpus);
@@ -209,6 +215,7 @@ static int start(Launch *launch, JobSite *site)
     if (request->yields)
         survive_signal(STEP_ASIDE);
     do {
+        site->time_limit = launch->grant.limit;
         start_watcher(launch, site);
         ran = job_run(launch->job, site, &result, &error);
     } while (ran && result.ending.stepped_aside && (ran = queue_again(launch, &error)));

@@ -1,10 +1,8 @@
 #include "job/parking/members.h"
 #include "base/clock.h"
-#include "base/error.h"
-#include "base/files.h"
 #include "host/bystanders.h"
+#include "host/telling.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -75,11 +73,6 @@ void members_thaw(const Lease *lease)
 
 void members_tell(const Lease *lease, const char *raw)
 {
-    char buffer[2 * MESSAGE_SIZE];
-    Text line = TEXT(buffer);
-    text_add(&line, "gpuset: ");
-    text_add_printable(&line, raw);
-    text_add(&line, "\n");
     ProcessList members = find_by_age(lease);
     Process holder;
     /* A batch's worker has no output of its own. */
@@ -88,9 +81,7 @@ void members_tell(const Lease *lease, const char *raw)
                                ? &holder
                            : members.count ? members.at
                                            : NULL;
-    int fd = owner ? process_open_standard_error(owner) : -1;
-    if (poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) > 0)
-        write_all(fd, buffer, line.length);
-    close_fd(&fd);
+    if (owner)
+        process_tell(owner, raw, NULL, 0);
     free(members.at);
 }

@@ -127,7 +127,8 @@ static bool check_survivors(Watch *watch, Error *error)
             process_lives(process.pid, process.start) ? 0 : process_wait_status(process.pid);
         if (status == UNKNOWN)
             clock_sleep(SUPERVISORS_ALLOWANCE);
-        if (status != UNKNOWN && is_fault(status) && watch->record.lease.parking.yields)
+        if (status != UNKNOWN && is_fault(status, watch->moves.oom_kills) &&
+            watch->record.lease.parking.yields)
             return fail(error, ERROR_IMPOSSIBLE,
                         "process %d failed with status %d while it was parked", (int)process.pid,
                         exit_status_of(status));

@@ -54,9 +54,14 @@ static bool add_process(Departure *self, const GpuProcess *listed, const Process
 static bool sort_listed(Departure *self, const ProcessList *members, bool *doubtful, Error *error)
 {
     PlanInput input = session_input(self->watch->session);
-    int card = gpus_next(snapshot_find_uuids(input.snapshot, self->lease->uuids), 0);
+    bool is_away = lease_is_away(self->lease);
+    int card = gpus_next(snapshot_find_uuids(input.snapshot, is_away ? self->lease->parking.home
+                                                                     : self->lease->uuids),
+                         0);
     for (const GpuProcess *at = input.processes; at < input.processes + input.process_count; at++) {
         const Process *member = process_list_find(members, at->pid);
+        if (is_away && (!member || at->gpu != card)) /* the card is others' now */
+            continue;
         if (at->gpu == card && at->role == ROLE_SHARING_SERVER)
             return fail(error, ERROR_IMPOSSIBLE, "its GPU is served by MPS");
         if ((*doubtful = at->gpu == card && at->role == ROLE_WORK && at->life != LIFE_RUNNING))
@@ -69,7 +74,7 @@ static bool sort_listed(Departure *self, const ProcessList *members, bool *doubt
     }
     GpuState states[MAX_GPUS];
     gpu_states_assess(&input, NULL, states);
-    *doubtful = card == MAX_GPUS || states[card].unexplained;
+    *doubtful = !is_away && (card == MAX_GPUS || states[card].unexplained);
     return !*doubtful ||
            fail(error, ERROR_IMPOSSIBLE, "its GPU has memory in use that no process accounts for");
 }
@@ -218,6 +223,8 @@ static bool check_job(Departure *self, Error *error)
         return fail(error, ERROR_BUSY, "%s", error->message);
     if (!parking_check(self->lease, session->snapshot, error))
         return false;
+    if (self->lease->limit && clock_now() >= self->lease->since + self->lease->limit)
+        return fail(error, ERROR_BUSY, "it is being ended at its time limit");
     for (size_t i = 0; i < session->store.live_count; i++) {
         const Lease *other = session->store.live[i];
         if (lease_encloses(self->lease, other))
@@ -242,6 +249,7 @@ bool move_out(Watch *watch, int reason, Error *error)
                       .freezes = reason == PARKED_BY_OWNER || reason == PARKED_TO_YIELD};
     int64_t began = clock_now();
     moves->waiting_count = 0;
+    moves->oom_kills = host_oom_kills();
     Parking leaving = {.reason = reason,
                        .moving = MOVING_OUT,
                        .processes = "",
@@ -260,5 +268,21 @@ bool move_out(Watch *watch, int reason, Error *error)
     moves->sees_calls = moved && !self.freezes;
     moves->parked_at = clock_now();
     moves->time_out = moves->parked_at - began;
+    return moved;
+}
+
+bool move_out_latecomers(Watch *watch, int *count, Error *error)
+{
+    Departure self = {.watch = watch, .lease = &watch->record.lease, .freezes = true};
+    ParkedProcess process;
+    for (const char *rest = self.lease->parking.processes;
+         self.count < MOST_PARKED && parked_process_next(&rest, &process);)
+        if (process_lives(process.pid, process.start))
+            self.processes[self.count++] = process;
+    int before = self.moved = self.count;
+    bool moved =
+        survey(&self, error) && check_processes(&self, error) && move_newcomers(&self, error);
+    mover_close(&watch->moves.mover);
+    *count = self.count - before;
     return moved;
 }

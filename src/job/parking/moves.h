@@ -29,7 +29,8 @@ typedef struct {
     int64_t called_at;   /* when it began to come back, or 0 */
     int64_t answered_at; /* since then its processes have not answered the driver; or 0 */
     uint64_t queue_seen; /* a hash of the records at the last plan */
-    int64_t planned_at, looked_at, dismissed_at;
+    int64_t planned_at, looked_at, guarded_at, dismissed_at;
+    int64_t oom_kills; /* the machine's count before the job was parked */
     bool has_ended;
     bool undoing;  /* a move out has failed, so the job does not hear of its return */
     uint64_t told; /* a hash of the last trouble that it was told of */
@@ -47,6 +48,9 @@ void moves_end(Watch *watch);
 /* move_out.c. ERROR_BUSY if it may work later. After any failure the job is on its card, or the
  * record says that it is moving in. */
 bool move_out(Watch *watch, int reason, Error *error);
+/* For a job that has given up its card: parks the processes that it has started there since.
+ * `count` gets how many it found. */
+bool move_out_latecomers(Watch *watch, int *count, Error *error);
 
 /* move_in.c: for a job that holds its card. ERROR_BUSY while that has no room, and ERROR_IMPOSSIBLE
  * if the job is lost. */

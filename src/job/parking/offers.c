@@ -16,7 +16,9 @@
 static int offers_of(Watch *watch)
 {
     const Lease *lease = &watch->record.lease;
-    int64_t idle = meter_idle_for(&watch->meter), max_idle = watch->session->config.max_idle;
+    int64_t idle = meter_idle_for(&watch->meter),
+            max_idle =
+                lease->scheduled ? 0 : session_own_rules(watch->session)->values[RULE_MAX_IDLE];
     int offers = (lease->parking.lend && idle >= lease->parking.lend ? OFFER_TO_LEND : 0) |
                  (max_idle && idle >= max_idle ? OFFER_AS_IDLE : 0);
     if (!offers || lease_is_lending(lease))
@@ -31,6 +33,8 @@ static int offers_of(Watch *watch)
 void offers_update(Watch *watch)
 {
     const Parking *parking = &watch->record.lease.parking;
+    if (meter_idle_for(&watch->meter) > 0)
+        session_refresh_rules(watch->session);
     Parking told = {.offers = offers_of(watch), .size = larger(watch->meter.memory, 0)};
     bool has_grown = (parking->yields || told.offers) && !parking->reason &&
                      llabs(told.size - parking->size) > parking->size / 4;

@@ -211,6 +211,44 @@ static void deliver_signals(Watch *watch)
                            watch->record.lease.id);
 }
 
+static bool may_be_running(const Watch *watch)
+{
+    const ProcessList *frozen = &watch->moves.frozen;
+    bool may = watch->record.lease.parking.reason == PARKED_AS_IDLE;
+    for (size_t i = 0; !may && i < frozen->count; i++) {
+        Process now;
+        may = process_read(frozen->at[i].pid, &now) != PROCESS_FOUND || now.state != 'T';
+    }
+    return may;
+}
+
+/* A job that was not frozen, or that somebody has continued, can start its next step on a card
+ * which is no longer its own. */
+static void keep_off_card(Watch *watch)
+{
+    Moves *moves = &watch->moves;
+    const Lease *lease = &watch->record.lease;
+    if (clock_now() < moves->guarded_at + SECOND || !may_be_running(watch))
+        return;
+    int count = 0;
+    Error error;
+    record_make_room(watch);
+    bool moved = lease_has_room(&watch->file) && move_out_latecomers(watch, &count, &error);
+    moves->guarded_at = clock_now();
+    if (!count)
+        return;
+    away_stop_asking(watch); /* its request lists its processes */
+    if (lease->parking.reason == PARKED_AS_IDLE)
+        amend(watch, (Parking){.wish = WISH_UNPARK}, KEY(WISH));
+    if (moved)
+        moves_note(watch, "started a process on GPU %s while it was parked, so that is parked too",
+                   lease->labels);
+    else
+        moves_note_trouble(watch,
+                           "has a process on a GPU that it gave up, which cannot be parked: %s",
+                           error.message);
+}
+
 static int64_t stay_away(Watch *watch)
 {
     Moves *moves = &watch->moves;
@@ -218,7 +256,10 @@ static int64_t stay_away(Watch *watch)
     bool listens = parking->reason == PARKED_AS_IDLE && parking->wish != WISH_UNPARK;
     if (listens && waking_has_begun(watch))
         amend(watch, (Parking){.wish = WISH_UNPARK}, KEY(WISH));
-    if (parking->reason != PARKED_TO_YIELD && parking->wish != WISH_UNPARK)
+    bool asks = parking->reason == PARKED_TO_YIELD || parking->wish == WISH_UNPARK;
+    if (!asks || moves->acquirer) /* at a first try the card may be free */
+        keep_off_card(watch);
+    if (!asks)
         return listens ? clock_now() + WHILE_LISTENING : FOREVER;
     if (clock_now() < moves->retry_at)
         return moves->retry_at;
@@ -299,7 +340,8 @@ void moves_end(Watch *watch)
     Moves *moves = &watch->moves;
     const Parking *parking = &watch->record.lease.parking;
     if (parking->reason && !moves->has_ended && !moves->dismissed_at)
-        moves_note(watch, "ended while it was parked");
+        moves_note(watch, "ended while it was parked%s",
+                   watch->record.lease.linger ? ", so --linger reserves nothing" : "");
     moves->has_ended = true;
     away_stop_asking(watch);
     for (size_t i = moves->frozen.count; i-- > 0;)

@@ -135,9 +135,10 @@ static void add_batches(View *view, const PlanInput *input)
 
 static void name_owner(CardLine *line, const GpuState *state, const PlanInput *input, int gpu)
 {
-    const Lease *lease = state->holder   ? state->holder
-                         : state->sharer ? state->sharer
-                                         : state->reservation;
+    const Lease *lease = state->holder        ? state->holder
+                         : state->sharer      ? state->sharer
+                         : state->reservation ? state->reservation
+                                              : state->booking;
     uid_t owner = lease                     ? lease->uid
                   : state->unleased_process ? state->unleased_process->uid
                                             : NO_USER;
@@ -196,7 +197,11 @@ void view_update(View *view, Session *session, GpuSet gpus)
     FOR_EACH_GPU (gpu, gpus) {
         line->state = gpu_availability(&states[gpu]);
         name_owner(line, &states[gpu], &input, gpu);
-        line++->fault = states[gpu].fault;
+        /* One that still has a job keeps its gauges. */
+        line->fault = !states[gpu].fault && states[gpu].drain && !line->owner[0]
+                          ? "drained"
+                          : states[gpu].fault;
+        line++;
     }
     read_host(view);
     NamedProcesses processes;

@@ -1,0 +1,61 @@
+/* The configuration's people, and the drains and bookings. */
+#include "diagnose/examine.h"
+#include "host/accounts.h"
+#include "observe/explain.h"
+#include "observe/site.h"
+#include "plan/calendar.h"
+
+static void examine_people(Findings *findings, const Config *config)
+{
+    const Sections *sections = &config->sections;
+    for (const RuleSection *at = sections->at; at < sections->at + sections->count; at++)
+        if (!section_is_known(at))
+            text_add(
+                finding_add(findings, ADVICE, "section_matches_nobody",
+                            "the configuration has [%s %s], and there is none of that name here",
+                            at->audience == FOR_USER ? "user" : "group", at->name),
+                "man gpuset.conf");
+    if (config->admins[0] && !group_find(config->admins, &(gid_t){0}))
+        text_add(finding_add(findings, ADVICE, "admins_unknown",
+                             "the configuration's admins is '%s', and there is no such group here",
+                             config->admins),
+                 "man gpuset.conf");
+}
+
+static bool is_among(const PlanInput *input, const Lease *entry)
+{
+    for (size_t i = 0; i < input->calendar_count; i++)
+        if (input->calendar[i] == entry)
+            return true;
+    return false;
+}
+
+void examine_site(Findings *findings, Session *session)
+{
+    examine_people(findings, &session->config);
+    PlanInput input = session_input(session);
+    GpuSet drained = gpus_drained(&input);
+    if (drained) {
+        char buffer[MESSAGE_SIZE];
+        Text text = TEXT(buffer);
+        text_add_gpus(&text, input.snapshot, drained);
+        text_add(&text, ": ");
+        text_add_calendar_entry(&text, drain_of(&input, gpus_next(drained, 0)), input.now);
+        text_add(finding_add(findings, ADVICE, "drained",
+                             "%s. Requests wait until an administrator undoes that", buffer),
+                 "gpuset queue");
+    }
+    for (size_t i = 0; i < session->store.calendar_count; i++) {
+        const Lease *entry = session->store.calendar[i];
+        Error why = {.message = "an older booking has that time"};
+        if (entry->state != LEASE_HELD || is_among(&input, entry) ||
+            !lease_obeys(entry, session->identity.uid))
+            continue;
+        if (!entry->drains)
+            booking_check_rights(session, entry, &why);
+        text_add(finding_add(findings, ADVICE, "not_believed", "the %s %s holds nothing: %s",
+                             entry->drains ? "drain" : "booking", entry->id,
+                             entry->drains ? "its owner is no administrator" : why.message),
+                 "gpuset release %s", entry->id);
+    }
+}
