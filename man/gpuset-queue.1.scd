@@ -71,7 +71,7 @@ a lease have a queue of their own, and are listed last.
 *--json*
 	Print {"schema": 1, "leases": [...], "waiting": [...], "drains": [{"gpus", "user",
 	"since", "reason"}], "bookings": [{"id", "user", "group", "gpus", "from", "until",
-	"note"}]}. Every lease and waiter has id,
+	"note"}]}, the last two only where there are any. Every lease and waiter has id,
 	user, pid, kind (job, shell or reservation), gpus and uuids (for a waiter,
 	all that it could use), count, share, memory (bytes), age (seconds), parent,
 	stopped, command, note, name, yields, lend, parked and progress ({"total", "done", "failed"} of its

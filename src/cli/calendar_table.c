@@ -103,8 +103,10 @@ void calendar_add_json(json_t *document, const PlanInput *input)
 {
     for (int drains = 0; drains <= 1; drains++) {
         Listing listing = list(input, drains);
-        json_object_set_new(document, drains ? "drains" : "bookings",
-                            table_json(&listing.table, listing.rows, sizeof(Lease), listing.count));
+        if (listing.count)
+            json_object_set_new(
+                document, drains ? "drains" : "bookings",
+                table_json(&listing.table, listing.rows, sizeof(Lease), listing.count));
         free(listing.rows);
     }
 }

@@ -4,7 +4,7 @@
 #include "cli/table.h"
 #include "plan/input.h"
 
-/* Sets "drains" and "bookings". */
+/* Sets "drains" and "bookings", where there are any. */
 void calendar_add_json(json_t *document, const PlanInput *input);
 
 /* Each after a blank line; or nothing, if there is none. */

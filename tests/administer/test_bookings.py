@@ -23,7 +23,7 @@ def book(machine, hours, *words, length="2h", **options):
 
 
 def bookings(machine, **options):
-    return machine.json("queue", **options)["bookings"]
+    return machine.json("queue", **options).get("bookings", [])
 
 
 def starts(machine, *request, **options):
@@ -139,7 +139,8 @@ def in_berlin(department):
 
 def test_when_as_people_write_it(in_berlin):
     for written, meant in {
-            "14:00": "Friday 2027-03-26 14:00 CET", "tomorrow 9:00": "Saturday 2027-03-27 09:00 CET",
+            "14:00": "Friday 2027-03-26 14:00 CET",
+            "tomorrow 9:00": "Saturday 2027-03-27 09:00 CET",
             "tue 14:00": "Tuesday 2027-03-30 14:00 CEST", "Fri 9am": "Friday 2027-04-02 09:00 CEST",
             " Monday, 2:30\u202fPM ": "Monday 2027-03-29 14:30 CEST",
             "2027-04-15 14:00": "Thursday 2027-04-15 14:00 CEST",

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.root
 
 
 def drained(machine):
-    return [gpu for drain in machine.json("queue")["drains"] for gpu in drain["gpus"]]
+    return [gpu for drain in machine.json("queue").get("drains", []) for gpu in drain["gpus"]]
 
 
 def test_jobs_finish_and_requests_wait_and_are_told_why(department):

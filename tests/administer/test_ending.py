@@ -23,7 +23,8 @@ def test_an_intruder_is_ended_without_the_rightful_holder(department):
     assert listed(department, "--user", ALICE) == {holder.pid}
     assert "only root" in department.refusal("kill", "--user", "bob", "-y", user=ALICE, status=1)
     assert "no user" in department.refusal("kill", "--user", "bbo", "-y", status=2)
-    department.gpuset("kill", "--unleased", "-g", "1", "--all-users", "-y", "--reason", "it is\nhers")
+    department.gpuset("kill", "--unleased", "-g", "1", "--all-users", "-y", "--reason",
+                      "it is\nhers")
     assert intruder.wait() == -signal.SIGTERM and holder.poll() is elsewhere.poll() is None
     assert "root is ending this job: it is" in intruder.says("hers")
 

@@ -22,5 +22,5 @@ def test_the_guide_runs(department):
         {"max_gpus_per_user": 1, "max_reserve": 86400, "max_time": 43200, "priority": 1}
     queue = department.json("queue")
     assert [booking["group"] for booking in queue["bookings"]] == ["students"]
-    assert queue["drains"] == [] and "please use gpuset run" in intruder.says("ending")
+    assert "drains" not in queue and "please use gpuset run" in intruder.says("ending")
     assert (department.folder / "report.csv").read_text().startswith("user,held,")

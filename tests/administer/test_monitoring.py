@@ -104,5 +104,5 @@ def test_samples_add_the_use_that_has_no_lease(department):
     department.until(lambda: run_unit(department, "sample") or unleased().get("bob", 0) > 2)
     found = unleased()
     assert found["alice"] == 0 and found["bob"] <= 2 * (time.monotonic() - began)
-    run_unit(department, "sample", **date_moved(department, 3600))  # nobody knows what ran till then
+    run_unit(department, "sample", **date_moved(department, 3600))  # what ran till then is unknown
     assert unleased(**date_moved(department, 3700))["bob"] == found["bob"]

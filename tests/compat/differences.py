@@ -99,6 +99,12 @@ user=DAVE, status=75)
               '    waiter, = lab.state.glob("*.wait")\n'
               '    waiter.write_text(waiter.read_text().replace("pidns=4", "pidns=5"))\n'
               "    files = [path.open()"),
+    Corrected("Limits bound root too, who must be able to hold every card. Root is now exempt.",
+              "test_reserve.py", 'lab.refusal("reserve", *words)',
+              'lab.refusal("reserve", *words, user=ALICE)'),
+    Corrected("The same.", "test_queue.py",
+              '"max_gpus_per_user" in lab.refusal("run", "-n", "3", "true")',
+              '"max_gpus_per_user" in lab.refusal("run", "-n", "3", "true", user=ALICE)'),
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.

@@ -130,7 +130,8 @@ def test_nothing_is_double_booked_or_stuck_under_random_signals(releases):
 def test_a_yielder_steps_aside_for_an_old_waiter_and_comes_back_after_it(single, releases):
     job = notebook(single, "--yield", user=ALICE)
     spare = single.enqueue("--yield", user=CAROL)
-    old = single.hold(command=("gpuset-sim-job", "--wait", "--mem", "78G"), user=BOB, **releases["old"])
+    old = single.hold(command=("gpuset-sim-job", "--wait", "--mem", "78G"), user=BOB,
+                      **releases["old"])
     second = single.enqueue(user=BOB, **releases["old"])
     old.finish()
     second.line()

@@ -46,7 +46,7 @@ def real(tmp_path):
 
 @pytest.fixture
 def users(real):
-    """Opens the machine to ordinary users, to whom the checkout and pytest's folders may be closed."""
+    """Opens the machine to ordinary users, to whom the checkout may be closed."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         os.chmod(folder, 0o1777)
         for program in "gpuset", "gpuset-sim-job":

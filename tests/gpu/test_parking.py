@@ -36,7 +36,8 @@ for step, (inputs, targets) in enumerate(loader):
     (model(inputs.cuda()) - targets.cuda()).square().mean().backward()
     pass_gate(step)
     optimizer.step()
-print(hashlib.sha256(b"".join(p.detach().cpu().numpy().tobytes() for p in model.parameters())).hexdigest())
+weights = b"".join(p.detach().cpu().numpy().tobytes() for p in model.parameters())
+print(hashlib.sha256(weights).hexdigest())
 """
 
 JAX = GATE + """
@@ -47,7 +48,8 @@ keep_busy = lambda: float(ballast[0])
 @jax.jit
 def train(weights, step):
     inputs = jax.random.normal(jax.random.key(step), (64, 256))
-    return weights - 0.1 * jax.grad(lambda w: jnp.square(jnp.tanh(inputs @ w) - inputs).mean())(weights)
+    slope = jax.grad(lambda w: jnp.square(jnp.tanh(inputs @ w) - inputs).mean())
+    return weights - 0.1 * slope(weights)
 for step in range(300):
     weights = train(weights, step)
     pass_gate(step)
@@ -99,6 +101,7 @@ for cell in sys.stdin:
 manager.shutdown_kernel(now=True)
 """
 
+
 def test_a_jupyter_kernel_lends_its_card(real, users):
     first = "(x := __import__('torch').arange(1 << 27, device='cuda')).numel()"
     with_cuda, total = "x.sum().item()", (1 << 27) * ((1 << 27) - 1) // 2
@@ -132,15 +135,17 @@ cuda, times = ctypes.CDLL("libcuda.so.1"), []
 for steps in ("Lock", "Checkpoint"), ("Restore", "Unlock"):
     began = time.monotonic()
     for step in steps:
-        assert getattr(cuda, "cuCheckpointProcess" + step)(int(sys.argv[1]), ctypes.create_string_buffer(64)) == 0
+        call = getattr(cuda, "cuCheckpointProcess" + step)
+        assert call(int(sys.argv[1]), ctypes.create_string_buffer(64)) == 0
     times.append(time.monotonic() - began)
 print(json.dumps(times))
 """
 
 
 def test_gpuset_adds_at_most_a_second_each_way(real, users):
-    """From a colleague's launch to its command's start, and from that one's end to the next CUDA call."""
-    job = real.hold("-g", "0", "--yield", command=("gpuset-sim-job", "--cells", "--mem", "2G"), user=ALICE)
+    """From a colleague's launch to its start, and from its end to the next CUDA call."""
+    job = real.hold("-g", "0", "--yield", command=("gpuset-sim-job", "--cells", "--mem", "2G"),
+                    user=ALICE)
     pid = real.json("ps")["processes"][0]["pid"]
     added = []
     for _ in range(3):
@@ -154,7 +159,7 @@ def test_gpuset_adds_at_most_a_second_each_way(real, users):
         other.finish()
         assert job.line() == "gpu"
         back = time.monotonic() - began
-        print(f"out {out:.2f} s, the driver {bare[0]:.2f}; back {back:.2f} s, the driver {bare[1]:.2f}")
+        print(f"out {out:.2f} s, bare {bare[0]:.2f}; back {back:.2f} s, bare {bare[1]:.2f}")
         added.append((out - bare[0], back - bare[1]))
     assert all(sorted(way)[1] <= 1 for way in zip(*added))
 
@@ -199,11 +204,13 @@ input()
 
 def test_capped_jobs_stay_within_their_bookings(real, users):
     """JAX is told to take its memory at once, as it does where gpuset has set nothing."""
-    jobs = [real.start("-g", "0", "--share", "--mem", "6G", "--cap", command=real.python(code), user=ALICE,
+    jobs = [real.start("-g", "0", "--share", "--mem", "6G", "--cap", command=real.python(code),
+                       user=ALICE,
                        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}) for code in GREEDY.values()]
     assert [job.line() for job in jobs] == ["full", str(float(1 << 26))]
     used = [p["memory_used"] for p in real.json("ps")["processes"] if p["state"] != "mps_server"]
-    print("GiB used:", [round(size / 2 ** 30, 2) for size in used], real.gpu(0)["memory_used"] / 2 ** 30)
+    print("GiB used:", [round(size / 2 ** 30, 2) for size in used],
+          real.gpu(0)["memory_used"] / 2 ** 30)
     rest = (real.gpu(0)["memory_total"] >> 20) - 2 * 6144 - 1500
     real.gpuset("run", "-g", "0", "--share", "--mem", f"{rest + 600}M", "--no-wait", "--",
                 "gpuset-sim-job", "--mem", f"{rest}M", user=BOB)

@@ -231,7 +231,8 @@ def test_only_its_owner_and_root_may(single):
     job = notebook(single, user=ALICE)
     assert "another user's" in single.refusal("park", job.id, user=BOB, status=1)
     single.gpuset("park", job.id)
-    assert int(record_of(single, job)["parked"]) and "parked" in single.gpuset("ps", user=BOB).stdout
+    assert int(record_of(single, job)["parked"])
+    assert "parked" in single.gpuset("ps", user=BOB).stdout
     assert "another user's" in single.refusal("unpark", job.id, user=BOB, status=1)
     single.gpuset("unpark", "last", user=ALICE)
     assert is_unharmed(single, job)

@@ -149,7 +149,8 @@ def test_a_stream_of_short_jobs_leaves_a_yielder_time_to_work(simulate):
     ("[machine]\non_checkpoint = hang", (), False)])
 def test_what_cannot_be_parked_is_run_again(simulate, text, request_, at_launch):
     machine = simulate(text=f"[gpu 0]\nminor = 0\n{text}")
-    script = 'trap "exit 0" TERM; echo >>starts; exec 3<&0; gpuset-sim-job --wait --mem 1G <&3 & wait'
+    script = ('trap "exit 0" TERM; echo >>starts; exec 3<&0; '
+              'gpuset-sim-job --wait --mem 1G <&3 & wait')
     job = machine.hold("--yield", "--name", "spare", *request_, command=("sh", "-c", script))
     if at_launch:
         assert "run again from its start" in job.says("cannot be parked")
@@ -182,7 +183,8 @@ def test_a_yielder_whose_restore_fails_is_run_again(single):
 def test_in_a_long_kernel_it_is_an_ordinary_holder_and_loses_nothing(single):
     job = yielder(single)
     set_call(single, "lock", "fail")
-    assert "not stepped aside in time" in single.refusal("run", "-q", "--no-wait", "true", status=75)
+    assert "not stepped aside in time" in single.refusal("run", "-q", "--no-wait", "true",
+                                                         status=75)
     assert "long kernel" in job.says("keeps its GPU") and answers(job)
     waiter = single.start()
     set_call(single, "lock", "work")
@@ -233,7 +235,8 @@ def test_what_makes_no_sense_is_refused(single, words, cause):
 
 @pytest.mark.parametrize("script", ['exec "$@"', '"$@"; echo it went on >>starts'])
 def test_one_that_crashes_while_parked_is_run_again(single, script):
-    job = notebook(single, "--yield", command=("sh", "-c", f"ulimit -c 0; echo >>starts; {script}", "sh", *WORK))
+    job = notebook(single, "--yield",
+                   command=("sh", "-c", f"ulimit -c 0; echo >>starts; {script}", "sh", *WORK))
     other = single.hold()
     os.kill(job.worker, signal.SIGSYS)  # it takes effect once the process is continued
     other.finish()

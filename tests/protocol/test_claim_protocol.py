@@ -44,4 +44,5 @@ def test_no_restore_meets_a_rival_and_no_job_stays_parked(tmp_path):
     ("NO_LOOK_FOR_BORROWER", "memory"), ("LOOK_BEFORE_SAYING", "memory"), ("NO_CLAIM", "memory"),
     ("NO_LOOK_AT_CARD", "rival_memory"), ("LOCK_BEFORE_SAYING", "context")])
 def test_the_check_of_parking_fails_without_each_rule(tmp_path, flaw, broken):
-    assert re.search(f"assertion violated.*{broken}", verify(tmp_path, f"-D{flaw}", model="parking"))
+    assert re.search(f"assertion violated.*{broken}",
+                     verify(tmp_path, f"-D{flaw}", model="parking"))

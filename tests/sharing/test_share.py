@@ -74,5 +74,6 @@ def test_sharers_frameworks_take_memory_only_as_they_need_it(single):
     assert shown("--share", TF_FORCE_GPU_ALLOW_GROWTH="false") == ["false", "false"]
     single.gpuset("batch", "--per-gpu", "2", "-", input=SHOW)
     assert (single.folder / "stdin.logs/1.log").read_text() == "false true\n"
-    steps = [f'eval "$(gpuset env {words})"; {SHOW}' for words in ("--share", "--unset", "--share", "")]
+    steps = [f'eval "$(gpuset env {words})"; {SHOW}'
+             for words in ("--share", "--unset", "--share", "")]
     assert single.sh("; ".join(steps)).stdout.split() == ["false", "true", "unset", "unset"] * 2
