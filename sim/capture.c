@@ -1,8 +1,10 @@
 #include "capture.h"
 
+#include "amd/capture.h"
 #include "host/pci.h"
 #include "machine.h"
 #include "observe/gpu_processes.h"
+#include "vendor/amd/amd.h"
 #include "vendor/nvidia/cuda_abi.h"
 
 #include <errno.h>
@@ -271,11 +273,10 @@ static void put_machine(Capture *capture, GpuSet cards)
     putchar('\n');
 }
 
-static bool capture_machine(Capture *capture, Error *error)
+static bool capture_nvidia(Capture *capture, Error *error)
 {
     Session *session = &capture->session;
-    if (!session_open(session, NULL, error) ||
-        !session_read_driver(session, EVERY_GPU,
+    if (!session_read_driver(session, EVERY_GPU,
                              READ_SENSORS | READ_LINKS | READ_HEALTH | READ_PROCESS_USE, error))
         return false;
     capture->input = session_input(session);
@@ -290,8 +291,7 @@ static bool capture_machine(Capture *capture, Error *error)
     put_machine(capture, cards);
     FOR_EACH_GPU (card, cards)
         put_card(capture, cards, card);
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           fail(error, ERROR_SYSTEM, "cannot write the capture: %s", strerror(errno));
+    return true;
 }
 
 bool sim_capture(Error *error)
@@ -299,7 +299,11 @@ bool sim_capture(Error *error)
     Capture *capture = calloc(1, sizeof *capture);
     if (!capture)
         return fail_no_memory(error);
-    bool captured = capture_machine(capture, error);
+    bool captured = session_open(&capture->session, NULL, error) &&
+                    (capture->session.vendor == &amd_vendor ? sim_capture_amd(error)
+                                                            : capture_nvidia(capture, error)) &&
+                    ((fflush(stdout) == 0 && !ferror(stdout)) ||
+                     fail(error, ERROR_SYSTEM, "cannot write the capture: %s", strerror(errno)));
     session_close(&capture->session);
     free(capture);
     return captured;

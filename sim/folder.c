@@ -130,17 +130,28 @@ static bool describe_system(const SimMachine *machine)
     return written && describe_host_memory(machine) && (!machine->nvswitch || describe_switch());
 }
 
-bool sim_folder_make(const char *machine_file, const SimMachine *machine, Error *error)
+static bool unpack_file(const char *path, const char *text, bool is_link)
+{
+    char name[PATH_MAX], link[PATH_MAX], target[PATH_MAX];
+    snprintf(name, sizeof name, "root%s", path);
+    sim_path(link, sizeof link, "%s", name);
+    sim_path(target, sizeof target, "root%s", text);
+    return put(name, starts_with(path, "/dev/") ? 0666 : 0644, text) &&
+           (!is_link || (unlink(link) == 0 && symlink(target, link) == 0));
+}
+
+bool sim_folder_make(const char *machine_file, SimMachine *machine, Error *error)
 {
     const char *temporary = getenv("TMPDIR");
     snprintf(folder, sizeof folder, "%s/gpuset-sim.XXXXXX",
              temporary && *temporary == '/' ? temporary : "/tmp");
-    if (mkdtemp(folder) && chmod(folder, 0755) == 0 && setenv("GPUSET_SIM", folder, 1) == 0 &&
-        make_folder("contexts", 0777) && make_folder("state", 01777) &&
-        copy_machine(machine_file) && describe_system(machine))
+    if (!mkdtemp(folder) || chmod(folder, 0755) < 0 || setenv("GPUSET_SIM", folder, 1) < 0 ||
+        !make_folder("contexts", 0777) || !make_folder("state", 01777) ||
+        !copy_machine(machine_file) || !(machine->is_amd || describe_system(machine)))
+        error_set(error, ERROR_SYSTEM, "cannot make %s: %s; point TMPDIR at a folder with room",
+                  folder, strerror(errno));
+    else if (sim_machine_unpack(machine_file, machine, unpack_file, error))
         return true;
-    error_set(error, ERROR_SYSTEM, "cannot make %s: %s; point TMPDIR at a folder with room", folder,
-              strerror(errno));
     sim_folder_remove();
     return false;
 }

@@ -4,5 +4,5 @@
 #include "machine.h"
 
 /* Makes it, and points GPUSET_SIM at it. */
-bool sim_folder_make(const char *machine_file, const SimMachine *machine, Error *error);
+bool sim_folder_make(const char *machine_file, SimMachine *machine, Error *error);
 void sim_folder_remove(void);

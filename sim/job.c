@@ -1,5 +1,7 @@
 /* gpuset-sim-job: a small CUDA program that says which card it really got. It uses only the
- * driver API, so it runs on real cards too. */
+ * driver API, so it runs on NVIDIA's real cards too. */
+#include "amd/hip.h"
+#include "amd/kernel.h"
 #include "base/units.h"
 #include "vendor/nvidia/cuda_abi.h"
 #include "vendor/nvidia/symbols.h"
@@ -119,6 +121,8 @@ static void print_device(const Api *api, int device)
 static void call_cuda(const Api *api)
 {
     unsigned long long address;
+    if (!api->cuInit) /* on an AMD machine */
+        return;
     check("cuMemAlloc", api->cuMemAlloc_v2(&address, 1));
     check("cuMemFree", api->cuMemFree_v2(address));
 }
@@ -139,34 +143,48 @@ static void stay(const Options *options, const Api *api)
         ;
 }
 
+static void use_cuda(const Options *options, Api *api)
+{
+    load(api);
+    int count, device;
+    check("cuInit", api->cuInit(0));
+    check("cuDeviceGetCount", api->cuDeviceGetCount(&count));
+    for (int i = 0; options->list && i < count; i++) {
+        check("cuDeviceGet", api->cuDeviceGet(&device, i));
+        print_device(api, device);
+    }
+    if (options->list)
+        return;
+    void *context;
+    unsigned long long address;
+    check("cuDeviceGet", api->cuDeviceGet(&device, options->device));
+    check("cuDevicePrimaryCtxRetain", api->cuDevicePrimaryCtxRetain(&context, device));
+    check("cuCtxSetCurrent", api->cuCtxSetCurrent(context));
+    check("cuCtxGetDevice", api->cuCtxGetDevice(&device));
+    if (options->memory)
+        check("cuMemAlloc", api->cuMemAlloc_v2(&address, (size_t)options->memory));
+    print_device(api, device);
+}
+
 int main(int argc, char **argv)
 {
     Options options = parse_options(argc, argv);
-    Api api;
-    load(&api);
-    int count, device;
-    check("cuInit", api.cuInit(0));
-    check("cuDeviceGetCount", api.cuDeviceGetCount(&count));
-    for (int i = 0; options.list && i < count; i++) {
-        check("cuDeviceGet", api.cuDeviceGet(&device, i));
-        print_device(&api, device);
+    Api api = {0};
+    Error error;
+    /* The line that tells of the card is written only once the workers are there. */
+    setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
+    if (!sim_kernel_is_there()) {
+        use_cuda(&options, &api);
+    } else if (!(options.list ? sim_hip_list(&error)
+                              : sim_hip_use(options.device, options.memory, &error))) {
+        fprintf(stderr, "gpuset-sim-job: %s\n", error.message);
+        return EXIT_FAILURE;
     }
-    if (!options.list) {
-        void *context;
-        unsigned long long address;
-        check("cuDeviceGet", api.cuDeviceGet(&device, options.device));
-        check("cuDevicePrimaryCtxRetain", api.cuDevicePrimaryCtxRetain(&context, device));
-        check("cuCtxSetCurrent", api.cuCtxSetCurrent(context));
-        check("cuCtxGetDevice", api.cuCtxGetDevice(&device));
-        if (options.memory)
-            check("cuMemAlloc", api.cuMemAlloc_v2(&address, (size_t)options.memory));
-        for (int i = 0; i < options.workers; i++)
-            if (fork() == 0) {
-                stay(&options, NULL);
-                _exit(EXIT_SUCCESS);
-            }
-        print_device(&api, device);
-    }
+    for (int i = 0; !options.list && i < options.workers; i++)
+        if (fork() == 0) {
+            stay(&options, NULL);
+            _exit(EXIT_SUCCESS);
+        }
     fflush(stdout);
     stay(&options, &api);
     return EXIT_SUCCESS;

@@ -18,7 +18,7 @@ enum { SLOWDOWN_NONE, SLOWDOWN_HARDWARE, SLOWDOWN_THERMAL, SLOWDOWN_POWER_BRAKE 
 enum { CALL_WORKS, CALL_HANGS, CALL_FAILS };
 
 /* Where NVSwitch sits on the bus. */
-#define SIM_SWITCH_ADDRESS ((PciAddress){0xffff, 0xf0, 0})
+#define SIM_SWITCH_ADDRESS ((PciAddress){0xffff, 0xf0, 0, 0})
 
 /* A process that gpuset-sim starts, or with a `pid` a phantom that the driver merely lists. */
 typedef struct {
@@ -65,6 +65,7 @@ typedef struct {
 
 typedef struct {
     char description[128], driver[32], module[32];
+    int is_amd; /* then it is only the kernel's files, under [files] */
     int cuda, library, wsl, timed, nvswitch, nvml_error, cuda_error;
     int64_t delay, linger, host_memory;
     int on_state, on_lock, on_checkpoint, on_restore, on_unlock; /* a CALL_ value each */
@@ -81,6 +82,11 @@ typedef struct {
 extern const char *const sim_libraries[];
 
 bool sim_machine_read(const char *path, SimMachine *machine, Error *error);
+
+/* Takes a path from the machine's root, and the file's text or the link's target. */
+typedef bool (*FileMaker)(const char *path, const char *text, bool is_link);
+/* The same, and calls `make` for each entry of [files]. */
+bool sim_machine_unpack(const char *path, SimMachine *machine, FileMaker make, Error *error);
 
 /* The running simulation's machine, read again whenever its file changes. NULL outside one. */
 const SimMachine *sim_machine(void);

@@ -6,6 +6,8 @@
 #include <ini.h>
 #include <stdlib.h>
 
+enum { LONGEST_LINE = 20000 }; /* a page of a kernel's file, with all of it escaped */
+
 typedef enum { TEXT_KEY, COUNT_KEY, SIZE_KEY, TIME_KEY, WORD_KEY } KeyType;
 
 typedef struct {
@@ -16,6 +18,7 @@ typedef struct {
 } Key;
 
 const char *const sim_libraries[] = {"current", "legacy", "minimal", NULL};
+static const char *const vendors[] = {"nvidia", "amd", NULL};
 static const char *const no_yes[] = {"no", "yes", NULL};
 static const char *const modes[] = {"default", "", "prohibited", "exclusive_process", NULL};
 static const char *const faults[] = {"ok", "lost", "denied", "hung", "faulty", "crashed", NULL};
@@ -31,6 +34,7 @@ static const char *const slowdowns[] = {"none", "hardware", "thermal", "power_br
     }
 
 static const Key machine_keys[] = {
+    {"vendor", WORD_KEY, offsetof(SimMachine, is_amd), sizeof(int), vendors},
     KEY(SimMachine, description, TEXT_KEY, NULL),
     KEY(SimMachine, driver, TEXT_KEY, NULL),
     KEY(SimMachine, module, TEXT_KEY, NULL),
@@ -98,17 +102,19 @@ typedef struct {
     Error *error;
     char what[512];
     bool failed;
+    FileMaker make;
 } Reading;
 
-/* \xNN stands for any byte, since drivers give names that are not UTF-8. */
+/* \xNN stands for any byte, since drivers give names that are not UTF-8, and \n for a new line. */
 static void set_text(char *to, size_t size, const char *value)
 {
     Text text = text_over(to, size);
     while (*value) {
         bool escaped = starts_with(value, "\\x") && strspn(value + 2, "0123456789abcdef") >= 2;
         int byte = escaped ? (int)strtol((char[]){value[2], value[3], 0}, NULL, 16) : *value;
-        text_add(&text, "%c", byte);
-        value += escaped ? 4 : 1;
+        bool is_newline = starts_with(value, "\\n");
+        text_add(&text, "%c", is_newline ? '\n' : byte);
+        value += escaped ? 4 : is_newline ? 2 : 1;
     }
 }
 
@@ -144,9 +150,34 @@ static bool set_card_key(const Reading *reading, int index, const char *name, co
                 : set_key(reading, card_keys, &reading->machine->cards[index], name, value);
 }
 
+static bool stays_inside(const char *path)
+{
+    return path[0] == '/' && !strstr(path, "..");
+}
+
+/* A capture comes from a stranger, so nothing in it may lead out of the simulation's folder. */
+static bool add_file(const Reading *reading, const char *name, const char *value)
+{
+    char path[240], text[4097];
+    size_t length = strcspn(value, " ");
+    bool is_link = same(name, "link");
+    text_copy(path, (size_t)smaller((int64_t)length + 1, sizeof path), value);
+    set_text(text, sizeof text, value + length + (value[length] == ' '));
+    if ((!is_link && !same(name, "file")) || length >= sizeof path || !stays_inside(path) ||
+        (is_link && !stays_inside(text)))
+        return fail(reading->error, ERROR_USAGE,
+                    "%s: write 'file = /PATH TEXT' or 'link = /PATH /TARGET', with no '..'",
+                    reading->what);
+    return !reading->make || reading->make(path, text, is_link) ||
+           fail(reading->error, ERROR_SYSTEM, "%s: cannot make %s: %s", reading->what, path,
+                strerror(errno));
+}
+
 static bool set_in_section(Reading *reading, const char *section, const char *name,
                            const char *value)
 {
+    if (same(section, "files"))
+        return add_file(reading, name, value);
     if (same(section, "machine") && same(name, "cuda_order"))
         return read_cuda_order(
             &(Setting){reading->what, value, reading->machine, 0, reading->error});
@@ -156,9 +187,10 @@ static bool set_in_section(Reading *reading, const char *section, const char *na
     long first = starts_with(section, "gpu ") ? strtol(section + 4, &end, 10) : -1;
     long last = end && *end == '-' ? strtol(end + 1, &end, 10) : first;
     if (!end || *end || first < 0 || last < first || last >= SIM_CARDS)
-        return fail(reading->error, ERROR_USAGE,
-                    "%s: it must stand under [machine], [gpu N] or [gpu N-M], with M below %d",
-                    reading->what, SIM_CARDS);
+        return fail(
+            reading->error, ERROR_USAGE,
+            "%s: it must stand under [machine], [files], [gpu N] or [gpu N-M], with M below %d",
+            reading->what, SIM_CARDS);
     reading->machine->card_count = (int)larger(reading->machine->card_count, last + 1);
     for (long index = first; index <= last; index++)
         if (!set_card_key(reading, (int)index, name, value))
@@ -223,12 +255,18 @@ static void set_defaults(SimMachine *machine)
 
 bool sim_machine_read(const char *path, SimMachine *machine, Error *error)
 {
+    return sim_machine_unpack(path, machine, NULL, error);
+}
+
+bool sim_machine_unpack(const char *path, SimMachine *machine, FileMaker make, Error *error)
+{
     Reading reading = {
-        .file = {.file = fopen(path, "re"), .name = path}, machine, error, "", false};
+        .file = {.file = fopen(path, "re"), .name = path}, machine, error, "", false, make};
     if (!reading.file.file)
         return fail(error, ERROR_USAGE, "cannot read %s: %s", path, strerror(errno));
     set_defaults(machine);
     ini_allow_multiline = false;
+    ini_max_line = LONGEST_LINE;
     int bad_line = ini_parse_stream(next_line, &reading, take_setting, &reading);
     fclose(reading.file.file);
     if (bad_line && !reading.failed)

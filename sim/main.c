@@ -1,4 +1,5 @@
 /* gpuset-sim: runs a command or a shell on a simulated GPU machine. */
+#include "amd/kernel.h"
 #include "base/files.h"
 #include "capture.h"
 #include "contexts.h"
@@ -19,7 +20,7 @@ enum { EXIT_FAILED = 125 };
 
 static char programs[PATH_MAX], resources[PATH_MAX + 32];
 static SimMachine machine;
-static pid_t residents[SIM_CARDS * SIM_RESIDENTS];
+static pid_t residents[SIM_CARDS * SIM_RESIDENTS + 1];
 static size_t resident_count;
 
 /* Beside the program in a build folder, and under lib when installed. */
@@ -81,7 +82,12 @@ static void set_variables(void)
     char path[3 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s:%s/current", resources, sim_libraries[machine.library],
              resources);
-    put_first("LD_LIBRARY_PATH", path);
+    if (!machine.is_amd)
+        put_first("LD_LIBRARY_PATH", path);
+    if (machine.is_amd) /* in case the real machine has NVIDIA's driver */
+        setenv("GPUSET_VENDOR", "amd", 1);
+    else
+        unsetenv("GPUSET_VENDOR");
     put_first("PATH", programs);
     sim_path(path, sizeof path, "state");
     setenv("GPUSET_STATE_DIR", path, 1);
@@ -179,6 +185,9 @@ int main(int argc, char **argv)
         return report_failure(&error);
     set_variables();
     start_residents(argv);
+    pid_t kernel = machine.is_amd ? sim_kernel_start() : -1;
+    if (kernel > 0)
+        residents[resident_count++] = kernel;
     char **command = argv + 2 + (argc > 2 && same(argv[2], "--"));
     char *shell[] = {getenv("SHELL") ? getenv("SHELL") : "/bin/sh", NULL};
     fprintf(stderr, "gpuset-sim: this machine is simulated (%s)%s\n",

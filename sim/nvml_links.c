@@ -43,7 +43,7 @@ int nvmlDeviceGetNvLinkRemotePciInfo_v2(NvmlDevice device, unsigned link, NvmlPc
     if (peer >= 0)
         nvml_describe_pci(call.machine->cards[peer].pci, call.machine->cards[peer].cores, pci);
     else
-        nvml_describe_pci(peer == TO_SWITCH ? SIM_SWITCH_ADDRESS : (PciAddress){0xfffe, 0, 0}, 0,
-                          pci);
+        nvml_describe_pci(peer == TO_SWITCH ? SIM_SWITCH_ADDRESS : (PciAddress){.domain = 0xfffe},
+                          0, pci);
     return NV_SUCCESS;
 }

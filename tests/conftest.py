@@ -52,8 +52,8 @@ def simulate(programs):
     """simulate("lab"), simulate("lab", "[gpu 1]\\nfault = lost"), or simulate(text=...)."""
     machines = []
 
-    def start(name=None, text="", **options):
-        machines.append(Simulator(programs, open_folder(0o1777), name, text, **options))
+    def start(name=None, text="", kind=Simulator, **options):
+        machines.append(kind(programs, open_folder(0o1777), name, text, **options))
         return machines[-1]
 
     yield start

@@ -9,7 +9,8 @@ from pathlib import Path
 
 SONAME = "libgpuset.so.1"
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES", "GPUSET_GPUS",
-             "GPUSET_UUIDS", "GPUSET_COUNT", "GPUSET_LEASE")
+             "GPUSET_UUIDS", "GPUSET_COUNT", "GPUSET_LEASE", "ROCR_VISIBLE_DEVICES",
+             "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 # It leaves out the last parameter, so that a generator's send can be the callback.
 WaitCallback = ctypes.CFUNCTYPE(c_int, c_char_p)

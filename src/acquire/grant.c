@@ -3,7 +3,6 @@
 static bool write_mask(Text *mask, Session *session, const GpuList *gpus, IdStyle style,
                        Error *error)
 {
-
     const Snapshot *snapshot = session->snapshot;
     GpuList numbered = list_from_set(snapshot_all(snapshot));
     /* The runtime gives no number to a card that does not answer, so the others' may shift. */
@@ -30,6 +29,9 @@ void grant_set_gpus(Grant *grant, const GpuList *gpus)
     grant->gpus = *gpus;
     Text count = TEXT(grant->count);
     text_add(&count, "%d", gpus->count);
+    Text places = TEXT(grant->places);
+    for (int i = 0; i < gpus->count; i++)
+        text_add(&places, "%s%d", i ? "," : "", i);
 }
 
 bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle style,
@@ -53,13 +55,15 @@ bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle
 Variables grant_variables(const Grant *grant, const Vendor *vendor)
 {
     Variables variables = {0};
-    vendor->set_mask(&variables,
-                     &(RuntimeSettings){.mask = grant->mask, .order = vendor->terms.bus_order});
+    vendor->set_mask(&variables, &(RuntimeSettings){.mask = grant->mask,
+                                                    .inner_mask = grant->places,
+                                                    .order = vendor->terms.bus_order});
     variables_set(&variables, "GPUSET_GPUS", grant->labels);
     variables_set(&variables, "GPUSET_UUIDS", grant->uuids);
     variables_set(&variables, "GPUSET_COUNT", grant->count);
     if (grant->id[0])
         variables_set(&variables, "GPUSET_LEASE", grant->id);
-    vendor->containers.set_variables(&variables, grant->uuids);
+    if (vendor->containers.set_variables)
+        vendor->containers.set_variables(&variables, grant->uuids);
     return variables;
 }

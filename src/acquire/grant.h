@@ -10,8 +10,9 @@ enum { GPU_LIST_SIZE = MAX_GPUS * 64 };
 typedef struct {
     char id[LEASE_ID_SIZE]; /* empty for a dry run */
     LeaseFile file;
-    GpuList gpus;  /* in the order of the runtime's numbers inside the job */
-    char count[8]; /* of `gpus`, as a variable has it */
+    GpuList gpus;              /* in the order of the runtime's numbers inside the job */
+    char count[8];             /* of `gpus`, as a variable has it */
+    char places[MAX_GPUS * 4]; /* "0,1,2" for three */
     char labels[MAX_GPUS * 8];
     char uuids[GPU_LIST_SIZE];
     char mask[GPU_LIST_SIZE]; /* for a runtime that numbers the cards in bus order */
@@ -24,7 +25,7 @@ typedef struct {
 bool grant_describe(Grant *grant, Session *session, const GpuList *gpus, IdStyle style,
                     Error *error);
 
-/* Sets `gpus` and `count`. */
+/* Sets `gpus`, `count` and `places`. */
 void grant_set_gpus(Grant *grant, const GpuList *gpus);
 
 /* Refuses a style that could put the job on another card, before anything is waited for. */

@@ -29,9 +29,11 @@ bool inherited_prepare(Session *session, const Launcher *launcher, Error *error)
     char mask[GPU_LIST_SIZE];
     if (!environment.scheduler || inherited_lease(session) ||
         !launcher_node_mask(launcher, session->vendor->terms.mask_variable, mask, sizeof mask) ||
-        (environment.runtime.mask && is_within(environment.runtime.mask, mask)))
+        (environment.runtime.mask && !environment.runtime.variable &&
+         is_within(environment.runtime.mask, mask)))
         return true;
     environment.runtime.mask = mask;
+    environment.runtime.variable = environment.runtime.inner_mask = NULL;
     return session_set_environment(session, &environment, error);
 }
 
@@ -65,9 +67,11 @@ bool inherited_from_record(Session *session, const Request *request, Inherited *
     const Environment *environment = &session->environment;
     const Lease *lease = inherited_lease(session);
     const char *mask = environment->runtime.mask, *order = environment->runtime.order;
-    if (!lease || !mask || !order || !same(order, session->vendor->terms.bus_order) ||
-        request->model || request->memory || request->min_capability || request->ids != IDS_AUTO ||
-        request->ignore_mask || !numbers_alike(session, lease))
+    const char *bus_order = session->vendor->terms.bus_order;
+    if (!lease || !mask_stands_alone(&environment->runtime) ||
+        (bus_order && !(order && same(order, bus_order))) || request->model || request->memory ||
+        request->min_capability || request->ids != IDS_AUTO || request->ignore_mask ||
+        !numbers_alike(session, lease))
         return false;
     Grant whole;
     Pool pool = {.source = POOL_LEASE, .lease = lease, .environment = environment};

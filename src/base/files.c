@@ -25,6 +25,18 @@ void system_path(char *buffer, size_t size, const char *path)
     snprintf(buffer, size, "%s%s", root ? root : "", path);
 }
 
+int system_access(const char *path, int mode)
+{
+    char whole[PATH_MAX];
+    system_path(whole, sizeof whole, path);
+    return access(whole, mode) == 0 ? 0 : errno;
+}
+
+bool system_has(const char *path)
+{
+    return system_access(path, F_OK) == 0;
+}
+
 bool write_all(int fd, const void *data, size_t size)
 {
     for (const char *at = data; size > 0;) {

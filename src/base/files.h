@@ -10,6 +10,9 @@ ssize_t read_small_file(const char *path, char *buffer, size_t size);
 
 /* A path of /sys or /proc/driver, under GPUSET_SYSROOT if that is set. */
 void system_path(char *buffer, size_t size, const char *path);
+/* 0 if the caller has this access (of R_OK and W_OK) to such a path, or else the errno. */
+int system_access(const char *path, int mode);
+bool system_has(const char *path);
 
 bool write_all(int fd, const void *data, size_t size);
 

@@ -14,6 +14,14 @@ void variables_set(Variables *variables, const char *name, const char *value)
     variables->count += at == variables->count;
 }
 
+const char *variables_get(const Variables *variables, const char *name)
+{
+    for (const Variable *at = variables->at; at < variables->at + variables->count; at++)
+        if (same(at->name, name))
+            return at->value;
+    return NULL;
+}
+
 bool variables_apply(const Variables *variables, Error *error)
 {
     for (const Variable *at = variables->at; at < variables->at + variables->count; at++)

@@ -18,6 +18,8 @@ typedef struct {
 } Variables;
 
 void variables_set(Variables *variables, const char *name, const char *value);
+/* NULL if it is not among them, or is to be unset. */
+const char *variables_get(const Variables *variables, const char *name);
 
 void variables_set_all(Variables *variables, const Variables *more);
 /* Puts them into this process's environment. */

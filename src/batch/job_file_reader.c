@@ -101,8 +101,8 @@ static bool check_line(const Reader *reader, const LineMeaning *meaning, Error *
     JobSpec job = *check->job;
     job.line = reader->command;
     /* Inside a container, the numbers are those of the cards that it was given. */
-    return (job_uses_daemon(&job) || line_check_mask(job.line, check->vendor->terms.mask_variable,
-                                                     check->own_mask, error)) &&
+    return (job_uses_daemon(&job) ||
+            line_check_mask(job.line, &check->vendor->terms, check->own_mask, error)) &&
            (meaning->role != MEANS_JOB || job_check_command(&job, check->vendor, error));
 }
 

@@ -4,11 +4,11 @@
 #include <ctype.h>
 #include <stdio.h>
 
-static bool is_own_mask(Token value, const char *variable, const char *own)
+static bool is_own_mask(Token value, const Terms *terms, const char *own)
 {
     char list[256], entry[64];
-    if (token_find(value, variable) || token_find(value, "GPUSET_GPUS") ||
-        token_find(value, "GPUSET_UUIDS"))
+    if (token_find(value, terms->mask_variable) ||
+        (terms->bus_order && token_find(value, "GPUSET_GPUS")) || token_find(value, "GPUSET_UUIDS"))
         return true;
     size_t quotes = strspn(value.text, "\\\"'");
     quotes = (size_t)smaller((int64_t)quotes, (int64_t)value.length);
@@ -22,8 +22,9 @@ static bool is_own_mask(Token value, const char *variable, const char *own)
     return true;
 }
 
-bool line_check_mask(const char *line, const char *variable, const char *own, Error *error)
+bool line_check_mask(const char *line, const Terms *terms, const char *own, Error *error)
 {
+    const char *variable = terms->mask_variable;
     Token program = {0}, last = {0};
     for (Token token; (token = token_next(&line)).kind != TOKEN_END; last = token) {
         if (token.kind == TOKEN_OPERATOR || (!program.text && !token_assigns(token)))
@@ -39,7 +40,7 @@ bool line_check_mask(const char *line, const char *variable, const char *own, Er
                       (token_is(program, "unset unsetenv setenv") || token_is(last, "-u"));
         if ((unsets && !text_has_word(own, OWN_WITHOUT_MASK)) ||
             (value <= end && value[-1] == '=' &&
-             !is_own_mask((Token){TOKEN_WORD, value, (size_t)(end - value)}, variable, own)))
+             !is_own_mask((Token){TOKEN_WORD, value, (size_t)(end - value)}, terms, own)))
             return fail(error, ERROR_USAGE,
                         "the line replaces %s, and so could land on somebody else's GPU; take that "
                         "out, since gpuset sets it for each line (-g chooses cards)",

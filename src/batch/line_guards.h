@@ -2,12 +2,13 @@
 #pragma once
 
 #include "batch/line_meaning.h"
+#include "model/terms.h"
 
 /* An entry of `own` for a line that sees no other GPUs, whatever its mask. */
 #define OWN_WITHOUT_MASK "all"
 
 /* Refuses a line that would replace `variable`, the mask, unless with entries of `own`. */
-bool line_check_mask(const char *line, const char *variable, const char *own, Error *error);
+bool line_check_mask(const char *line, const Terms *terms, const char *own, Error *error);
 
 /* Adds the line so that a command in its background that fails tells the line's supervisor. */
 void line_add_watched(Text *script, const char *line, Dialect dialect);

@@ -9,6 +9,7 @@
 enum { FIRST_LONG = 256 };
 
 static const Option help_option = {"help", 'h', NULL, "show this help"};
+static const Option vendor_option = {"vendor", 0, "NAME", "nvidia or amd, where there are both"};
 
 static void add_option(Arguments *arguments, const Option *option)
 {
@@ -83,6 +84,7 @@ bool arguments_parse(const Command *command, int argc, char **argv, Arguments *a
     size_t of_request = arguments->option_count;
     for (const Option *option = command->options; option && option->name; option++)
         add_option(arguments, option);
+    add_option(arguments, &vendor_option);
     add_option(arguments, &help_option);
     struct option longs[MOST_OPTIONS + 1] = {{0}};
     char buffer[2 * MOST_OPTIONS + 3];
@@ -134,7 +136,8 @@ bool arguments_alone(const Arguments *arguments, const char *name, const char *a
                      Error *error)
 {
     for (const Given *at = arguments->given; at < arguments->given + arguments->given_count; at++)
-        if (!same(at->option->name, name) && !text_has_word(allowed, at->option->name))
+        if (!same(at->option->name, name) && at->option != &vendor_option &&
+            !text_has_word(allowed, at->option->name))
             return arguments_exclude(arguments, name, at->option->name, error);
     return true;
 }
@@ -171,6 +174,7 @@ void command_print_help(const Command *command)
            command->description);
     for (const Option *option = command->options; option && option->name; option++)
         print_option(option);
+    print_option(&vendor_option);
     print_option(&help_option);
     if (command->takes_request)
         printf("\nREQUEST (by default, one free GPU; giving up exits %d):\n",

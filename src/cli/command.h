@@ -45,6 +45,7 @@ typedef struct Command {
     bool evaluated;       /* its output is shell code, which must fail if it does */
     bool examines_config; /* it runs although that has a mistake */
 
+    const char *needs_cuda; /* the way out on another vendor's machine, or NULL */
     bool only_looks;
     bool warns_of_config; /* it says what was passed over there */
     int (*run)(const Arguments *arguments, Session *session);

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "host/bystanders.h"
 #include "job/watcher.h"
+#include "model/gpu_name.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -23,7 +24,7 @@ static void print_overview(void)
 {
     printf("Usage: gpuset [COMMAND] [OPTIONS]\n\n"
            "Puts a job on the right GPU of a shared machine, and shows who is on which.\n"
-           "GPU numbers are always nvidia-smi's.\n");
+           "GPU numbers are always nvidia-smi's, or on AMD's cards amd-smi's.\n");
     for (size_t i = 0; i < LENGTH(groups); i++) {
         printf("\n%s:\n", groups[i].heading);
         for (const Command *const *command = groups[i].commands; *command; command++)
@@ -83,6 +84,8 @@ __attribute__((noinline)) static int run_in_session(const Arguments *arguments)
     bool opened =
         session_open(&session, argument(arguments, "quiet") ? NULL : note_slow_driver, &error) ||
         (command->examines_config && error.kind == ERROR_USAGE);
+    if (opened && command->needs_cuda && !same(session.vendor->terms.runtime, "CUDA"))
+        opened = vendor_lacks(session.vendor, command->name, command->needs_cuda, &error);
     if (opened && command->warns_of_config && !argument(arguments, "summary") &&
         session.config.unknown[0])
         print_message("%s", session.config.unknown);
@@ -96,12 +99,21 @@ __attribute__((noinline)) static int run_in_session(const Arguments *arguments)
     return status;
 }
 
+/* As a variable, it reaches the watcher and the job's own calls of gpuset too. */
+static bool pass_vendor_on(const Arguments *arguments, Error *error)
+{
+    const char *name = argument(arguments, "vendor");
+    return !name || (vendor_name_check("--vendor", name, error) &&
+                     (setenv(VENDOR_VARIABLE, name, 1) == 0 || fail_no_memory(error)));
+}
+
 static int run_command(const Command *command, int argc, char **argv)
 {
     Arguments arguments;
     Error error;
     int status = EXIT_SUCCESS;
-    if (!arguments_parse(command, argc, argv, &arguments, &error) || !check_stack(command, &error))
+    if (!arguments_parse(command, argc, argv, &arguments, &error) ||
+        !check_stack(command, &error) || !pass_vendor_on(&arguments, &error))
         status = command_fail(&arguments, &error);
     else if (argument(&arguments, "help"))
         command_print_help(command);
@@ -133,6 +145,11 @@ static int dispatch(int argc, char **argv, const Command **command)
     if (same(first, "--help") || same(first, "-h") || (same(first, "help") && argc == 2)) {
         print_overview();
         return EXIT_SUCCESS;
+    }
+    if (same(first, "--vendor") && argc > 3 && argv[3][0] != '-') { /* before the command */
+        char *const moved[] = {argv[3], argv[1], argv[2]};
+        memcpy(argv + 1, moved, sizeof moved);
+        first = argv[1];
     }
     bool named = first[0] != '-';
     *command = find_command(same(first, "help") ? argv[2] : named ? first : "ls");

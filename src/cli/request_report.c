@@ -53,9 +53,11 @@ void announce_grant(const Arguments *arguments, const Snapshot *snapshot, const 
     text_add(&text, " %s ", !grant->id[0] ? "would be" : grant->gpus.count == 1 ? "is" : "are");
     add_devices(&text, grant);
     if (!argument(arguments, "quiet"))
-        print_message(
-            "%s in %s%s", buffer, where,
-            grant->style == IDS_AUTO && same(grant->mask, grant->uuids) ? ", masked by UUID" : "");
+        print_message("%s in %s%s", buffer, where,
+                      grant->style == IDS_AUTO && snapshot->terms->bus_order &&
+                              same(grant->mask, grant->uuids)
+                          ? ", masked by UUID"
+                          : "");
 }
 
 void print_variables(const Variables *variables)

@@ -21,7 +21,8 @@ static bool add_column(Table *table, const char *name, size_t length, Error *err
     char buffer[600];
     Text keys = TEXT(buffer);
     for (const Column *column = table->columns; column->key; column++) {
-        const char *names[] = {column->key, column->heading};
+        const char *names[] = {column->key, column->heading,
+                               column->flags & COLUMN_OF_RUNTIME ? "HIP" : column->key};
         for (size_t i = 0; i < LENGTH(names); i++) {
             if (strlen(names[i]) != length || strncasecmp(names[i], name, length) != 0)
                 continue;
@@ -126,6 +127,11 @@ static void print_line(const Table *table, Shown *line, const int *widths, bool 
     putchar('\n');
 }
 
+static const char *heading_of(const Table *table, const Column *column)
+{
+    return column->flags & COLUMN_OF_RUNTIME && table->runtime ? table->runtime : column->heading;
+}
+
 void table_print(const Table *table, const void *rows, size_t row_size, size_t count)
 {
     size_t across = table->shown_count, first = table->no_header;
@@ -135,7 +141,7 @@ void table_print(const Table *table, const void *rows, size_t row_size, size_t c
         for (size_t i = 0; i < across; i++) {
             Shown *cell = &cells[line * across + i];
             *cell = line ? show_cell(table->shown[i], (const char *)rows + (line - 1) * row_size)
-                         : show(table->shown[i]->heading, COLOUR_NONE);
+                         : show(heading_of(table, table->shown[i]), COLOUR_NONE);
             widths[i] = (int)larger(widths[i], text_width(cell->text));
         }
 

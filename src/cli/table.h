@@ -17,6 +17,7 @@ enum {
     COLUMN_SHRINKS = 2,   /* may be cut to fit the terminal */
     COLUMN_TEXT_ONLY = 4, /* in JSON only if -o names it */
     COLUMN_MAY_BE_BLANK = 8,
+    COLUMN_OF_RUNTIME = 16,
 };
 
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
     bool chosen; /* by -o */
     bool adds;   /* by -o +COLUMNS */
     bool no_header;
+    const char *runtime; /* heads the COLUMN_OF_RUNTIME, unless it is NULL */
 } Table;
 
 /* `list` is the argument of -o, or NULL. One that starts with + adds to `defaults`. */

@@ -1,5 +1,4 @@
 #include "diagnose/inside.h"
-#include "acquire/grant.h"
 
 static const GpuList *unmasked_under(const Session *session, Numberings *numberings,
                                      RuntimeSettings settings)
@@ -22,14 +21,12 @@ int runtime_number_inside(const Session *session, Numberings *numberings, const 
     /* Whoever may read its maps may read its environment, so an absent variable is unset. */
     if (!entry->known || !entry->listed->compute || vendor->process_maps_gpu(process, UNKNOWN) != 1)
         return UNKNOWN;
-    char mask[GPU_LIST_SIZE], order[32];
-    const Terms *terms = &vendor->terms;
-    RuntimeSettings settings = session->environment.runtime;
-    settings.mask =
-        process_variable(process, terms->mask_variable, mask, sizeof mask) ? mask : NULL;
-    bool by_bus = process_variable(process, terms->order_variable, order, sizeof order) &&
-                  same(order, terms->bus_order);
-    settings.order = by_bus ? order : NULL;
+    OthersVariables variables = {.process = process};
+    RuntimeSettings settings = vendor->read_settings(&variables);
+    if (settings.is_gated) /* so the program set a mask itself */
+        return UNKNOWN;
+    if (settings.order && !same(settings.order, vendor->terms.bus_order))
+        settings.order = NULL;
     MaskReading view = vendor->read_mask(&settings, session->snapshot,
                                          unmasked_under(session, numberings, settings));
     int number = list_find(&view.gpus, entry->listed->gpu);

@@ -130,6 +130,12 @@ static bool set_admins(Config *config, const char *what, const char *value, Erro
                 value);
 }
 
+static bool set_vendor(Config *config, const char *what, const char *value, Error *error)
+{
+    COPY(config->vendor, value);
+    return vendor_name_check(what, value, error);
+}
+
 typedef struct {
     const char *name;
     bool (*set)(Config *config, const char *what, const char *value, Error *error);
@@ -148,6 +154,7 @@ static const Key keys[] = {
     {"book_ahead", set_book_ahead, true},
     {"whole_nodes", set_whole_nodes, false},
     {"hosts", set_hosts, false},
+    {"vendor", set_vendor, true},
     {"keep_history", set_keep_history, true},
 };
 
@@ -354,6 +361,7 @@ static bool set_driver_timeout(Config *config, const char *what, const char *val
 bool config_read(Config *config)
 {
     static const Key variables[] = {{"GPUSET_STATE_DIR", set_state_dir, false},
+                                    {VENDOR_VARIABLE, set_vendor, false},
                                     {"GPUSET_DRIVER_TIMEOUT", set_driver_timeout, false}};
     *config = (Config){.state_dir = "/var/tmp/gpuset",
                        .patience = HOUR,

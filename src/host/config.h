@@ -6,10 +6,13 @@
 
 enum { CONFIG_LINE_SIZE = 4097, STATE_DIR_SIZE = 1024 };
 
+#define VENDOR_VARIABLE "GPUSET_VENDOR"
+
 typedef struct {
     char state_dir[STATE_DIR_SIZE];
     char exclude[CONFIG_LINE_SIZE]; /* a list of GPUs, or empty */
     char desktop[CONFIG_LINE_SIZE]; /* names of programs that leave a card free */
+    char vendor[16];                /* empty to go by the machine */
     int64_t patience;
     int64_t idle_memory;
     Sections sections;

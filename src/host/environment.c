@@ -35,3 +35,24 @@ Environment environment_read(RuntimeSettings runtime)
         .grant_is_shared = getenv("SLURM_JOB_ID") && getenv("SLURM_SHARDS_ON_NODE"),
     };
 }
+
+const char *environment_variable(OthersVariables *others, const char *name)
+{
+    if (!others)
+        return getenv(name);
+    char *value = others->values[others->count];
+    if (others->count == LENGTH(others->values) ||
+        !process_variable(others->process, name, value, sizeof others->values[0]))
+        return NULL;
+    others->count++;
+    return value;
+}
+
+void variables_set_for_sharing(Variables *variables)
+{
+    if (!getenv("XLA_PYTHON_CLIENT_PREALLOCATE") && !getenv("XLA_PYTHON_CLIENT_ALLOCATOR") &&
+        !getenv("XLA_PYTHON_CLIENT_MEM_FRACTION") && !getenv("XLA_CLIENT_MEM_FRACTION"))
+        variables_set(variables, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    if (!getenv("TF_FORCE_GPU_ALLOW_GROWTH") && !getenv("TF_GPU_ALLOCATOR"))
+        variables_set(variables, "TF_FORCE_GPU_ALLOW_GROWTH", "true");
+}

@@ -1,6 +1,8 @@
 /* What the caller's environment says of the GPUs that it was given. */
 #pragma once
 
+#include "base/variables.h"
+#include "host/process.h"
 #include "model/mask.h"
 
 typedef struct {
@@ -13,5 +15,19 @@ typedef struct {
     bool whole_nodes;      /* as the configuration has it */
 } Environment;
 
+/* Another process's variables, as far as they were asked for. */
+typedef struct {
+    const Process *process;
+    char values[3][MAX_GPUS * 64];
+    size_t count;
+} OthersVariables;
+
+/* NULL if it is unset. Without `others`, it is the caller's own. */
+const char *environment_variable(OthersVariables *others, const char *name);
+
 /* The vendor reads its runtime's variables itself. */
 Environment environment_read(RuntimeSettings runtime);
+
+/* Keeps JAX and TensorFlow from taking a card's memory all at once, unless the user has said how
+ * they are to take it. */
+void variables_set_for_sharing(Variables *variables);

@@ -52,6 +52,10 @@ bool job_uses_daemon(const JobSpec *job)
 
 bool job_check_machine(const JobSpec *job, const Vendor *vendor, Error *error)
 {
+    if (job->mps && !vendor->server.check)
+        return vendor_lacks(vendor, job->cap ? "--cap" : "--mps", "leave it out", error);
+    if (job->lends && !vendor->parking.check)
+        return vendor_lacks(vendor, "--lend", "leave it out", error);
     return !job->mps || vendor->server.check(error);
 }
 

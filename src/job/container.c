@@ -40,16 +40,19 @@ static void choose_options(Container *container, const JobSite *site, bool bound
     Variables inside = grant_variables(&seen, line->vendor);
     variables_set_all(&inside, &site->more);
     if (line->job->shares)
-        line->vendor->set_sharing_variables(&inside);
-    line->vendor->containers.equip(&(ContainerSetup){
-        line->tool, grant->uuids, grant->style == IDS_INDEX ? grant->mask : grant->uuids,
-        line->image, line->chooses_libraries, &container->options, variables, &inside});
+        variables_set_for_sharing(&inside);
+    line->vendor->containers.equip(
+        &(ContainerSetup){line->tool, grant->uuids, grant->mask,
+                          grant->style == IDS_INDEX ? grant->mask : grant->uuids, line->image,
+                          line->chooses_libraries, &container->options, variables, &inside});
     if (container_needs_watching(container))
         add_docker_options(container, grant, bound);
     /* These two pass their own environment on. */
     if (line->tool == CONTAINER_APPTAINER || line->tool == CONTAINER_SINGULARITY)
         return;
     for (size_t i = 0; i < inside.count; i++) {
+        if (!inside.at[i].value)
+            continue;
         words_add(&container->options, "--env");
         words_add(&container->options, "%s=%s", inside.at[i].name, inside.at[i].value);
     }

@@ -109,7 +109,7 @@ static bool compose(Start *start, bool bound, Error *error)
         variables_set(&start->variables, "GPUSET_LEASE", NULL);
     variables_set_all(&start->variables, &start->site->more);
     if (start->job->shares)
-        start->vendor->set_sharing_variables(&start->variables);
+        variables_set_for_sharing(&start->variables);
     return !start->job->container ||
            (container_line_read(&start->container.line, start->vendor, start->job, error) &&
             container_prepare(&start->container, start->site, bound, &start->variables, error));
@@ -328,7 +328,8 @@ bool job_run(const JobSpec *job, const JobSite *site, JobResult *result, Error *
         ran = run_as_child(&start, &result->ending, error);
     else if (prepared)
         become_job(&start, &site->grant->file.fd, error);
-    start.vendor->server.stop(&start.server);
+    if (job->mps)
+        start.vendor->server.stop(&start.server);
     if (ran) {
         result->runs_on = finish_job(&start, &result->ending);
         note_ending(&start, &result->ending);

@@ -98,7 +98,7 @@ void holdings_add(gpuset_gpus *lease)
 
 static void remember_environment(const Vendor *vendor)
 {
-    mask.inherited = environment_read(vendor->read_settings());
+    mask.inherited = environment_read(vendor->read_settings(NULL));
     mask.before = mask.ours;
     for (size_t i = 0; i < mask.before.count; i++)
         mask.before.at[i].value = getenv(mask.before.at[i].name);
@@ -110,7 +110,8 @@ static void restore_environment(void)
     Variables restored = {0};
     for (size_t i = 0; i < mask.ours.count; i++) {
         const char *value = getenv(mask.ours.at[i].name);
-        if (value && same(value, mask.ours.at[i].value))
+        const char *ours = mask.ours.at[i].value;
+        if (ours ? value && same(value, ours) : !value)
             variables_set(&restored, mask.before.at[i].name, mask.before.at[i].value);
     }
     Error ignored;

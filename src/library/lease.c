@@ -36,10 +36,25 @@ static bool check_no_card_hangs(const Session *session, Error *error)
                         session->vendor->terms.runtime);
 }
 
+/* A runtime that gpuset cannot ask must not have read its mask yet. */
+static bool check_runtime(const Vendor *vendor, bool with_context, Error *error)
+{
+    if (vendor->own_runtime.list)
+        return true;
+    if (with_context)
+        return vendor_lacks(vendor, "a lease with a context", "acquire without one", error);
+    return !vendor->own_runtime.has_started() ||
+           fail(error, ERROR_IMPOSSIBLE,
+                "%s has already started in this process, and would heed no new mask; acquire GPUs "
+                "before its first use",
+                vendor->terms.runtime);
+}
+
 /* The driver is asked before CUDA is started, because only that can be abandoned if it hangs. */
 static bool open_view(ProcessView *view, bool with_context, Error *error)
 {
     return holdings_open_session(&view->session, ENVIRONMENT_INHERITED, error) &&
+           check_runtime(view->session.vendor, with_context, error) &&
            session_read_driver(&view->session, EVERY_GPU, 0, error) &&
            (!with_context || (check_no_card_hangs(&view->session, error) &&
                               view->session.vendor->own_runtime.start(error))) &&

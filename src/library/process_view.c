@@ -29,7 +29,8 @@ static bool sees_all(const ProcessView *view)
 
 bool view_follow_cuda(ProcessView *view, Error *error)
 {
-    view->started = view->session.vendor->own_runtime.has_started();
+    const VendorOwnRuntime *runtime = &view->session.vendor->own_runtime;
+    view->started = runtime->list && runtime->has_started();
     if (!view->started)
         return true;
     if (!read_cuda(view, error))

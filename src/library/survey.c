@@ -47,7 +47,15 @@ gpuset_status gpuset_current(gpuset_gpus **gpus)
         return status_no_place_for_handle();
     *gpus = NULL;
     Error error;
-    const VendorOwnRuntime *runtime = &vendor_of_machine()->own_runtime;
+    Config config;
+    config_read(&config); /* a mistake in it is told below */
+    const Vendor *vendor = vendor_of_machine(config.vendor);
+    config_free(&config);
+    const VendorOwnRuntime *runtime = &vendor->own_runtime;
+    if (!runtime->in_use) {
+        vendor_lacks(vendor, "gpuset_current", "ask the runtime for its device", &error);
+        return status_of_error(&error);
+    }
     GpuList used = {0};
     if (runtime->has_started() && !runtime->in_use(&used, &error))
         return status_of_error(&error);

@@ -8,6 +8,9 @@
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 enum { HIGHEST_NUMBER = 999999 };
 
+/* Either does on any machine: PyTorch calls HIP's devices cuda too. */
+static const char *const runtime_prefixes[] = {"cuda:", "hip:"};
+
 static bool parse_index(const char *text, int *index)
 {
     int64_t number = 0;
@@ -27,7 +30,7 @@ static bool parse_pair(const char *text, char separator, GpuName *name)
     return parse_index(copy, &name->first) && parse_index(middle + 1, &name->last);
 }
 
-/* [domain:]bus:device.0, or domain:bus:device. */
+/* [domain:]bus:device.function, or domain:bus:device. */
 static bool parse_pci(const char *text, PciAddress *pci)
 {
     unsigned parts[3];
@@ -41,9 +44,11 @@ static bool parse_pci(const char *text, PciAddress *pci)
         if (*text != ':')
             break;
     }
-    if (!(count == 3 && !*text) && !(count >= 2 && same(text, ".0")))
+    bool has_function = text[0] == '.' && text[1] >= '0' && text[1] <= '7' && !text[2];
+    if (!(count == 3 && !*text) && !(count >= 2 && has_function))
         return false;
-    *pci = (PciAddress){count == 3 ? parts[0] : 0, parts[count - 2], parts[count - 1]};
+    *pci = (PciAddress){count == 3 ? parts[0] : 0, parts[count - 2], parts[count - 1],
+                        has_function ? (unsigned)(text[1] - '0') : 0};
     return true;
 }
 
@@ -54,10 +59,11 @@ static bool classify(GpuName *name)
         name->kind = NAME_UUID;
         return isxdigit((unsigned char)text[4]) || starts_with(text, "MIG-GPU-");
     }
-    if (strncasecmp(text, RUNTIME_PREFIX, strlen(RUNTIME_PREFIX)) == 0) {
-        name->kind = NAME_RUNTIME;
-        return parse_index(text + strlen(RUNTIME_PREFIX), &name->first);
-    }
+    for (size_t i = 0; i < LENGTH(runtime_prefixes); i++)
+        if (strncasecmp(text, runtime_prefixes[i], strlen(runtime_prefixes[i])) == 0) {
+            name->kind = NAME_RUNTIME;
+            return parse_index(text + strlen(runtime_prefixes[i]), &name->first);
+        }
     if (parse_index(text, &name->first))
         name->last = name->first;
     else if (parse_pair(text, '-', name))
@@ -112,10 +118,20 @@ int uuid_match(const char *uuid, const char *prefix, const char **end)
 
 bool gpu_names_use_runtime(const char *list)
 {
-    return list && strcasestr(list, RUNTIME_PREFIX);
+    for (size_t i = 0; list && i < LENGTH(runtime_prefixes); i++)
+        if (strcasestr(list, runtime_prefixes[i]))
+            return true;
+    return false;
 }
 
 bool gpu_names_mean_all(const char *list)
 {
     return strcasecmp(list, "all") == 0;
+}
+
+bool vendor_name_check(const char *what, const char *name, Error *error)
+{
+    return strcasecmp(name, "nvidia") == 0 || strcasecmp(name, "amd") == 0 ||
+           fail(error, ERROR_USAGE,
+                "%s: '%.80s' is no vendor that gpuset knows; write nvidia or amd", what, name);
 }

@@ -4,14 +4,12 @@
 #include "base/error.h"
 #include "model/snapshot.h"
 
-#define RUNTIME_PREFIX "cuda:" /* before the runtime's own number of a GPU */
-
 typedef enum { NAME_RANGE, NAME_INSTANCE, NAME_RUNTIME, NAME_UUID, NAME_PCI } NameKind;
 
 typedef struct {
     NameKind kind;
     char text[UUID_SIZE];
-    int first, last; /* a range; a card and its instance; or CUDA's number */
+    int first, last; /* a range; a card and its instance; or the runtime's number */
     PciAddress pci;
 } GpuName;
 
@@ -28,3 +26,5 @@ int uuid_match(const char *uuid, const char *prefix, const char **end);
 
 /* Whether it is the word "all", which -g takes in place of a list. */
 bool gpu_names_mean_all(const char *list);
+
+bool vendor_name_check(const char *what, const char *name, Error *error);

@@ -22,6 +22,8 @@ static const Health by_ailment[] = {
     [AILMENT_REMAPPING_PENDING] = {HEALTH_FAILED, "waiting to remap bad memory rows", "reset it"},
     [AILMENT_NEEDS_RESET] = {HEALTH_FAILED, "in need of a reset", "reset it"},
     [AILMENT_NEEDS_REBOOT] = {HEALTH_FAILED, "in need of a reboot", "reboot"},
+    [AILMENT_RETIREMENT_FAILED] = {HEALTH_FAILED, "unable to retire bad memory pages",
+                                   "replace it"},
     [AILMENT_REMAPPING_FAILED] = {HEALTH_FAILED, "unable to remap bad memory rows", "replace it"},
 };
 

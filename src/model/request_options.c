@@ -113,7 +113,7 @@ typedef struct {
 
 static const Row rows[] = {
     {{"count", 'n', "N|all", "this many GPUs"}, .parse = parse_gpu_count},
-    {{"devices", 'g', "LIST", "these GPUs, by nvidia-smi's numbers; with -n, N of these"},
+    {{"devices", 'g', "LIST", "these GPUs, as 'gpuset ls' numbers them; with -n, N of these"},
      .parse = parse_devices},
     {{"exclude", 0, "LIST", "none of these"}, .parse = parse_exclude},
     {{"model", 0, "TEXT", "only GPUs whose name contains TEXT"}, .parse = parse_model},
@@ -127,7 +127,7 @@ static const Row rows[] = {
      .parse = parse_wait,
      .excludes = "no-wait"},
     {{"ids", 0, "auto|index|uuid", "how to write the mask"}, .parse = parse_ids},
-    {{"ignore-mask", 0, NULL, "choose beyond an inherited CUDA_VISIBLE_DEVICES"},
+    {{"ignore-mask", 0, NULL, "choose beyond an inherited mask, such as CUDA_VISIBLE_DEVICES"},
      FLAG(ignore_mask)},
     {{"note", 0, "TEXT", "a label that others see"}, .parse = parse_note},
     {{"quiet", 'q', NULL, "print only errors"}, FLAG(quiet), .command_only = true},

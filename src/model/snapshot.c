@@ -1,5 +1,26 @@
 #include "model/snapshot.h"
 
+Gpu gpu_unread(int index)
+{
+    Gpu gpu = {.index = index, .mode = MODE_UNKNOWN};
+    gpu.instance = gpu.slice = gpu.minor = gpu.capability = gpu.runtime_number = UNKNOWN;
+    gpu.memory_total = gpu.memory_used = gpu.memory_free = UNKNOWN;
+    gpu.energy = gpu.other_use = UNKNOWN;
+    gpu.utilization = gpu.temperature = gpu.power = gpu.persistent = UNKNOWN;
+    Text label = TEXT(gpu.label);
+    text_add(&label, "%d", index);
+    return gpu;
+}
+
+void snapshot_forget_processes(Snapshot *snapshot, GpuSet gpus)
+{
+    int kept = 0;
+    for (int i = 0; i < snapshot->process_count; i++)
+        if (!gpus_have(gpus, snapshot->processes[i].gpu))
+            snapshot->processes[kept++] = snapshot->processes[i];
+    snapshot->process_count = kept;
+}
+
 void snapshot_copy(Snapshot *to, const Snapshot *from)
 {
     memcpy(to, from, offsetof(Snapshot, gpus) + sizeof(Gpu) * (size_t)from->gpu_count);
@@ -51,9 +72,10 @@ bool snapshot_is_mixed(const Snapshot *snapshot)
 
 int pci_compare(PciAddress a, PciAddress b)
 {
-    return a.domain != b.domain ? compare(a.domain, b.domain)
-           : a.bus != b.bus     ? compare(a.bus, b.bus)
-                                : compare(a.device, b.device);
+    return a.domain != b.domain   ? compare(a.domain, b.domain)
+           : a.bus != b.bus       ? compare(a.bus, b.bus)
+           : a.device != b.device ? compare(a.device, b.device)
+                                  : compare(a.function, b.function);
 }
 
 bool snapshot_is_plain(const Snapshot *snapshot)
@@ -63,7 +85,7 @@ bool snapshot_is_plain(const Snapshot *snapshot)
             gpu->ailment == AILMENT_NEEDS_RESET || gpu->ailment == AILMENT_NEEDS_REBOOT ||
             (gpu > snapshot->gpus && pci_compare(gpu[-1].pci, gpu->pci) > 0))
             return false;
-    return true;
+    return !snapshot->has_own_order;
 }
 
 GpuSet gpus_sharing_memory(const Snapshot *snapshot, int gpu)

@@ -30,6 +30,7 @@ typedef enum {
     AILMENT_REMAPPING_PENDING,
     AILMENT_NEEDS_RESET,
     AILMENT_NEEDS_REBOOT,
+    AILMENT_RETIREMENT_FAILED,
     AILMENT_REMAPPING_FAILED,
 } Ailment;
 
@@ -42,15 +43,17 @@ typedef enum {
 
 typedef struct {
     unsigned domain, bus, device;
+    unsigned function; /* 0, but for a partition that is a GPU of its own */
 } PciAddress;
 
 /* A card, or one instance of a card. */
 typedef struct {
-    int index;      /* the monitor's number of the card */
-    int instance;   /* its number of the instance, or UNKNOWN for a card */
-    int slice;      /* instances with the same slice of a card share its memory */
-    int minor;      /* of its device node */
-    char label[24]; /* "1", or "1:0" for an instance */
+    int index;          /* the monitor's number of the card */
+    int instance;       /* its number of the instance, or UNKNOWN for a card */
+    int slice;          /* instances with the same slice of a card share its memory */
+    int minor;          /* of its device node */
+    int runtime_number; /* with no mask, where the driver itself tells */
+    char label[24];     /* "1", or "1:0" for an instance */
     char uuid[UUID_SIZE];
     char name[GPU_NAME_SIZE];
     int short_name_at, model_at; /* where in `name` those of gpu_short_name and gpu_model begin */
@@ -70,6 +73,7 @@ typedef struct {
     bool uses_host_memory, is_numa_node; /* then `memory_used` is what its processes have */
     bool lists_processes;
     bool drives_display;
+    bool is_makeshift; /* the graphics in a processor, beside real cards */
 
     int utilization; /* percent */
     int temperature; /* Celsius */
@@ -100,6 +104,7 @@ typedef enum {
     PATH_HOST_BRIDGE,
     PATH_SWITCHES,
     PATH_SWITCH,
+    PATH_SAME_CARD,
 } PciPath;
 
 typedef struct {
@@ -116,6 +121,8 @@ typedef struct {
     int process_count;
     bool has_links;
     bool combines_instances; /* one process can be shown several instances */
+    bool omits_graphics;     /* it lists no process that only draws */
+    bool has_own_order;      /* the runtime's numbers can never be the monitor's */
     bool lists_host_pids;    /* even to a container, where they may match any process */
     bool has_one_node;       /* for all cards, so that a container sees them all */
     int default_gpu;         /* where a job without gpuset lands */
@@ -123,6 +130,10 @@ typedef struct {
     ListedProcess processes[MAX_PROCESSES];
     Link links[MAX_GPUS][MAX_GPUS];
 } Snapshot;
+
+/* For a vendor to fill in: all of it is unknown. */
+Gpu gpu_unread(int index);
+void snapshot_forget_processes(Snapshot *snapshot, GpuSet gpus);
 
 /* Copies only the part in use, so that the rest never becomes resident. */
 void snapshot_copy(Snapshot *to, const Snapshot *from);

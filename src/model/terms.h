@@ -4,12 +4,17 @@
 typedef struct {
     const char *vendor;         /* "NVIDIA" */
     const char *runtime;        /* what jobs program against: "CUDA" */
+    const char *runtime_prefix; /* before the runtime's number of a GPU: "cuda:" */
     const char *monitor;        /* whose numbers are gpuset's: "nvidia-smi" */
+    const char *node;           /* a card's, by its minor number: "/dev/nvidiaN" */
+    const char *link;           /* a direct one between cards: "NVLink" */
+    const char *link_prefix;    /* before the count of those in `topo`; NULL if none is known */
     const char *instance;       /* a part of a card: "MIG instance" */
     const char *partitioned;    /* said of a card that has them */
     const char *no_instances;   /* said of one that is meant to, and has none */
-    const char *server_program; /* the process name of its sharing server */
+    const char *server_program; /* the process name of its sharing server, or NULL */
     const char *mask_variable;  /* "CUDA_VISIBLE_DEVICES" */
-    const char *order_variable; /* chooses how the runtime numbers the cards */
-    const char *bus_order;      /* the value of that which numbers them as the monitor does */
+    /* These two are NULL for a runtime that has only one way to number the cards. */
+    const char *order_variable;
+    const char *bus_order; /* the value of that which numbers them as the monitor does */
 } Terms;

@@ -77,7 +77,7 @@ static void identify(const Session *session, GpuProcess *listed, bool closely)
     listed->started_at = known ? process_started_at(&process) : UNKNOWN;
     COPY(listed->name, known ? process.name : "");
     const VendorServer *server = &session->vendor->server;
-    if (same(listed->name, session->vendor->terms.server_program) &&
+    if (vendor_is_server(session->vendor, listed->name) &&
         session->snapshot->gpus[listed->gpu].mode == MODE_EXCLUSIVE_PROCESS) {
         listed->takes_only_place = !server->is_public(&process);
         listed->serves_caller = server->serves_caller(&process);

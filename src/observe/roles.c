@@ -24,8 +24,8 @@ static bool is_listed(const char *names, const char *name)
 
 bool process_is_service(const Session *session, const Process *process)
 {
-    return same(process->name, session->vendor->terms.server_program) ||
-           is_display_server(process->name) || is_listed(session->config.desktop, process->name);
+    return vendor_is_server(session->vendor, process->name) || is_display_server(process->name) ||
+           is_listed(session->config.desktop, process->name);
 }
 
 /* One user's copies of a program count together: thirty small renderers are a large job. */
@@ -44,7 +44,7 @@ static bool is_small(const GpuProcess *process, const GpuProcess *all, int count
 static Role role_of(const Session *session, const GpuProcess *process, const GpuProcess *all,
                     int count)
 {
-    if (same(process->name, session->vendor->terms.server_program))
+    if (vendor_is_server(session->vendor, process->name))
         return ROLE_SHARING_SERVER;
     if (is_listed(session->config.desktop, process->name) ||
         (process->graphics && is_display_server(process->name)))

@@ -9,19 +9,17 @@
 
 bool session_open(Session *session, void (*on_slow_driver)(void), Error *error)
 {
-    const Vendor *vendor = vendor_of_machine();
-    *session = (Session){.vendor = vendor,
-                         .driver.vendor = vendor,
-                         .readings = calloc(1, sizeof(Snapshot)),
+    *session = (Session){.readings = calloc(1, sizeof(Snapshot)),
                          .processes = calloc(MAX_PROCESSES, sizeof(GpuProcess))};
     session->snapshot = session->readings;
     if (!session->readings || !session->processes)
         return fail_no_memory(error);
-    session->readings->vendor = vendor;
-    session->readings->terms = &vendor->terms;
     bool sound = config_read(&session->config);
+    const Vendor *vendor = vendor_of_machine(session->config.vendor);
+    session->vendor = session->driver.vendor = session->readings->vendor = vendor;
+    session->readings->terms = &vendor->terms;
     identity_read(&session->identity);
-    session->environment = environment_read(vendor->read_settings());
+    session->environment = environment_read(vendor->read_settings(NULL));
     session->environment.whole_nodes = session->config.whole_nodes;
     session->driver.timeout = (Timeout){session->config.driver_timeout, on_slow_driver};
     session->store = (Store){.path = session->config.state_dir, .self = &session->identity};

@@ -112,10 +112,12 @@ static void sift(const PlanInput *input, const Pool *pool, const Request *reques
             rejects->outside |= gpu_bit(gpu);
             continue;
         }
-        bool is_unasked_instance = input->snapshot->gpus[gpu].instance != UNKNOWN &&
-                                   !request->devices && pool->source == POOL_MACHINE;
-        bool joins = !is_unfit(input, request, gpu, &why) && several;
-        if (joins && is_unasked_instance && input->snapshot->combines_instances)
+        bool is_unasked = !request->devices && pool->source == POOL_MACHINE;
+        bool is_unasked_instance = is_unasked && input->snapshot->gpus[gpu].instance != UNKNOWN;
+        bool fits = !is_unfit(input, request, gpu, &why), joins = fits && several;
+        if (fits && input->snapshot->gpus[gpu].is_makeshift && is_unasked && !request->model)
+            text_add(&why, "is a processor's graphics, which is given only if -g names it");
+        else if (joins && is_unasked_instance && input->snapshot->combines_instances)
             text_add(&why, "is a %s, which joins other GPUs only if -g names it",
                      input->snapshot->terms->instance);
         else if (joins && !can_be_combined(input->snapshot, kept, gpu))
@@ -214,19 +216,21 @@ static void leave_out(GpuList *gpus, GpuSet unwanted)
     gpus->count = kept;
 }
 
-/* Those that drive a display, and have under a quarter of the largest one's memory. */
+/* A processor's graphics, and cards that drive a display with under a quarter of the largest one's
+ * memory. */
 static GpuSet small_display_cards(const Snapshot *snapshot, GpuSet gpus)
 {
     int64_t largest = 0;
     GpuSet small = 0;
     FOR_EACH_GPU (gpu, gpus)
-        largest = larger(largest, snapshot->gpus[gpu].memory_total);
+        if (!snapshot->gpus[gpu].is_makeshift)
+            largest = larger(largest, snapshot->gpus[gpu].memory_total);
     FOR_EACH_GPU (at, gpus) {
         const Gpu *gpu = &snapshot->gpus[at];
-        small |=
-            gpu->drives_display && gpu->memory_total != UNKNOWN && gpu->memory_total < largest / 4
-                ? gpu_bit(at)
-                : 0;
+        small |= gpu->is_makeshift || (gpu->drives_display && gpu->memory_total != UNKNOWN &&
+                                       gpu->memory_total < largest / 4)
+                     ? gpu_bit(at)
+                     : 0;
     }
     return small;
 }

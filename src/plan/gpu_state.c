@@ -99,6 +99,7 @@ static void add_processes(const PlanInput *input, int at, const Lease *scope, Gp
     int64_t explained = gpu->driver_reserve;
     bool accountable = gpu->memory_used != UNKNOWN && !(scope && scope->inside_shared);
     bool has_work = false;
+    state->desktop = snapshot->omits_graphics && gpu->drives_display;
     GpuSet siblings = gpus_sharing_memory(snapshot, at);
     for (int i = 0; i < input->process_count; i++) {
         const GpuProcess *process = &input->processes[i];

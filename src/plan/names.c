@@ -21,8 +21,7 @@ static bool is_named(const GpuName *name, const Gpu *gpu)
     case NAME_UUID:
         return uuid_starts_with(gpu->uuid, name->text);
     case NAME_PCI:
-        return is_card && gpu->pci_bus_id[0] && gpu->pci.domain == name->pci.domain &&
-               gpu->pci.bus == name->pci.bus && gpu->pci.device == name->pci.device;
+        return is_card && gpu->pci_bus_id[0] && pci_compare(gpu->pci, name->pci) == 0;
     default:
         return false;
     }

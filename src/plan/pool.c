@@ -82,21 +82,22 @@ void text_add_pool(Text *text, const Pool *pool, const Snapshot *snapshot)
 {
     const Environment *environment = pool->environment;
     const Terms *terms = snapshot->terms;
-    const char *variable = terms->mask_variable, *mask = environment->runtime.mask;
+    char masks[512];
+    Text said = TEXT(masks);
+    text_add_masks(&said, &environment->runtime, terms);
     if (pool->source == POOL_MACHINE)
         text_add(text, "this machine has ");
     else if (pool->narrowed)
-        text_add(text, "within %s='%.200s' the enclosing lease %s gives ", variable, mask,
-                 pool->lease->id);
+        text_add(text, "within %s the enclosing lease %s gives ", masks, pool->lease->id);
     else if (pool->source == POOL_LEASE)
         text_add(text, "the enclosing lease %s gives ", pool->lease->id);
     else if (pool->source == POOL_MASK)
-        text_add(text, "%s='%.200s' allows ", variable, mask);
-    else if (mask)
-        text_add(text, "this %s job's %s='%.200s' allows ", environment->scheduler, variable, mask);
+        text_add(text, "%s allows ", masks);
+    else if (environment->runtime.mask)
+        text_add(text, "this %s job's %s allows ", environment->scheduler, masks);
     else
         text_add(text, "this %s job, which has no %s, was granted ", environment->scheduler,
-                 variable);
+                 terms->mask_variable);
     if (pool->gpus.count == 0) {
         text_add(text, "no GPU");
     } else {

@@ -36,8 +36,9 @@ static bool place_list(Rank *self, const Snapshot *snapshot, const GpuList *view
     }
     return read || fail(error, ERROR_IMPOSSIBLE,
                         "--map %.200s goes beyond this job's GPU%s %s; name those, or count them "
-                        "from " RUNTIME_PREFIX "0",
-                        self->list, plural(self->whole.gpus.count), self->whole.labels);
+                        "from %s0",
+                        self->list, plural(self->whole.gpus.count), self->whole.labels,
+                        snapshot->terms->runtime_prefix);
 }
 
 static bool was_split(const Rank *self, const Inherited *inherited)
@@ -128,7 +129,8 @@ static void fill_place(const Session *session, const Rank *self, RankPlace *plac
     snprintf(place->device, sizeof place->device, "%d", list_find(&visible, own.at[0]));
     place->variables = (Variables){0};
     variables_set(&place->variables, "GPUSET_DEVICE", place->device);
-    if (self->keeps_mask)
+    /* A runtime with one order gets the same cards from the grant's mask. */
+    if (self->keeps_mask && session->vendor->terms.order_variable)
         session->vendor->set_mask(&place->variables, &session->environment.runtime);
 }
 

@@ -5,7 +5,8 @@
 
 bool ranks_may_crowd(const Session *session)
 {
-    return session->vendor->server.is_reachable(&session->environment.runtime);
+    return session->vendor->server.is_reachable &&
+           session->vendor->server.is_reachable(&session->environment.runtime);
 }
 
 bool fail_crowded(const Snapshot *snapshot, const Request *request, GpuSet gpus, Error *error)
@@ -100,12 +101,15 @@ static void decide(Session *session, const RankRequest *asked, LeaderResult *res
 
 bool rank_lease(Session *session, const RankRequest *asked, Grant *grant, Error *error)
 {
-    const char *mask = session->environment.runtime.mask;
+    const RuntimeSettings *runtime = &session->environment.runtime;
+    const char *mask = runtime->mask;
     char buffer[EXCLUDE_SIZE + 3 * GPU_LIST_SIZE];
     Text job = TEXT(buffer);
     launcher_add_job(&job, asked->launcher);
     text_add(&job, "\n%s\n%s\n%s", session->config.state_dir, mask ? mask : "unset",
              asked->options);
+    if (runtime->inner_mask)
+        text_add(&job, "\n%s", runtime->inner_mask);
     LeaderResult result = {0};
     int door;
     if (!text_check_whole(&job, "the request and the mask", error) ||

@@ -29,7 +29,7 @@ static inline const Snapshot *sample_machine(void)
                                         "MIG-40000000-51b0-4c1d-9e00-000000000004",
                                         "MIG-GPU-30000000-51b0-4c1d-9e00-000000000003/2/0"};
     static Snapshot machine;
-    machine.vendor = vendor_of_machine();
+    machine.vendor = vendor_of_machine("nvidia");
     machine.terms = &machine.vendor->terms;
     for (int i = machine.gpu_count; i < (int)LENGTH(uuids); i = ++machine.gpu_count) {
         Gpu *gpu = &machine.gpus[i];

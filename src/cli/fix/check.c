@@ -263,6 +263,7 @@ static const Option options[] = {
 
 const Command command_check = {
     .name = "check",
+    .needs_cuda = "try the cards with rocm-bandwidth-test",
     .summary = "run real kernels on a GPU, and measure it",
     .usage = "[REQUEST] [OPTIONS]",
     .description = "Leases GPUs and tries each: a vector addition, memory and transfer bandwidth,\n"

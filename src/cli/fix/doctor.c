@@ -83,7 +83,7 @@ static void print_report(const Snapshot *snapshot, const Rules *rules, const Fin
     if (cards) {
         printf("%d GPU%s; driver ", cards, plural(cards));
         print_text(snapshot->driver_version[0] ? snapshot->driver_version : "-");
-        printf(", for %s up to %s\n", snapshot->terms->runtime, cuda.length ? buffer : "-");
+        printf(", for %s%s%s\n", snapshot->terms->runtime, cuda.length ? " up to " : "", buffer);
     } else {
         printf("No GPU can be reached.\n");
     }
@@ -128,7 +128,7 @@ static const Option options[] = {OPTION_JSON, {0}};
 
 const Command command_doctor = {
     .name = "doctor",
-    .summary = "find out why CUDA fails, or picks the wrong GPU",
+    .summary = "find out why CUDA or HIP fails, or picks the wrong GPU",
     .usage = "[--json]",
     .description = "Examines the driver, your environment, the cards, the toolkit and the state\n"
                    "folder, and gives each finding's cause and the command that mends it. It\n"

@@ -217,6 +217,7 @@ static const Option options[] = {
 
 const Command command_toolkit = {
     .name = "toolkit",
+    .needs_cuda = "hipconfig tells of ROCm",
     .summary = "find the CUDA toolkits, and set your shell up for one",
     .usage = "[--json] | --env [VERSION]",
     .description =

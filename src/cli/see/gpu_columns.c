@@ -327,11 +327,12 @@ static void fill_leases(const void *row, Cell *cell)
 }
 
 const Column gpu_columns[] = {
-    {"index", "INDEX", COLUMN_RIGHT, fill_index, "nvidia-smi's number of the card"},
+    {"index", "INDEX", COLUMN_RIGHT, fill_index, "nvidia-smi's or amd-smi's number of the card"},
     {"mig_index", "MIG", COLUMN_RIGHT, fill_instance, "its number of the MIG instance"},
     {"label", "GPU", COLUMN_RIGHT, fill_label, "both, as -g takes them: 1, or 1:0"},
-    {"cuda_index", "CUDA", COLUMN_RIGHT, fill_cuda_index, "CUDA's number in your environment"},
-    {"minor", "MINOR", COLUMN_RIGHT, fill_minor, "the N of /dev/nvidiaN"},
+    {"cuda_index", "CUDA", COLUMN_RIGHT | COLUMN_OF_RUNTIME, fill_cuda_index,
+     "CUDA's or HIP's number in your environment"},
+    {"minor", "MINOR", COLUMN_RIGHT, fill_minor, "the N of /dev/nvidiaN or /dev/dri/renderDN"},
     {"uuid", "UUID", 0, fill_uuid, "its lasting identity"},
     {"pci_bus_id", "PCI", 0, fill_pci_bus_id, "its PCI address"},
     {"name", "FULL_NAME", COLUMN_SHRINKS, fill_name, "the driver's name for it"},

@@ -65,6 +65,7 @@ typedef struct {
     json_t *object;
     char buffer[1024];
     Cell cell;
+    bool omits_unknown; /* on the terminal */
 } Sheet;
 
 static Cell *next_cell(Sheet *sheet)
@@ -82,7 +83,7 @@ static void emit(Sheet *sheet, const char *key, const char *label)
         return;
     }
     json_decref(value);
-    if (label) {
+    if (label && (sheet->buffer[0] || !sheet->omits_unknown)) {
         printf("  %-34s ", label);
         print_text(sheet->buffer[0] ? sheet->buffer : "-");
         putchar('\n');
@@ -121,18 +122,31 @@ static void put_dimensions(Sheet *sheet, const char *key, const char *label, con
     emit(sheet, key, label);
 }
 
+typedef struct {
+    char text[64];
+} Label;
+
+static Label label_with(const char *before, const char *term, const char *after)
+{
+    Label label;
+    snprintf(label.text, sizeof label.text, "%s%s%s", before, term, after);
+    return label;
+}
+
 static void put_driver_view(Sheet *sheet, const PlanInput *input, const GpuState *state, int at,
                             int cuda)
 {
     const Gpu *gpu = &input->snapshot->gpus[at];
+    const Terms *terms = input->snapshot->terms;
     put(sheet, "index", NULL, gpu->index, AS_NUMBER);
     put(sheet, "mig_index", NULL, gpu->instance, AS_NUMBER);
     put_text(sheet, "label", NULL, gpu->label);
     put_text(sheet, "name", NULL, gpu->name);
-    put(sheet, "cuda_index", "CUDA's number here", cuda, AS_NUMBER);
+    put(sheet, "cuda_index", label_with("", terms->runtime, "'s number here").text, cuda,
+        AS_NUMBER);
     put_text(sheet, "uuid", "UUID", gpu->uuid);
     put_text(sheet, "pci_bus_id", "PCI address", gpu->pci_bus_id);
-    put(sheet, "minor", "Minor number (/dev/nvidiaN)", gpu->minor, AS_NUMBER);
+    put(sheet, "minor", label_with("Minor number (", terms->node, ")").text, gpu->minor, AS_NUMBER);
     put_text(sheet, "state", "State", availability_name(gpu_availability(state)));
     Cell *reason = next_cell(sheet);
     if (gpu_availability(state) != GPU_FREE)
@@ -145,7 +159,8 @@ static void put_driver_view(Sheet *sheet, const PlanInput *input, const GpuState
     put(sheet, "persistence_mode", "Persistence mode", gpu->persistent, AS_FLAG);
     cell_number(next_cell(sheet), gpu->temperature, " C");
     emit(sheet, "temperature", "Temperature");
-    put(sheet, "memory_total", "Memory, as nvidia-smi counts it", gpu->memory_total, AS_BYTES);
+    put(sheet, "memory_total", label_with("Memory, as ", terms->monitor, " counts it").text,
+        gpu->memory_total, AS_BYTES);
     put(sheet, "memory_used", "  in use", gpu->memory_used, AS_BYTES);
 }
 
@@ -175,9 +190,13 @@ static void put_cuda_view(Sheet *sheet, const Vendor *vendor, const Gpu *gpu,
         values[PROPERTY_CAPABILITY_MAJOR] == UNKNOWN
             ? gpu->capability
             : (int)(values[PROPERTY_CAPABILITY_MAJOR] * 10 + values[PROPERTY_CAPABILITY_MINOR]);
-    int64_t cores = vendor->cores_per_multiprocessor(capability),
+    int64_t cores = vendor->cores_per_multiprocessor ? vendor->cores_per_multiprocessor(capability)
+                                                     : UNKNOWN,
             units = values[PROPERTY_MULTIPROCESSORS];
-    put(sheet, "cuda_memory_total", "Memory, as CUDA counts it", device->memory, AS_BYTES);
+    sheet->omits_unknown = capability == UNKNOWN; /* most of these facts are CUDA's */
+    put(sheet, "cuda_memory_total",
+        label_with("Memory, as ", vendor->terms.runtime, " counts it").text, device->memory,
+        AS_BYTES);
     Cell *cell = next_cell(sheet);
     if (capability != UNKNOWN)
         text_add(&cell->text, "%d.%d", capability / 10, capability % 10);
@@ -238,7 +257,7 @@ static json_t *begin_output(const Snapshot *snapshot, bool json)
                          json_text(*cuda ? cuda : NULL), "gpus");
     printf("Driver ");
     print_text(*driver ? driver : "-");
-    printf(", for CUDA up to %s\n", *cuda ? cuda : "-");
+    printf(", for %s%s%s\n", snapshot->terms->runtime, *cuda ? " up to " : "", cuda);
     return NULL;
 }
 

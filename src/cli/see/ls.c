@@ -8,7 +8,8 @@
 
 #include <stdlib.h>
 
-/* What CUDA would number in the caller's environment. The list is still worth having without it. */
+/* What the runtime would number in the caller's environment. The list is still worth having without
+ * it. */
 static GpuList read_runtime_view(Session *session)
 {
     MaskReading reading = {0};
@@ -19,7 +20,9 @@ static GpuList read_runtime_view(Session *session)
         if (reading.fault == MASK_BAD_ORDER)
             print_message("%s; mend or unset it", reading.why);
         else
-            print_message("in %s, %s; mend or unset it", session->vendor->terms.mask_variable,
+            print_message("in %s, %s; mend or unset it",
+                          reading.faulty_variable ? reading.faulty_variable
+                                                  : session->vendor->terms.mask_variable,
                           reading.why);
     }
     return reading.gpus;
@@ -85,6 +88,7 @@ static int run(const Arguments *arguments, Session *session)
         !gpu_names_check("-g", devices, &error) || !hosts_check_options(arguments, &error))
         return command_fail(arguments, &error);
     table.no_header = argument(arguments, "no-header");
+    table.runtime = session->vendor->terms.runtime;
     if (argument(arguments, "hosts"))
         return hosts_show(arguments, &session->config,
                           &(HostQuery){.lists = {{"gpus", &table}},
@@ -120,8 +124,9 @@ const Command command_ls = {
     .name = "ls",
     .summary = "list the GPUs and who is on them (the default)",
     .usage = "[OPTIONS]",
-    .description = "Lists the GPUs with both numberings: GPU is nvidia-smi's number, and CUDA is "
-                   "what\na program started from this shell would call it. '-' means unknown.",
+    .description =
+        "Lists the GPUs with both numberings: GPU is nvidia-smi's or amd-smi's number, and\n"
+        "CUDA or HIP is what a program started from this shell would call it. '-' means\nunknown.",
     .examples = "gpuset\n"
                 "gpuset ls -o +temperature,power\n"
                 "gpuset ls --hosts node1,node2,node3\n"

@@ -41,7 +41,8 @@ static void fill_inside(const void *row, Cell *cell)
     int number = ((const ProcessRow *)row)->cuda_index;
     cell->json = json_known(number);
     if (number != UNKNOWN)
-        text_add(&cell->text, "cuda:%d", number);
+        text_add(&cell->text, "%s%d", ((const ProcessRow *)row)->snapshot->terms->runtime_prefix,
+                 number);
 }
 
 static void fill_memory(const void *row, Cell *cell)
@@ -108,10 +109,10 @@ static void fill_note(const void *row, Cell *cell)
 const Column process_columns[] = {
     {"pid", "PID", COLUMN_RIGHT, fill_pid, "the process"},
     {"user", "USER", 0, fill_user, "its owner"},
-    {"gpu", "INDEX", COLUMN_RIGHT, fill_gpu, "nvidia-smi's number of the card that it is on"},
+    {"gpu", "INDEX", COLUMN_RIGHT, fill_gpu, "the number of the card that it is on"},
     {"label", "GPU", COLUMN_RIGHT, fill_label, "the same as -g takes it: 1, or 1:0 under MIG"},
     {"uuid", "UUID", 0, fill_uuid, "that GPU's lasting identity"},
-    {"cuda_index", "INSIDE", 0, fill_inside, "what CUDA calls that GPU inside the process"},
+    {"cuda_index", "INSIDE", 0, fill_inside, "what CUDA or HIP calls that GPU inside the process"},
     {"memory_used", "MEMORY", COLUMN_RIGHT, fill_memory, "its memory there; bytes in JSON"},
     {"age", "AGE", COLUMN_RIGHT, fill_age, "since it started; seconds in JSON"},
     {"lease", "LEASE", 0, fill_lease, "the lease that it runs under"},

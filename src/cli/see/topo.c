@@ -16,26 +16,38 @@ static const struct {
     [PATH_HOST_BRIDGE] = {"host_bridge", "PHB", "PCIe, through one host bridge"},
     [PATH_SWITCHES] = {"switches", "PXB", "PCIe, through several switches"},
     [PATH_SWITCH] = {"switch", "PIX", "PCIe, through one switch"},
+    [PATH_SAME_CARD] = {"same_card", "CARD", "partitions of one card"},
 };
 
-static void print_link(Link link, bool to_itself)
+static bool is_direct(Link link)
+{
+    return link.direct_links && link.path != PATH_SAME_CARD;
+}
+
+static void print_link(const Terms *terms, Link link, bool to_itself)
 {
     char name[16];
-    snprintf(name, sizeof name, "NV%d", link.direct_links);
-    printf("  %4s", to_itself ? "X" : link.direct_links ? name : paths[link.path].name);
+    if (terms->link_prefix)
+        snprintf(name, sizeof name, "%s%d", terms->link_prefix, link.direct_links);
+    else
+        COPY(name, terms->link);
+    printf("  %4s", to_itself ? "X" : is_direct(link) ? name : paths[link.path].name);
 }
 
 static void print_legend(const Snapshot *snapshot, GpuSet cards)
 {
-    bool used[LENGTH(paths)] = {0}, nvlink = false;
+    const Terms *terms = snapshot->terms;
+    bool used[LENGTH(paths)] = {0}, direct = false;
     FOR_EACH_GPU (a, cards)
         FOR_EACH_GPU (b, cards & ~gpu_bit(a))
-            *(snapshot->links[a][b].direct_links ? &nvlink : &used[snapshot->links[a][b].path]) =
+            *(is_direct(snapshot->links[a][b]) ? &direct : &used[snapshot->links[a][b].path]) =
                 true;
     if (gpus_count(cards) > 1)
         putchar('\n');
-    if (nvlink)
-        printf("NVn   n NVLinks\n");
+    if (direct && terms->link_prefix)
+        printf("%sn   n %ss\n", terms->link_prefix, terms->link);
+    else if (direct)
+        printf("%-5s %s's own link between cards\n", terms->link, terms->vendor);
     for (size_t path = LENGTH(paths); path-- > 0;)
         if (used[path])
             printf("%-5s %s\n", paths[path].name, paths[path].meaning);
@@ -51,7 +63,7 @@ static void print_matrix(const Snapshot *snapshot, GpuSet cards)
         const Gpu *gpu = &snapshot->gpus[card];
         printf("%3s", gpu->label);
         FOR_EACH_GPU (peer, cards)
-            print_link(snapshot->links[card][peer], peer == card);
+            print_link(snapshot->terms, snapshot->links[card][peer], peer == card);
         char cpus[CPUS_SIZE];
         int node = pci_numa_node(gpu);
         if (node == UNKNOWN)
@@ -74,10 +86,13 @@ static json_t *json_card(const Snapshot *snapshot, GpuSet cards, int card)
     FOR_EACH_GPU (peer, cards & ~gpu_bit(card)) {
         Link link = snapshot->links[card][peer];
         bool known = gpu->response == RESPONSE_OK && snapshot->gpus[peer].response == RESPONSE_OK;
-        json_array_append_new(links,
-                              json_pack("{si,so,so}", "gpu", snapshot->gpus[peer].index, "nvlinks",
-                                        json_known(known ? link.direct_links : UNKNOWN), "pcie",
-                                        json_text(paths[link.path].key)));
+        bool are_counted = snapshot->terms->link_prefix;
+        json_t *entry = json_pack("{si,so,so}", "gpu", snapshot->gpus[peer].index, "nvlinks",
+                                  json_known(known && are_counted ? link.direct_links : UNKNOWN),
+                                  "pcie", json_text(paths[link.path].key));
+        if (!are_counted)
+            json_object_set_new(entry, "xgmi", known ? json_boolean(is_direct(link)) : json_null());
+        json_array_append_new(links, entry);
     }
     char cpus[CPUS_SIZE];
     pci_read(gpu, "local_cpulist", cpus, sizeof cpus);

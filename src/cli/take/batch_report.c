@@ -190,7 +190,9 @@ void batch_report_pool(const Session *session, GpuSet candidates)
                       lease->kind == LEASE_SHELL ? ", after eval \"$(gpuset env --unset)\"" : "");
     else
         print_message("the lines keep to %s, since %s is set; for all GPUs, add --ignore-mask",
-                      buffer, session->vendor->terms.mask_variable);
+                      buffer,
+                      environment->runtime.variable ? environment->runtime.variable
+                                                    : session->vendor->terms.mask_variable);
 }
 
 static void print_setup(char *setup)

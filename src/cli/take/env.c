@@ -13,7 +13,7 @@
 /* Equal to GPUSET_LEASE where it was `env` that set the variables, and saved the old ones. */
 #define MARKER "GPUSET_SHELL_LEASE"
 #define SAVED_PREFIX "GPUSET_OUTER_"
-/* The names of the variables that --share has added, which were unset before. */
+/* The names of the variables that --share or --vendor has added, which were unset before. */
 #define ADDED "GPUSET_SHELL_ADDED"
 
 enum { CODE_SIZE = 4 * GPU_LIST_SIZE, MOST_WRAPPERS = 16 };
@@ -66,6 +66,8 @@ static void add_call(Text *code, Shell shell, const char *option, const char *id
                  access(self, X_OK) == 0;
     shell_add_quoted(code, shell, found ? self : "gpuset");
     text_add(code, " env --%s %s", option, id);
+    if (getenv(VENDOR_VARIABLE) && *getenv(VENDOR_VARIABLE)) /* one of two words, as was checked */
+        text_add(code, " --vendor %s", getenv(VENDOR_VARIABLE));
 }
 
 /* The shell copies the values itself, so that no text of the user's passes through eval. */
@@ -89,12 +91,15 @@ static void add_unsetting_of_added(Text *code, Shell shell)
         }
 }
 
-static void add_sharing_variables(Text *code, Shell shell, const Vendor *vendor)
+static void add_optional_variables(Text *code, Shell shell, bool shares, const char *vendor)
 {
     Variables variables = {0};
     char buffer[512];
     Text names = TEXT(buffer);
-    vendor->set_sharing_variables(&variables);
+    if (shares)
+        variables_set_for_sharing(&variables);
+    if (vendor)
+        variables_set(&variables, VENDOR_VARIABLE, vendor);
     for (size_t i = 0; i < variables.count; i++)
         text_add(&names, "%s,", variables.at[i].name);
     text_add(&names, ADDED);
@@ -132,7 +137,10 @@ static void add_exports(Text *code, Shell shell, const Vendor *vendor, const Gra
         if (!replaced)
             add_move(code, shell, saved_name(at->name).text, at->name);
         text_add(code, " && ");
-        shell_add_export(code, shell, at->name, at->value);
+        if (at->value)
+            shell_add_export(code, shell, at->name, at->value);
+        else
+            shell_add_unset(code, shell, at->name);
     }
 }
 
@@ -145,7 +153,7 @@ static bool step_outside(Session *session, Error *error)
         at->value = getenv(saved_name(at->name).text);
     if (!variables_apply(&variables, error))
         return false;
-    Environment outer = environment_read(vendor->read_settings());
+    Environment outer = environment_read(vendor->read_settings(NULL));
     return session_set_environment(session, &outer, error);
 }
 
@@ -208,10 +216,12 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     }
     announce_grant(arguments, session->snapshot, &grant, "this shell");
     add_exports(code, shell, session->vendor, &grant, request.replaces);
-    if (request.share)
-        add_sharing_variables(code, shell, session->vendor);
-    else if (earlier)
+    if (earlier && !request.share)
         add_unsetting_of_added(code, shell);
+    const char *vendor = argument(arguments, "vendor");
+    if (!vendor && earlier && getenv(ADDED) && text_has_word(getenv(ADDED), VENDOR_VARIABLE))
+        vendor = getenv(VENDOR_VARIABLE);
+    add_optional_variables(code, shell, request.share, vendor);
     return true;
 }
 

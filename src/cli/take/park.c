@@ -250,6 +250,11 @@ static int run(const Arguments *arguments, Session *session, int wish)
 {
     Errands self = {.arguments = arguments, .history = history_of(session), .wish = wish};
     Error error;
+    if (!session->vendor->parking.check) {
+        vendor_lacks(session->vendor, "parking", "end the job, and 'gpuset rerun' it later",
+                     &error);
+        return command_fail(arguments, &error);
+    }
     bool whole = arguments->word_count ||
                  fail(&error, ERROR_USAGE, "name the jobs to %s, such as 'last'; see 'gpuset jobs'",
                       arguments->command->name);

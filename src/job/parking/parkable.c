@@ -3,6 +3,8 @@
 
 bool parking_check(const Lease *lease, const Snapshot *snapshot, Error *error)
 {
+    if (!snapshot->vendor->parking.check)
+        return fail(error, ERROR_IMPOSSIBLE, "%s's driver cannot do that", snapshot->terms->vendor);
     if (lease->kind != LEASE_JOB)
         return fail(error, ERROR_IMPOSSIBLE, "it is a %s, and no job",
                     lease_kind_name(lease->kind));
