@@ -76,6 +76,27 @@ def launches(results: Results) -> None:
     results.add("slowest choice by topology among 64 cards", float(slowest), "ms", most=10)
 
 
+def amd_launch(results: Results) -> None:
+    shared = Path(__file__).resolve().parents[2] / "shared"
+    if not (shared / "amd-oracle").exists():
+        print("The recordings of AMD's machines are not here; that row is left out.")
+        return
+    with bed.real() as env, tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "xf", shared / "recordings/amd-kfd-topologies.tar.xz", "-C", folder],
+                       check=True)
+        root = Path(folder, "root")
+        subprocess.run([sys.executable, shared / "amd-oracle/prepare.py",
+                        f"{folder}/topo-mi300-cpx/topology", root], check=True)
+        (root / "dev/dri").mkdir(parents=True)
+        for device in "kfd", *(f"dri/{path.name}" for path in root.glob("sys/class/drm/render*")):
+            (root / "dev" / device).touch()
+        times = medians({"true": ["true"], "1": RUN, "8": ["gpuset", "run", "-n", "8", "true"]},
+                        dict(env, GPUSET_SYSROOT=str(root), GPUSET_VENDOR="amd"), 100)
+    for count in "1", "8":
+        results.add(f"a launch on {count} of 63 recorded AMD partitions", times[count], "ms",
+                    f"{times[count] / times['true']:.1f} x true alone", most=20)
+
+
 def ranks(results: Results) -> None:
     with bed.simulated(8) as env, bed.start(env, "gpuset", "run", "-q", "-n", "all", "sh", "-c",
                                             "env | grep -E '^(CUDA|GPUSET)_' | xargs; cat") as job:
@@ -239,7 +260,8 @@ def dead_records(results: Results) -> None:
 BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
     "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks,
-    "watcher": simulated_watcher, "history": long_history, "replay": compare_queues}
+    "amd": amd_launch, "watcher": simulated_watcher,
+    "history": long_history, "replay": compare_queues}
 
 
 def main() -> int:

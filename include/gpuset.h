@@ -78,7 +78,7 @@ void gpuset_release(gpuset_gpus *gpus);
 /* `at` counts from 0. What is unknown or out of range is -1 or NULL. Strings last as long as the
  * handle. */
 int gpuset_count(const gpuset_gpus *gpus);
-int gpuset_index(const gpuset_gpus *gpus, int at);         /* nvidia-smi's number of the card */
+int gpuset_index(const gpuset_gpus *gpus, int at);         /* nvidia-smi's or amd-smi's number */
 int gpuset_cuda_index(const gpuset_gpus *gpus, int at);    /* for cudaSetDevice; -1 if hidden */
 const char *gpuset_label(const gpuset_gpus *gpus, int at); /* "1", or "1:0" for a MIG instance */
 const char *gpuset_uuid(const gpuset_gpus *gpus, int at);

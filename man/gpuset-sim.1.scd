@@ -26,7 +26,8 @@ effect at the next driver call.
 *capture* writes the machine that it runs on as a machine file, so that a bug
 report can be replayed. It has the cards' UUIDs, addresses, links and health, and
 the kind and size of up to 16 processes a card. It has no user's name, command,
-host name or lease; of programs it names only display servers and MPS.
+host name or lease; of programs it names only display servers and MPS. Of AMD's
+cards it has the kernel's own files, with other PIDs.
 
 # MACHINE FILES
 
@@ -37,6 +38,8 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 
 *description*
 	One line.
+*vendor*
+	amd for a machine that consists of [files] alone. The other keys are NVIDIA's.
 *driver*, *module*, *cuda*
 	The libraries' version; the kernel module's, if it differs; and the newest
 	CUDA, such as 13000.
@@ -104,6 +107,16 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 	both or mps.
 *phantom* = _KIND_ _PID_ _SIZE_
 	The driver lists this PID, as an old one does inside a container.
+
+## [files]
+
+An AMD machine is the kernel's files, which are made under *GPUSET_SYSROOT*.
+*gpuset-sim-job* takes memory there too. Start from a capture, or from _amd.ini_.
+
+*file* = _/PATH_ _TEXT_
+	In _TEXT_, \\n is a new line and \\x_NN_ any byte.
+*link* = _/PATH_ _/TARGET_
+	A symbolic link. Neither path may hold "..".
 
 # SEE ALSO
 

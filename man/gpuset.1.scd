@@ -11,9 +11,10 @@ gpuset - put a job on the right GPU of a shared machine
 
 # DESCRIPTION
 
-gpuset picks, leases and queues for NVIDIA GPUs, and shows who is on which. It
-needs no daemon, root or CUDA toolkit. A GPU's number is always nvidia-smi's,
-and the job lands on that card whatever order CUDA would use.
+gpuset picks, leases and queues for NVIDIA's or AMD's GPUs, and shows who is on
+which. It needs no daemon, root or toolkit. A GPU's number is always
+nvidia-smi's or amd-smi's, and the job lands on that card whatever order CUDA or
+HIP would use. These pages speak of NVIDIA's cards; see AMD for what differs.
 
 Leases are an agreement between people who use gpuset. A job that was started
 without it is seen and avoided, not prevented.
@@ -69,7 +70,7 @@ last counts.
 *-g*, *--devices* _LIST_
 	These GPUs, in this order; with *-n*, N of these. An entry is a number (1),
 	a range (0-3), a UUID or a unique start of one (GPU-af7b), a PCI address
-	(3b:00.0), what CUDA calls a device in your environment (cuda:1), or a MIG
+	(3b:00.0), what CUDA calls a device in your environment (cuda:1 or hip:1), or a MIG
 	instance (0:1). Commas or spaces part them. *-g all* is *-n all*.
 *--exclude* _LIST_
 	None of these. Several *--exclude* add up.
@@ -173,6 +174,20 @@ A launch reads the health only of the cards that it is about to take. A card on
 which the driver hangs for *GPUSET_DRIVER_TIMEOUT* is left out, and all commands
 leave it alone for 5 minutes, or until *doctor* finds it well.
 
+# AMD
+
+Every command takes *--vendor* *nvidia*|*amd*. By default it is NVIDIA wherever that
+driver is installed, even if broken, and else AMD.
+
+The pool is what HIP would see under *ROCR_VISIBLE_DEVICES*, and within that
+*HIP_VISIBLE_DEVICES* or else *CUDA_VISIBLE_DEVICES*. A job gets its cards in the
+first, 0,1,... in the second, and an empty third; *GPU_DEVICE_ORDINAL* is unset.
+Each partition is a GPU. A processor's graphics beside other cards are given
+only by *-g* or *--model*. In *topo --json* a link has *xgmi*, true or false.
+
+*check*, *toolkit*, *park*, *--lend*, *--mps* and *--cap* are refused. A job with *--yield*
+is ended, and run again. gpuset has not run on an AMD card.
+
 # EXIT STATUS
 
 *run*, *rank*, *env* and *reserve* exit with the program's own status, or:
@@ -210,6 +225,8 @@ gpuset reads:
 	leases.
 *GPUSET_CONFIG*
 	The configuration file.
+*GPUSET_VENDOR*
+	As *--vendor*, which also sets it for the job.
 *GPUSET_DRIVER_TIMEOUT*
 	How long the driver may take to answer. The default is 60s.
 *XDG_STATE_HOME*

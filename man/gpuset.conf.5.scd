@@ -51,6 +51,8 @@ settings count wherever they stand.
 	is older. The default is 365d.
 *hosts* = _NAME_, _NAME_...
 	The machines that *--hosts* asks if it is given no list. May be repeated.
+*vendor* = nvidia|amd
+	Whose GPUs to serve, on a machine that has both drivers. The default is nvidia.
 *whole_nodes* = yes|no
 	The scheduler gives jobs whole nodes and sets no mask, so such a job has all
 	GPUs, and *batch --slurm* asks for none. The default is no.

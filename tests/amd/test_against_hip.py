@@ -76,6 +76,8 @@ def test_seeded_requests_under_seeded_masks(recorded, hip, name, seed):
         for variable in MASKS:
             if chance.random() < (0.6 if variable == MASKS[0] else 0.3):
                 env[variable] = make_mask(chance, gpus, 4 if MASKS[0] in env else len(gpus))
+        if not env.get(MASKS[0]) and len(gpus) > 8 and chance.random() < 0.9:
+            continue  # without that mask, HIP takes a second to start on so many
         inherited = addresses_in(machine.call(*hip, env=env).stdout)
         assert in_hips_order(machine.gpus(env=env)) == inherited, env
         allowed = [[address(gpu) for gpu in gpus].index(seen) for seen in inherited]

@@ -4,6 +4,7 @@ import pytest
 from cluster import MPI_PROGRAMS, MPIS, private_network
 from harness import ALICE, BOB, WORK, is_alive
 from library_harness import run_python
+from terminal import Terminal
 
 LIST = "gpuset-sim-job --list | cut -d ' ' -f 2"
 ADDRESSES = ["0000:03:00.0", "0000:26:00.0", "0000:43:00.0", "0000:63:00.0"]
@@ -168,3 +169,11 @@ for call in gpuset.acquire, lambda: gpuset.acquire(context=True), gpuset.current
 """, GPU_DEVICE_ORDINAL="0") == [
         ADDRESSES[1], ADDRESSES[3], "0,1 False", "0", "['GPU_DEVICE_ORDINAL']",
         "True False", "False True", "False True"]
+
+
+@pytest.mark.needs("tmux")
+def test_top(amd):
+    amd.hold("-g", "2", command=(*WORK, "--mem", "3G"))
+    terminal = Terminal(amd)
+    terminal.enter("gpuset top -d 0.1s")
+    terminal.shows("MI210", "90%", "3.1 GiB", "gpuset-sim-job")

@@ -185,7 +185,7 @@ def test_past_max_idle_a_jobs_next_step_is_kept_off_the_card_that_it_lost(still)
     book.type("go")
     book.line()
     book.says("that is parked too")
-    still.until(lambda: [p["pid"] for p in still.json("ps")["processes"]
-                         if p["gpu"] == 0] == [other.pid])
+    assert {p["pid"]: p["state"] for p in still.json("ps")["processes"]} == \
+        {book.pid: "parked", other.pid: "running"}
     other.finish()
     assert is_unharmed(still, book)

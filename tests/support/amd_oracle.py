@@ -17,8 +17,13 @@ TREES = {"mi210": "topo-mi210-xgmi-pcie", "mi308": "topology-parsing-mi308/topol
 def prepare(name, folder):
     """A root for GPUSET_SYSROOT, which is the stand-in's FAKE_ROOT too."""
     with tarfile.open(FOLDER / "amd-kfd-topologies.tar.xz") as tar:
-        tar.extractall(folder / "recorded", [member for member in tar
-                                             if TREES[name].split("/")[0] in member.name.split("/")])
+        top = TREES[name].split("/")[0]
+        tar.extractall(folder / "recorded", [item for item in tar if top in item.name.split("/")])
+    if name == "vega":  # prepare.py needs a domain; and the copy is made a card with the same ID
+        first, second = (folder / "recorded" / TREES[name] / f"nodes/{n}/properties" for n in "12")
+        first.write_text(first.read_text() + "domain 0\n")
+        second.write_text(first.read_text().replace("minor 128", "minor 129").replace("6400",
+                                                                                      "768"))
     root = folder / name
     subprocess.run([sys.executable, SOURCES / "prepare.py", folder / "recorded" / TREES[name],
                     root],
