@@ -51,7 +51,8 @@ bench:
 stress:
 	@scripts/setup build test
 	@$(MAKE) test-programs
-	$(VENV)/bin/python tests/stress/run.py $(STRESS_FLAGS)
+	PYTHONPATH=tests:tests/support $(VENV)/bin/python -c 'from compat import release; release.build()'
+	$(VENV)/bin/python tests/stress/run.py --mixed-with $(BUILD)/release-0.1/own/gpuset $(STRESS_FLAGS)
 
 fuzz:
 	scripts/fuzz

@@ -60,13 +60,12 @@ static int enter_state(unsigned next)
 }
 
 /* For tests, which wait for a call to have arrived. */
-static void log_call(Call call)
+static void log_event(const char *event)
 {
-    static const char *const names[] = {"state", "lock", "checkpoint", "restore", "unlock"};
     char path[PATH_MAX];
     sim_path(path, sizeof path, "contexts/calls-of-%d", (int)getpid());
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    dprintf(fd, "%s\n", names[call]);
+    dprintf(fd, "%s\n", event);
     close_fd(&fd);
 }
 
@@ -106,7 +105,8 @@ static int carry_out(const Message *message)
                                       [CALL_RESTORE] = CHECKPOINT_STATE_CHECKPOINTED,
                                       [CALL_UNLOCK] = CHECKPOINT_STATE_LOCKED};
     Call call = message->call;
-    log_call(call);
+    static const char *const names[] = {"state", "lock", "checkpoint", "restore", "unlock"};
+    log_event(names[call]);
     bool fails = is_to_fail(call);
     if (call == CALL_STATE)
         return fails ? CU_ERROR_OPERATING_SYSTEM : CU_SUCCESS;
@@ -125,6 +125,8 @@ static int carry_out(const Message *message)
         return enter_state(CHECKPOINT_STATE_CHECKPOINTED);
     }
     int status = fails ? CU_ERROR_OUT_OF_MEMORY : primaries_move_in();
+    if (status && !fails)
+        log_event("no-room");
     spend_moving(status ? 0 : 230000);
     enter_state(status ? CHECKPOINT_STATE_FAILED : CHECKPOINT_STATE_LOCKED);
     return status;

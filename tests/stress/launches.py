@@ -6,9 +6,11 @@ import re
 import select
 import signal
 import subprocess
+import threading
 import time
+from pathlib import Path
 
-from stress.verdict import Stay
+from stress.verdict import Closure, Stay
 
 USERS = range(61001, 61009)
 CARDS = 8
@@ -17,31 +19,47 @@ RESERVED_SECONDS = 2
 PATIENCE = 180
 
 
+SICK = "in need of a reset"
+ADMINISTRATOR = threading.Lock()  # one card is drained or sick at a time
+
+
+def belongs_to(machine, pid):
+    """Whether one of the launches started it, be that a watcher or a job."""
+    with contextlib.suppress(OSError):
+        process = Path(f"/proc/{pid}")
+        mark = f"GPUSET_SIM={machine.env['GPUSET_SIM']}\0".encode()
+        return process.stat().st_uid in USERS and mark in (process / "environ").read_bytes()
+    return False
+
+
 class Launch:
     """All that it does follows from the seed and its number."""
 
-    def __init__(self, machine, seed, number, private_folders):
+    def __init__(self, machine, seed, number, private_folders, other_release):
         self.machine = machine
         self.name = str(number)
         self.random = random.Random(f"{seed}/{number}")
         self.user = self.random.choice(USERS)
-        self.env = dict(machine.env)
+        self.env = dict(machine.env, XDG_STATE_HOME=f"{machine.folder}/.state-{self.user}")
         if private_folders:
             self.env["GPUSET_STATE_DIR"] = str(machine.folder / f"state-{self.user}")
-        self.kind = self.random.choices(list(MIX), MIX.values())[0]
+        self.by_other_release = bool(other_release) and self.random.random() < 0.25
+        if self.by_other_release:
+            self.env["PATH"] = f"{other_release}:{self.env['PATH']}"
+        mix = MIX_OF_0_1 if self.by_other_release else MIX
+        self.kind = self.random.choices(list(mix), mix.values())[0]
         self.signal = self.random.choices(
-            [None, signal.SIGKILL, signal.SIGSTOP, signal.SIGINT], [76, 8, 8, 8])[0]
-        self.signalled = False
-        self.problems = []
-        self.reservations = []
-        self.by_other_release = False
+            [None, signal.SIGKILL, signal.SIGSTOP, signal.SIGINT], [70, 11, 11, 8])[0]
+        self.hits_watcher = self.signal != signal.SIGINT and self.random.random() < 0.3
+        self.span = 0.03 if self.hits_watcher else 0.1  # of seconds, within which the signal comes
+        self.signalled = self.harmed = False
+        self.asked_at = time.monotonic_ns()
+        self.problems, self.reservations, self.closures, self.dependencies = [], [], [], []
+        self.jobs, self.due, self.recorded, self.repeatable = [], [], [], []
 
-    def use_release_in(self, folder):
-        self.env["PATH"] = f"{folder}:{self.env['PATH']}"
-        self.by_other_release = True
-
-    def job(self, suffix="", mode="alone"):
-        return f"./stress_job jobs.log {self.name}{suffix} {mode} {self.random.randrange(20)}"
+    def job(self, suffix="", mode="alone", longest=20):
+        self.jobs.append(self.name + suffix)
+        return f"./stress_job {self.name}{suffix} {mode} {self.random.randrange(longest)}"
 
     def call(self, script, *, statuses=(0,)):
         """Returns what the script printed if it succeeded, and notes any surprise."""
@@ -56,51 +74,80 @@ class Launch:
                 os.killpg(process.pid, signal.SIGKILL)
                 self.problems.append(f"launch {self.name} hung: {script}\n{hang.output}")
                 return None
+        self.harmed |= bool(doomed) or SICK in output and process.returncode != 0
         crashed = "Sanitizer" in output or "runtime error" in output
-        if crashed or not doomed and process.returncode not in statuses:
+        if crashed or not self.harmed and process.returncode not in statuses:
             self.problems.append(f"launch {self.name} exited {process.returncode}: "
                                  f"{script}\n{output}")
         return output if process.returncode == 0 else None
 
+    def run_all(self, script, recorded=False):
+        """Unless it is harmed, each of its jobs is to run to its end."""
+        if self.call(script) is not None and not self.harmed:
+            self.due += self.jobs
+            self.recorded += self.jobs if recorded and not self.by_other_release else []
+
+    def watcher(self, pid):
+        """A descriptor for the watcher of the process's lease, or None."""
+        for record in Path(self.env["GPUSET_STATE_DIR"]).glob(f"{pid}-*.lease"):
+            with contextlib.suppress(OSError, IndexError):
+                watcher = int(re.findall(r"^watcher=(\d+)\n", record.read_text(), re.M)[-1])
+                handle = os.pidfd_open(watcher)
+                if belongs_to(self.machine, watcher):
+                    return handle
+                os.close(handle)
+        return None
+
+    def hit(self, send):
+        """Returns whether that may be deadly."""
+        self.signalled, sequel = True, self.signal
+        with contextlib.suppress(ProcessLookupError):
+            send(self.signal)
+            if self.signal == signal.SIGSTOP:
+                time.sleep(self.random.uniform(0, 0.2))
+                sequel = self.random.choice([signal.SIGCONT, signal.SIGCONT, signal.SIGKILL])
+                send(sequel)
+        return sequel != signal.SIGCONT
+
     def disturb(self, pid):
         """Returns whether it may die of it. It is not reaped yet, so the PID is still its own."""
         handle = os.pidfd_open(pid)
-        # Up to 0.1 s, evenly by magnitude, so as to hit starting, waiting and running alike.
-        ended = select.select([handle], [], [], 10 ** self.random.uniform(-3.5, -1))[0]
+
+        def ends_within(seconds):
+            return select.select([handle], [], [], seconds)[0]
+
+        watcher = None
+        while self.hits_watcher and watcher is None and not ends_within(0.01):
+            watcher = self.watcher(pid)
+        # Evenly by magnitude, so as to hit starting, waiting and running alike.
+        ended = ends_within(self.span * 10 ** self.random.uniform(-2.5, 0))
         os.close(handle)
-        if ended:
-            return False
-        self.signalled = True
+        if watcher is not None:
+            self.hit(lambda number: signal.pidfd_send_signal(watcher, number))
+            os.close(watcher)
         send = self.random.choice([os.kill, os.killpg])
-        send(pid, self.signal)
-        if self.signal != signal.SIGSTOP:
-            return True
-        time.sleep(self.random.uniform(0, 0.2))
-        sequel = self.random.choice([signal.SIGCONT, signal.SIGCONT, signal.SIGKILL])
-        with contextlib.suppress(ProcessLookupError):
-            send(pid, sequel)
-        return sequel == signal.SIGKILL
+        return not ended and not self.hits_watcher and self.hit(lambda number: send(pid, number))
 
     def count(self):
         return self.random.choices([1, 2, 3, 4, CARDS], [70, 20, 5, 4, 1])[0]
 
     def counted(self):
-        self.call(f"exec gpuset run -n {self.count()} -- {self.job()}")
+        self.run_all(f"exec gpuset run -n {self.count()} -- {self.job()}")
 
     def named(self):
         cards = self.random.sample(range(CARDS), self.random.randint(1, 2))
-        self.call(f"exec gpuset run -g {','.join(map(str, cards))} -- {self.job()}")
+        self.run_all(f"exec gpuset run -g {','.join(map(str, cards))} -- {self.job()}")
 
     def impatient(self):
         wait = self.random.choice(["--no-wait", "--wait 50ms"])
         self.call(f"exec gpuset run {wait} -- {self.job()}", statuses=(0, BUSY))
 
     def supervised(self):
-        self.call(f"exec gpuset run --cleanup --time-limit 1h -- {self.job()}")
+        self.run_all(f"exec gpuset run --cleanup --time-limit 1h -- {self.job()}", recorded=True)
 
     def shared(self):
         memory = self.random.choice(["", "--mem 10G", "--mem 50G"])
-        self.call(f"exec gpuset run --share {memory} -- {self.job(mode='shared')}")
+        self.run_all(f"exec gpuset run --share {memory} -- {self.job(mode='shared')}")
 
     def nested(self):
         inner = "".join(f"gpuset run -- {self.job(f'/{i}')} & p{i}=$!; " for i in range(3))
@@ -108,14 +155,14 @@ class Launch:
                   f"sh -c '{inner} wait $p0 && wait $p1 && wait $p2'")
 
     def shell(self):
-        self.call(f'eval "$(gpuset env --shell sh)" && exec {self.job()}')
+        self.run_all(f'eval "$(gpuset env --shell sh)" && exec {self.job()}')
 
     def batch(self):
         sharing = self.random.random() < 0.3
         lines = " ".join(f"'{self.job(f'.{i}', 'shared' if sharing else 'alone')}'"
                          for i in range(4))
-        self.call(f"printf '%s\\n' {lines} >{self.name}.txt && "
-                  f"exec gpuset batch {'--per-gpu 2' if sharing else ''} {self.name}.txt")
+        self.run_all(f"printf '%s\\n' {lines} >{self.name}.txt && exec gpuset batch "
+                     f"{'--per-gpu 2' if sharing else ''} {self.name}.txt", recorded=True)
 
     def reserved(self):
         asked = time.monotonic_ns()
@@ -131,9 +178,90 @@ class Launch:
         if end > granted:
             self.reservations.append(Stay(self.name, "reserved", self.user, cards, granted, end))
 
+    def yielding(self):
+        self.span = 1
+        self.repeatable.append(self.name)
+        mode = self.random.choice(["moving", "moving", "yielding"])
+        self.run_all(f"exec gpuset run --yield -- {self.job(mode=mode, longest=300)}",
+                     recorded=True)
+
+    def yielding_batch(self):
+        self.span = 1
+        lines = " ".join(f"'{self.job(f'.{i}', 'moving', 200)}'" for i in range(3))
+        self.repeatable += self.jobs
+        self.run_all(f"printf '%s\\n' {lines} >{self.name}.txt && "
+                     f"exec gpuset batch --yield {self.name}.txt", recorded=True)
+
+    def lending(self):
+        self.span = 3
+        self.run_all(f"exec gpuset run --lend 1s -- {self.job(mode='lending')}")
+
+    def parked(self):
+        """`park` and `unpark` are hit, and their owner then unparks the job again."""
+        started = self.undisturbed(f"exec gpuset run --detach -- {self.job('', 'parking', 400)}")
+        if started:
+            job = re.search(r"^(\d+-\w+) ", started, re.M)[1]
+            self.call(f"gpuset park {job} && exec gpuset unpark {job}", statuses=(0, 1))
+            self.harmed = False
+            self.undisturbed(f"gpuset unpark {job}; exec gpuset wait {job}")
+            self.due = self.recorded = self.jobs if not self.harmed else []
+
+    def undisturbed(self, script, **options):
+        planned, self.signal = self.signal, None
+        output, self.signal = self.call(script, **options), planned
+        return output
+
+    def dependent(self):
+        mode, name = self.random.choice(["alone", "alone", "failing"]), f"first{self.name}"
+        self.dependencies.append((f"{self.name}.1", f"{self.name}.2"))
+        output = self.call(f"gpuset run --detach --name {name} -- {self.job('.1', mode)} && "
+                           f"{{ gpuset run --after {name} -- {self.job('.2')}; true; }}")
+        if output is not None and not self.harmed and SICK not in output:
+            self.due = self.jobs[:1 if mode == "failing" else 2]
+            self.recorded = self.jobs[:1]
+
+    def edited_batch(self):
+        lines, file = [f"'{self.job(f'.{i}')}'" for i in range(6)], f"{self.name}.txt"
+        edited = " ".join(self.random.sample(lines[1:], 5))
+        self.jobs = self.jobs[1:5]  # the first is dropped, and the last may come too late
+        self.run_all(f"printf '%s\\n' {' '.join(lines[:5])} >{file}; "
+                     f"(sleep 0.0{self.random.randrange(10)}; printf '%s\\n' {edited} >{file}~; "
+                     f"mv {file}~ {file}) & exec gpuset batch {file}", recorded=True)
+
+    def booked(self):
+        """Those who book at the same moment ask for the same second on the same card."""
+        start = int(time.time()) + 2
+        card, when = str(start % CARDS), time.strftime("%FT%TZ", time.gmtime(start))
+        if self.call(f"exec gpuset reserve -g {card} --at {when} --for 1s", statuses=(0, BUSY)):
+            first = time.monotonic_ns() + start * 10**9 - time.time_ns()
+            times = first + 10**7, first + 10**9 - 10**7  # the two clocks are not read at once
+            self.reservations.append(Stay(self.name, "booked", self.user, [card], *times))
+            self.closures.append(Closure("booked", card, *times, self.user))
+
+    def close_card(self, why, close, reopen):
+        card = str(self.random.randrange(CARDS))
+        with ADMINISTRATOR:
+            close(card)
+            first = time.monotonic_ns()
+            time.sleep(self.random.uniform(0.05, 0.3))
+            self.closures.append(Closure(why, card, first, time.monotonic_ns()))
+            reopen(card)
+
+    def drained(self):
+        self.close_card("drained", lambda card: self.machine.gpuset("drain", "-g", card),
+                        lambda card: self.machine.gpuset("drain", "--undo", "-g", card))
+
+    def fallen_sick(self):
+        self.close_card("sick", lambda card: self.machine.change(f"[gpu {card}]\nrecovery = reset"),
+                        lambda card: self.machine.change(f"[gpu {card}]\nrecovery = none"))
+
     def perform(self):
         self.kind(self)
 
 
-MIX = {Launch.counted: 45, Launch.named: 10, Launch.impatient: 10, Launch.supervised: 4,
-       Launch.shared: 15, Launch.nested: 5, Launch.shell: 5, Launch.batch: 3, Launch.reserved: 3}
+MIX_OF_0_1 = {Launch.counted: 45, Launch.named: 10, Launch.impatient: 10, Launch.supervised: 4,
+              Launch.shared: 15, Launch.nested: 5, Launch.shell: 5, Launch.batch: 3,
+              Launch.reserved: 3}
+MIX = {**MIX_OF_0_1, Launch.yielding: 3, Launch.yielding_batch: 0.4, Launch.lending: 0.2,
+       Launch.parked: 1, Launch.dependent: 2, Launch.edited_batch: 1, Launch.booked: 0.3,
+       Launch.drained: 0.4, Launch.fallen_sick: 0.4}

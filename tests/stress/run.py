@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,8 +16,8 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TESTS), str(TESTS / "support")]
 
 from harness import BUILD, Simulator  # noqa: E402
-from stress.launches import CARDS, USERS, Launch  # noqa: E402
-from stress.verdict import double_bookings, read_stays  # noqa: E402
+from stress import verdict  # noqa: E402
+from stress.launches import CARDS, USERS, Launch, belongs_to  # noqa: E402
 
 MOST_PROBLEMS = 10
 OTHER_RELEASE = "other-release"
@@ -25,12 +26,16 @@ OTHER_RELEASE = "other-release"
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--launches", type=int, default=20000)
+    parser.add_argument("--part", type=int, default=5000,
+                        help="launches on one fresh machine; each part has the next seed")
+    parser.add_argument("--minutes", type=float, default=90, help="begin no part after this long")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", metavar="FOLDER", help="copy a part that has problems there")
     parser.add_argument("--at-once", type=int, default=16)
     parser.add_argument("--private-folders", action="store_true",
                         help="give each user a state folder of their own, which must fail")
     parser.add_argument("--mixed-with", metavar="PROGRAM",
-                        help="another release's gpuset, which makes half of the launches")
+                        help="another release's gpuset, which makes a quarter of the launches")
     arguments = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("this needs root, to be eight users")
@@ -38,29 +43,23 @@ def parse_arguments():
 
 
 def survivors(machine):
-    """The processes of the launches: only they work in the machine's folder."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "cwd").readlink() == machine.folder:
-                found.append(int(process.name))
-    return found
+    return [int(process.name) for process in Path("/proc").glob("[0-9]*")
+            if belongs_to(machine, process.name)]
 
 
-def launch_all(machine, arguments):
+def launch_all(machine, arguments, seed, count):
     launches, problems = [], []
+    other_release = arguments.mixed_with and machine.folder / OTHER_RELEASE
 
     def perform(number):
         if len(problems) < MOST_PROBLEMS:
-            launch = Launch(machine, arguments.seed, number, arguments.private_folders)
-            if arguments.mixed_with and number % 2:
-                launch.use_release_in(machine.folder / OTHER_RELEASE)
+            launch = Launch(machine, seed, number, arguments.private_folders, other_release)
             launch.perform()
             problems.extend(launch.problems)
             launches.append(launch)
 
     with ThreadPoolExecutor(arguments.at_once) as pool:
-        list(pool.map(perform, range(arguments.launches)))
+        list(pool.map(perform, range(count)))
     return launches, problems
 
 
@@ -76,6 +75,7 @@ def what_is_left(machine):
     if done.returncode:
         yield f"a card was left held: {done.stderr}"
     queue = machine.json("queue", user=newcomer)
+    yield from verdict.left_parked(queue)
     if queue["leases"] or queue["waiting"]:
         yield f"records were left alive: {queue}"
 
@@ -91,41 +91,73 @@ def start_machine(folder, other_release):
     for path in folder.rglob("*"):
         path.chmod(0o755)
     folder.chmod(0o1777)
-    return Simulator(folder, folder, text=f"[gpu 0-{CARDS - 1}]\nmemory = 80G")
+    machine = Simulator(folder, folder, text=f"[gpu 0-{CARDS - 1}]\nmemory = 80G\nutilization = 0")
+    machine.configure("")
+    (folder / "gpuset.conf.d").mkdir()  # which release 0.1 does not read
+    (folder / "gpuset.conf.d/stress.conf").write_text("book_ahead = 1s\n")
+    (folder / "jobs.log").touch()
+    (folder / "jobs.log").chmod(0o666)
+    return machine
 
 
-def stress(machine, arguments):
-    log = machine.folder / "jobs.log"
-    log.touch()
-    log.chmod(0o666)
+def judge(machine, launches, seconds, counts):
+    def all_of(what):
+        return [item for launch in launches for item in getattr(launch, what)]
+
+    runs = verdict.read_runs((machine.folder / "jobs.log").read_text())
+    calls = "".join(path.read_text()
+                    for path in Path(machine.env["GPUSET_SIM"]).glob("contexts/calls-of-*"))
+    history = {job["id"]: job["state"] for user in USERS
+               for job in machine.json("jobs", "--since", "1d", user=user)["jobs"]}
+    usage = {by: machine.json("usage", "--by", by)["usage"] for by in ("user", "gpu", "day")}
+    todays = {launch.name: launch for launch in launches if not launch.by_other_release}
+    watched = [run for run in runs if run.launch in todays and not todays[run.launch].signalled]
+    counts.update({"launches": len(launches), "by the other release": len(launches) - len(todays),
+                   "jobs": len(runs), "restores": calls.count("restore"),
+                   "reservations and bookings": len(all_of("reservations")),
+                   "cards closed": len(all_of("closures"))})
+    counts.update(launch.signal.name + " for a watcher" * launch.hits_watcher
+                  for launch in launches if launch.signalled)
+    return [*verdict.double_bookings(verdict.stays_of(runs) + all_of("reservations")),
+            *verdict.without_room(runs, calls),
+            *verdict.wrong_counts(runs, all_of("due"), set(all_of("repeatable"))),
+            *verdict.wrong_order(runs, all_of("dependencies")),
+            *verdict.wrong_results(runs, history, set(all_of("recorded"))),
+            *verdict.wrong_usage(usage, verdict.stays_of(watched), seconds),
+            *verdict.trespasses(runs, {name: launch.asked_at for name, launch in todays.items()},
+                                all_of("closures"))]
+
+
+def stress_part(arguments, seed, count, counts):
+    folder = Path(tempfile.mkdtemp(prefix="gpuset-stress.", dir="/tmp"))
+    machine = start_machine(folder, arguments.mixed_with)
     began = time.monotonic()
-    launches, problems = launch_all(machine, arguments)
-    problems += what_is_left(machine)
-    stays = read_stays(log.read_text())
-    reservations = [stay for launch in launches for stay in launch.reservations]
-    problems += double_bookings(stays + reservations)
-    signals = Counter(launch.signal.name for launch in launches if launch.signalled)
-    print(f"seed {arguments.seed}: {len(launches)} launches in {time.monotonic() - began:.0f} s; "
-          f"{len(stays)} jobs and {len(reservations)} reservations checked; "
-          + ", ".join(f"{count} {name}" for name, count in sorted(signals.items())))
-    if arguments.mixed_with:
-        others = sum(launch.by_other_release for launch in launches)
-        print(f"of these, {others} by the other release")
-    return problems
+    try:
+        launches, problems = launch_all(machine, arguments, seed, count)
+        problems += what_is_left(machine)
+        problems += judge(machine, launches, time.monotonic() - began, counts)
+        if problems and arguments.keep:
+            subprocess.run(["cp", "-a", folder, f"{arguments.keep}/{seed}"], check=True)
+    finally:
+        for pid in survivors(machine):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        machine.close()
+        shutil.rmtree(folder, ignore_errors=True)
+    print(*problems[:MOST_PROBLEMS], f"seed {seed}: {len(launches)} launches in "
+          f"{time.monotonic() - began:.0f} s, {len(problems)} problems", sep="\n", flush=True)
+    return len(problems)
 
 
 def main():
     arguments = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="gpuset-stress.", dir="/tmp") as name:
-        machine = start_machine(Path(name), arguments.mixed_with)
-        try:
-            problems = stress(machine, arguments)
-        finally:
-            for pid in survivors(machine):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            machine.close()
-    print(*problems[:MOST_PROBLEMS], f"{len(problems)} problems", sep="\n")
+    counts, problems, deadline = Counter(), 0, time.monotonic() + 60 * arguments.minutes
+    for seed, done in enumerate(range(0, arguments.launches, arguments.part), arguments.seed):
+        if time.monotonic() < deadline:
+            problems += stress_part(arguments, seed, min(arguments.part, arguments.launches - done),
+                                    counts)
+    print(", ".join(f"{count} {what}" for what, count in counts.items()), f"{problems} problems",
+          sep="\n")
     return bool(problems)
 
 
