@@ -28,10 +28,10 @@ def real() -> Iterator[Env]:
 
 
 @contextlib.contextmanager
-def simulated(cards: int) -> Iterator[Env]:
+def simulated(cards: int, more: str = "") -> Iterator[Env]:
     """H100s behind NVSwitch, with the call times of a real driver."""
     with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryDirectory() as home:
-        file.write(f"[machine]\nnvswitch = 18\n[gpu 0-{cards - 1}]\npersistence = yes\n")
+        file.write(f"[machine]\nnvswitch = 18\n[gpu 0-{cards - 1}]\npersistence = yes\n{more}")
         file.flush()
         show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
         with subprocess.Popen(["gpuset-sim", file.name, sys.executable, "-c", show], env=base_env(),

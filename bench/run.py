@@ -14,6 +14,7 @@ from typing import Callable, Dict, List
 import bed
 from bed import Env, Results
 from history import long_history
+from lab_day import lab_day
 from timing import medians, time_once
 from workloads import compare_queues
 
@@ -261,7 +262,7 @@ BENCHMARKS: Dict[str, Callable[[Results], None]] = {
     "real": on_real_gpu, "launch": launches, "hand-over": simulated_hand_overs, "batch": batches,
     "queue": long_queue, "litter": dead_records, "top": simulated_top, "rank": ranks,
     "amd": amd_launch, "watcher": simulated_watcher,
-    "history": long_history, "replay": compare_queues}
+    "history": long_history, "replay": compare_queues, "day": lab_day}
 
 
 def main() -> int:

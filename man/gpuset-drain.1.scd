@@ -23,7 +23,8 @@ else's drain is not believed.
 *-g*, *--devices* _LIST_
 	Only these GPUs.
 *--reason* _TEXT_
-	What those who wait are told. It replaces an earlier reason.
+	What those who wait are told. It replaces an earlier reason, but a card that was
+	drained alone keeps its own when the rest follow.
 *--wait* [_TIME_]
 	Return only when no job or process is left on them. After _TIME_ it exits 1,
 	and the drain stands.

@@ -24,7 +24,10 @@ holds no reserved GPU while it waits. A reservation ends at its deadline, at
 With *--at* it is a booking, which goes by the calendar and outlasts a reboot.
 Bookings never overlap: if the time is taken, it exits 75. For *book_ahead* before
 one, its GPUs go only to jobs that yield or will have ended. A job that overstays
-is flagged, and not ended. A machine has up to 500 bookings, up to ten years ahead.
+is flagged, and not ended. That holds for a job on your own reservation too.
+A machine has up to 500 bookings, and a user 50, up to ten years ahead. A booking
+goes before those who wait now. It holds only while its owner's rules allow it;
+*gpuset queue* says if they no longer do.
 
 # OPTIONS
 

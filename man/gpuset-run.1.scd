@@ -56,7 +56,7 @@ Use *gpuset-rank*(1) there.
 	It does not run if the job's gpuset parent is itself killed, as by a reboot.
 *--linger* _TIME_
 	Keep the GPUs as a reservation of yours for this long after the job, up to
-	the site's *max_reserve*.
+	the site's *max_reserve* or the next booking.
 *--yield*
 	Be last in line and outside *max_gpus_per_user*, and also use GPUs that are
 	kept or lent. When that lets an ordinary request start, the job is parked

@@ -53,6 +53,8 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 	How many links each card has to a switch.
 *timed*
 	no makes every call instant.
+*move_speed*
+	Parking and restoring take the real times divided by this, whatever *timed* says.
 *delay*, *linger*
 	Extra time to start, and how long memory outlasts a killed process.
 *nvml_error*, *cuda_error*

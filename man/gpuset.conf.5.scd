@@ -74,7 +74,8 @@ limit applies inside a scheduler's grant. *gpuset doctor* shows the rules that b
 	its GPU, and queues for that at its next CUDA call. One that cannot be parked
 	is only flagged. Parking can cost a job its life; see *gpuset-park*(1).
 *max_time* = _TIME_
-	The time limit of jobs that name none, and the most that they may name.
+	The time limit of jobs that name none, and the most that they may name. A
+	*--grace* of over 5 minutes counts towards it.
 *priority* = _N_
 	From -1000 to 1000; the default is 0. Higher goes first in the queue, and a
 	request above 0 always keeps free GPUs. No running job is disturbed.

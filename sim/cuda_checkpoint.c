@@ -83,7 +83,12 @@ static bool is_to_fail(Call call)
 
 static void spend_moving(int microseconds_per_gib)
 {
-    sim_spend(sim_machine(), (int)(500000 + primaries_size() / MIB * microseconds_per_gib / 1024));
+    const SimMachine *machine = sim_machine();
+    int64_t microseconds = 500000 + primaries_size() / MIB * microseconds_per_gib / 1024;
+    if (machine->move_speed)
+        clock_sleep(microseconds * 1000 / machine->move_speed);
+    else
+        sim_spend(machine, (int)microseconds);
 }
 
 static int lock(bool in_long_kernel, unsigned timeout_ms)

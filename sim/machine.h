@@ -68,6 +68,7 @@ typedef struct {
     int is_amd; /* then it is only the kernel's files, under [files] */
     int cuda, library, wsl, timed, nvswitch, nvml_error, cuda_error;
     int64_t delay, linger, host_memory;
+    int move_speed; /* parking and restoring are this many times faster, whatever `timed` says */
     int on_state, on_lock, on_checkpoint, on_restore, on_unlock; /* a CALL_ value each */
     int cuda_order[SIM_CARDS], cuda_order_count;
     int card_count;

@@ -48,6 +48,7 @@ static const Key machine_keys[] = {
     KEY(SimMachine, delay, TIME_KEY, NULL),
     KEY(SimMachine, linger, TIME_KEY, NULL),
     KEY(SimMachine, host_memory, SIZE_KEY, NULL),
+    KEY(SimMachine, move_speed, COUNT_KEY, NULL),
     KEY(SimMachine, on_state, WORD_KEY, outcomes),
     KEY(SimMachine, on_lock, WORD_KEY, outcomes),
     KEY(SimMachine, on_checkpoint, WORD_KEY, outcomes),

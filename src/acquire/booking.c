@@ -167,7 +167,7 @@ bool booking_make(Session *session, const Request *request, Slot slot, Grant *gr
         if (!choose(session, &candidates, &record.lease, error))
             return false;
         GpuList gpus = list_from_set(record.lease.gpus);
-        if (!grant_describe(grant, session, &gpus, IDS_UUID, error))
+        if (!grant_describe(grant, session, &gpus, IDS_AUTO, error))
             return false;
         if (request->dry_run)
             return true;

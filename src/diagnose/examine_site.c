@@ -22,14 +22,6 @@ static void examine_people(Findings *findings, const Config *config)
                  "man gpuset.conf");
 }
 
-static bool is_among(const PlanInput *input, const Lease *entry)
-{
-    for (size_t i = 0; i < input->calendar_count; i++)
-        if (input->calendar[i] == entry)
-            return true;
-    return false;
-}
-
 void examine_site(Findings *findings, Session *session)
 {
     examine_people(findings, &session->config);
@@ -47,15 +39,9 @@ void examine_site(Findings *findings, Session *session)
     }
     for (size_t i = 0; i < session->store.calendar_count; i++) {
         const Lease *entry = session->store.calendar[i];
-        Error why = {.message = "an older booking has that time"};
-        if (entry->state != LEASE_HELD || is_among(&input, entry) ||
-            !lease_obeys(entry, session->identity.uid))
-            continue;
-        if (!entry->drains)
-            booking_check_rights(session, entry, &why);
-        text_add(finding_add(findings, ADVICE, "not_believed", "the %s %s holds nothing: %s",
-                             entry->drains ? "drain" : "booking", entry->id,
-                             entry->drains ? "its owner is no administrator" : why.message),
-                 "gpuset release %s", entry->id);
+        Error why;
+        if (!calendar_check_believed(session, entry, &why))
+            text_add(finding_add(findings, ADVICE, "not_believed", "%s", why.message),
+                     "gpuset release %s", entry->id);
     }
 }

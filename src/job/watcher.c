@@ -181,19 +181,32 @@ static void follow(Watch *watch, int nudges)
     }
 }
 
+/* A reservation would shut a booking's people out. */
+static int64_t end_of_linger(Watch *watch, int64_t now)
+{
+    const Lease *lease = &watch->record.lease;
+    int64_t until = now + lease->linger;
+    if (!session_read_leases(watch->session, SCAN_NO_WAITERS, &(Error){0}))
+        return until;
+    PlanInput input = session_input(watch->session);
+    for (size_t i = 0; i < input.calendar_count; i++)
+        if (!input.calendar[i]->drains && leases_have_common_gpu(input.calendar[i], lease))
+            until = smaller(until, input.calendar[i]->since);
+    return until;
+}
+
 /* The same record becomes the reservation, so that no waiter can come between the two. */
 static bool linger(Watch *watch)
 {
     const Lease *lease = &watch->record.lease;
-    int64_t now = clock_now();
+    int64_t now = clock_now(), until = lease->linger ? end_of_linger(watch, now) : now;
     Error ignored;
-    return lease->linger && !lease->parking.reason && lease_file_is_published(&watch->file) &&
-           lease_amend(
-               &watch->file,
-               &(Lease){.kind = LEASE_RESERVATION, .since = now, .until = now + lease->linger},
-               KEY(KIND) | KEY(PID) | KEY(START) | KEY(SINCE) | KEY(UNTIL) | KEY(LIMIT) |
-                   KEY(GRACE) | KEY(WAITED) | KEY(LINGER),
-               &ignored);
+    return until > now && !lease->parking.reason && lease_file_is_published(&watch->file) &&
+           lease_amend(&watch->file,
+                       &(Lease){.kind = LEASE_RESERVATION, .since = now, .until = until},
+                       KEY(KIND) | KEY(PID) | KEY(START) | KEY(SINCE) | KEY(UNTIL) | KEY(LIMIT) |
+                           KEY(GRACE) | KEY(WAITED) | KEY(LINGER),
+                       &ignored);
 }
 
 /* Only after the lease has ended, since the user's home may hang. */

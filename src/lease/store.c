@@ -344,7 +344,8 @@ void store_locate(Store *store, const Snapshot *snapshot, bool anew)
             Lease *lease = &stored->record.lease;
             lease->gpus = snapshot_find_uuids(snapshot, lease->uuids);
             if (is_in_calendar(lease)) /* a card may have been split since */
-                lease->gpus = with_instances(snapshot, lease->gpus);
+                lease->gpus = with_instances(snapshot, lease->gpus) |
+                              snapshot_find_repartitioned(snapshot, lease->uuids);
             lease->parking.home_gpus = lease_is_away(lease)
                                            ? snapshot_find_uuids(snapshot, lease->parking.home)
                                            : lease->gpus;

@@ -105,3 +105,12 @@ const char *lease_title(const Lease *lease)
            : lease->name && lease->name[0] ? lease->name
                                            : lease->command;
 }
+
+bool leases_have_common_gpu(const Lease *a, const Lease *b)
+{
+    char uuid[UUID_SIZE];
+    for (const char *rest = a->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
+        if (text_has_word(b->uuids, uuid))
+            return true;
+    return false;
+}

@@ -159,3 +159,6 @@ const Lease *leases_find(const Lease *const *leases, size_t count, const char *i
 const Lease *leases_find_own(const Lease *const *leases, size_t count, const char *id, uid_t uid);
 /* Whether `uid` may divide or end it. */
 bool lease_obeys(const Lease *lease, uid_t uid);
+
+/* By their UUIDs, so it needs no snapshot. */
+bool leases_have_common_gpu(const Lease *a, const Lease *b);

@@ -57,6 +57,22 @@ GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids)
     return found;
 }
 
+static bool is_part_of(const char *part, const char *card)
+{
+    return strlen(card) > strlen("GPU-") && starts_with(part, card) && part[strlen(card)] == '-';
+}
+
+GpuSet snapshot_find_repartitioned(const Snapshot *snapshot, const char *uuids)
+{
+    GpuSet found = 0;
+    for (char uuid[UUID_SIZE]; text_next_entry(&uuids, uuid, sizeof uuid);)
+        for (int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+            if (is_part_of(uuid, snapshot->gpus[gpu].uuid) ||
+                is_part_of(snapshot->gpus[gpu].uuid, uuid))
+                found |= gpu_bit(gpu);
+    return found;
+}
+
 bool snapshot_is_mixed(const Snapshot *snapshot)
 {
     const Gpu *first = NULL;

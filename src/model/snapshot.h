@@ -143,6 +143,9 @@ GpuSet snapshot_instances(const Snapshot *snapshot);
 
 /* The GPUs of a list of full UUIDs. Those that are not here are left out. */
 GpuSet snapshot_find_uuids(const Snapshot *snapshot, const char *uuids);
+/* What those have become by splitting or joining, where a partition's UUID is its card's with a
+ * dash and more. */
+GpuSet snapshot_find_repartitioned(const Snapshot *snapshot, const char *uuids);
 
 /* Whether the cards that answer are of more than one make. */
 bool snapshot_is_mixed(const Snapshot *snapshot);

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { MOST_OF_ONE_USER = 50 }; /* so that nobody fills the calendar alone */
+
 /* The most GPUs that its owner has booked at one moment of it, among `others` and itself. */
 static int count_at_once(const Lease *booking, const Lease *const *others, size_t count)
 {
@@ -31,6 +33,14 @@ bool booking_check_rights(Session *session, const Lease *booking, Error *error)
         return fail(
             error, ERROR_IMPOSSIBLE,
             "--group: you are not in that group; ask one of its members, or the administrator");
+    int owned = 0;
+    for (size_t i = 0; i < session->calendar_count; i++)
+        owned +=
+            session->calendar[i]->uid == booking->uid && !lease_is(session->calendar[i], booking);
+    if (!is_admin && owned >= MOST_OF_ONE_USER)
+        return fail(error, ERROR_IMPOSSIBLE,
+                    "one user can have %d bookings; release some (see 'gpuset queue')",
+                    MOST_OF_ONE_USER);
     return limit_check(&owner->rules, RULE_MAX_RESERVE,
                        (booking->booked_to - booking->booked_from) * SECOND, "--for", error) &&
            limit_check(&owner->rules, RULE_MAX_GPUS,
@@ -81,4 +91,20 @@ void calendar_fill_in(Session *session, PlanInput *input)
     input->calendar = session->calendar;
     input->calendar_count = session->calendar_count;
     input->book_ahead = session->config.book_ahead;
+}
+
+bool calendar_check_believed(Session *session, const Lease *entry, Error *error)
+{
+    PlanInput input = session_input(session);
+    for (size_t i = 0; i < input.calendar_count; i++)
+        if (input.calendar[i] == entry)
+            return true;
+    if (entry->state != LEASE_HELD || !lease_obeys(entry, session->identity.uid))
+        return true;
+    Error why = {.message = "an older booking has that time"};
+    if (!entry->drains)
+        booking_check_rights(session, entry, &why);
+    return fail(error, ERROR_IMPOSSIBLE, "the %s %s holds nothing: %s",
+                entry->drains ? "drain" : "booking", entry->id,
+                entry->drains ? "its owner is no administrator" : why.message);
 }

@@ -244,7 +244,9 @@ static void add_way_past_booking(Text *text, const Wait *wait)
     FOR_EACH_GPU (gpu, request->kind == LEASE_JOB ? request->gpus : 0) {
         const Lease *closer = calendar_obstacle(wait->input, gpu, request, wait->input->now);
         if (closer && !closer->drains && closer->since > wait->input->now &&
-            gpu_availability(&wait->states[gpu]) == GPU_FREE) {
+            (gpu_availability(&wait->states[gpu]) == GPU_FREE ||
+             (!wait->states[gpu].holder && wait->states[gpu].reservation &&
+              reservation_admits(wait->states[gpu].reservation, request)))) {
             text_add(text, "; --yield, or a --time-limit that ends before then, would start");
             return;
         }

@@ -12,3 +12,6 @@ void site_forget(Session *session);
 
 /* Whether its owner may hold such a booking, others' bookings apart. */
 bool booking_check_rights(Session *session, const Lease *booking, Error *error);
+/* Fails for an entry of the store's calendar that the caller may release, and that holds nothing.
+ */
+bool calendar_check_believed(Session *session, const Lease *entry, Error *error);

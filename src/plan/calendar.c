@@ -115,3 +115,15 @@ GpuSet gpus_booked_for(const PlanInput *input, const Lease *request)
     }
     return gpus;
 }
+
+GpuSet gpus_booked_by(const PlanInput *input, uid_t uid)
+{
+    GpuSet gpus = 0;
+    for (size_t i = 0; i < input->calendar_count; i++) {
+        const Lease *booking = input->calendar[i];
+        if (!booking->drains && booking->uid == uid && booking->since <= input->now &&
+            booking->until > input->now)
+            gpus |= booking->gpus;
+    }
+    return gpus;
+}

@@ -23,3 +23,5 @@ int64_t calendar_opens_at(const PlanInput *input, int gpu, const Lease *request,
 /* Those of its GPUs that are booked for it now. */
 GpuSet gpus_booked_for(const PlanInput *input, const Lease *request);
 GpuSet gpus_drained(const PlanInput *input);
+/* Those of the user's own bookings that are in force. */
+GpuSet gpus_booked_by(const PlanInput *input, uid_t uid);

@@ -1,6 +1,9 @@
 #include "plan/limits.h"
 
+#include "base/clock.h"
 #include "plan/occupants.h"
+
+#define LONGEST_FREE_GRACE (5 * MINUTE)
 
 /* Others see only the outer booking, so they would be given the memory beyond it. */
 static bool check_booking(const PlanInput *input, const Request *request, const Lease *parent,
@@ -38,6 +41,12 @@ bool limits_check(const PlanInput *input, const Rules *rules, const Request *req
                     "give it to the outer request",
                     request->yields ? "yield" : "lend", parent->id);
     if (parent && !check_booking(input, request, parent, error))
+        return false;
+    int64_t most = rules->values[RULE_MAX_TIME];
+    if (most && !request->returning && request->grace > LONGEST_FREE_GRACE &&
+        !limit_check(rules, RULE_MAX_TIME,
+                     (request->limit ? request->limit : most) + request->grace,
+                     "--grace of over 5m counts with the time limit", error))
         return false;
     char buffer[32];
     Text what = TEXT(buffer);

@@ -12,6 +12,7 @@ static void add_rules(const PlanInput *input, Turn *turn)
     turn->limit =
         waiter->parents[0] || waiter->parking.yields ? 0 : (int)rules->values[RULE_MAX_GPUS];
     turn->reserved = gpus_booked_for(input, waiter);
+    turn->held = waiter->parents[0] || !waiter->policy ? 0 : gpus_booked_by(input, waiter->uid);
     for (int i = 0;
          turn->limit && waiter->policy && !input->assume_idle && i < input->process_count; i++) {
         const GpuProcess *process = &input->processes[i];

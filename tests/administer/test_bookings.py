@@ -160,3 +160,53 @@ def test_a_past_or_ambiguous_moment_is_refused(in_berlin):
             "25:00": "not a moment", "": "not a moment", "2099-01-01 9:00": "ten years"}.items():
         assert cause in in_berlin.refusal("reserve", "--at", written, "--for", "1h"), written
     assert bookings(in_berlin) == []
+
+
+def test_a_linger_ends_where_a_booking_begins(department):
+    job = department.hold("-g", "0", "--linger", "3h", user=BOB)
+    book(department, 1, "-g", "0", user=ALICE)
+    job.finish()
+    lease, = department.until(lambda: [lease for lease in department.json("queue")["leases"]
+                                       if lease["kind"] == "reservation"])
+    assert HOUR - 100 < lease["time_left"] <= HOUR
+
+
+def test_a_booking_in_force_counts_towards_its_owners_limit(department):
+    department.configure("max_gpus_per_user = 1")
+    book(department, 1, "-g", "0", user=ALICE)
+    during = {"user": ALICE, "env": date_moved(department, 2 * HOUR)}
+    assert starts(department, "-g", "1", user=ALICE) and starts(department, **during)
+    assert not starts(department, "-g", "1", **during)
+    assert 'gpuset_user_gpus_held{user="alice"} 1' in department.gpuset("metrics", **during).stdout
+
+
+def test_a_booking_that_new_rules_void_is_named(department):
+    made = book(department, 20, length="3h", user=ALICE)
+    department.configure("max_reserve = 2h")
+    for user in ALICE, None:
+        assert f"{made['id']} holds nothing: --for: " in department.gpuset("queue",
+                                                                           user=user).stderr
+    assert not department.gpuset("queue", user=BOB).stderr
+
+
+def test_nobody_fills_the_calendar_alone(department):
+    for hours in range(1, 51):
+        book(department, hours, length="1m", user=ALICE)
+    assert "can have 50 bookings" in department.refusal("reserve", "--at", at(99 * HOUR), "--for",
+                                                        "1m", user=ALICE)
+    book(department, 99, user=BOB)
+
+
+def test_a_job_on_its_own_reservation_is_shown_the_way_past_a_booking(department):
+    book(department, 10, "-g", "0", user=ALICE)
+    department.gpuset("reserve", "-g", "0", "--for", "3h", user=BOB)
+    assert "a --time-limit that ends before" in department.enqueue("-g", "0", user=BOB).reason
+
+
+def test_an_earlier_drain_is_not_overlooked(department):
+    department.gpuset("drain", "-g", "3", "--reason", "fan")
+    assert "GPU 3 is drained" in department.gpuset("reserve", "-n", "4", "--at", at(HOUR), "--for",
+                                                   "1h").stderr
+    assert "drained before (fan)" in department.gpuset("drain", "--reason", "driver").stderr
+    assert [drain["reason"] for drain in department.json("queue")["drains"]] == \
+        ["driver"] * 3 + ["fan"]

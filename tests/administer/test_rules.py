@@ -121,3 +121,10 @@ def test_a_sweep_stops_feeding_a_card_that_was_just_excluded(department):
     department.configure("exclude = 1", "gpuset.conf.d/fan.conf")
     open_gate(department)
     assert batch.wait() == 0 and read(department, "cards") == ["2"] * 6
+
+
+def test_a_long_grace_does_not_get_past_max_time(department):
+    department.configure("max_time = 2h")
+    assert "max_time is 2h" in department.refusal("run", "--grace", "1d", "true", user=ALICE)
+    for words in ("--grace", "5m"), ("--grace", "1h", "--time-limit", "1h"):
+        department.gpuset("run", *words, "true", user=ALICE)

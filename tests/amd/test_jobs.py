@@ -177,3 +177,17 @@ def test_top(amd):
     terminal = Terminal(amd)
     terminal.enter("gpuset top -d 0.1s")
     terminal.shows("MI210", "90%", "3.1 GiB", "gpuset-sim-job")
+
+
+@pytest.mark.root
+def test_a_drain_and_a_booking_follow_a_card_into_partitions_and_back(amd):
+    for before, after in ("SPX", "DPX"), ("DPX", "SPX"):
+        amd.put(3, "current_compute_partition", before)
+        amd.gpuset("drain", "-g", "3")
+        words = "reserve", "-g", "3", "--at", "tomorrow 9:00", "--for", "1h"
+        booking = amd.json(*words)["id"]
+        amd.put(3, "current_compute_partition", after)
+        assert amd.states() == ["free"] * 3 + ["unavailable"]
+        assert "is booked" in amd.refusal(*words, status=75)
+        amd.gpuset("drain", "--undo", "-g", "3")
+        amd.gpuset("release", booking)

@@ -6,8 +6,37 @@ UUID = b"GPU-af7b0000-51b0-4c1d-9e00-000000000000"
 RECORD = b"gpuset-lease 1\nid=7-abc\nkind=job\ngpus=" + UUID + b"\ncount=1\n"
 STAT = b"7 (a) b) S 4 5 6 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 %s 0\n"
 EVENT = b'{"schema":1,"line":1,"key":"0000000000000abc.1","log":"1.log","event":%s}\n'
+ENTRY = b'{"schema":1,"id":"7-abc","state":"passed","status":0,"submitted":1,"ended":9%s}\n'
+INDEX = b"7-abc".ljust(24) + b"01 00000000001 00000000009 0000000000 00000000 00000000\n"
+NODE = b"simd_count 4\nsimd_per_cu 4\nunique_id 9\nlocation_id %d\ndrm_render_minor %d\n"
 
 SEEDS = {
+    "fuzz_history": [
+        ENTRY % b"" + b"\0" + INDEX,
+        ENTRY % b',"command":[255,1],"moves":"1 parked\\n","gpus":"0"',
+        ENTRY % b',"kind":"line","batch":"3-a","line":4,"file":"/x","key":"0000000000000abc.1"',
+        b'{"schema":1,"id":"7-abc","state":"failed","status":3,"note":"x"}', b'{"id":'],
+    "fuzz_usage": [
+        b"1000 4000000 3 61200 3584000 1252400\n2000 3000 3 0 - -\n\0001 9 - -\n1 9 0:1 1000\n",
+        b"5 5 0:1 - - - 7 8 9\n", b"0 999999999999999 1 999999999999999 1 999999999999999\n"],
+    "fuzz_dates": [
+        b"14:00", b"tue 14:00", b"tomorrow 9am", b"2031-03-30 02:30", b"2031-10-26T02:30:00+01:00",
+        b"2031-01-15", b"15/01/2031", b"7d", b"yesterday", b"@1798351625", b"2031-01-15T14:00Z"],
+    "fuzz_job_file": [
+        b"#!/bin/bash\nset -e\ncd x\nexport A=1\nA=2\na $A &\n(b; c) & wait\nwait\nd \\\n e\nexit\n",
+        b"\xef\xbb\xbfa 'b' \"$(c `d`)\" >f 2>&1 # g\r\n", b"f() { cd x; }\nf\nsource y\nz &>o\n",
+        b"for i in 1; do a & done\nif a; then b; fi\n", b"CUDA_VISIBLE_DEVICES=0 a <<E\n"],
+    "fuzz_booking": [
+        RECORD + b"confirmed=1\nfrom=1700000000\nto=1900000000\ngroup=5\nnote=a\n",
+        RECORD + b"confirmed=1\ndrain=1\nnote=a\nuntil=9223372036854775807\n"],
+    "fuzz_amd_mask": [
+        b"", b"3,1\x000,1", b" 0x2 ,+1", b"1,,2", b"gpu-AF7B,GPU-3", b"0,1,2\0GPU-3,GPU-XX,1,1"],
+    "fuzz_amd_files": [
+        b"\0".join([NODE % (768, 128) + b"gfx_target_version 100306\n", NODE % (second, 129), b"5",
+                    b"size_in_bytes 4096\n", b"type 11\nnode_to 1\nmax_bandwidth 50000\n", b"7",
+                    b"5", b"4096", b"9", b"50", b"ue: 1\nce: 0\n", b"0x1 : 0x1000 : P\n", b"AMD x",
+                    b"0xc8", b"SPX", b"40000", b"0000,\tC8,\tAMD Radeon RX y\n"])
+        for second in (768, 769, 1024)],
     "fuzz_mask": [
         b"", b"0,1", b"2,-1,0", b"0,0", b" +1x", b"4294967296", b"0\0PCI_BUS_ID", b"0\0fastest",
         UUID + b",GPU-af7c", b"GPU-af7", b"GPU-3,MIG-4",

@@ -102,7 +102,15 @@ static bool drain(const Arguments *arguments, Session *session, Error *error)
         !session_read_leases(session, SCAN_NO_WAITERS, error))
         return false;
     PlanInput input = session_input(session);
-    if (!drain_begin(session, reason ? gpus : gpus & ~gpus_drained(&input), reason, error))
+    FOR_EACH_GPU (gpu, argument(arguments, "devices") ? 0 : gpus) {
+        const Lease *earlier = drain_of(&input, gpu);
+        if (earlier && gpus & ~gpus_drained(&input) && !argument(arguments, "quiet"))
+            print_message("GPU %s was drained before (%s); --undo without -g ends that too",
+                          earlier->labels, earlier->note[0] ? earlier->note : "no reason given");
+    }
+    /* Draining the whole machine leaves a single card its own reason. */
+    bool replaces = reason && (argument(arguments, "devices") || !(gpus & ~gpus_drained(&input)));
+    if (!drain_begin(session, replaces ? gpus : gpus & ~gpus_drained(&input), reason, error))
         return false;
     report(arguments, session->snapshot, gpus,
            "drained: running jobs finish, and requests wait for 'gpuset drain --undo'");

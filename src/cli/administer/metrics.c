@@ -119,8 +119,11 @@ typedef struct {
 static size_t tally_users(const PlanInput *input, UserTally *users)
 {
     size_t count = 0;
-    for (size_t i = 0; i < input->lease_count; i++) {
-        const Lease *lease = input->leases[i];
+    for (size_t i = 0; i < input->lease_count + input->calendar_count; i++) {
+        const Lease *lease =
+            i < input->lease_count ? input->leases[i] : input->calendar[i - input->lease_count];
+        if (lease->drains || (lease->booked_from && lease->since > input->now))
+            continue;
         char name[NAME_SIZE];
         Text text = TEXT(name);
         text_add_user(&text, lease->uid);

@@ -225,21 +225,12 @@ static bool take(const Arguments *arguments, Session *session, Shell shell, Text
     return true;
 }
 
-static bool have_common_gpu(const Lease *a, const Lease *b)
-{
-    char uuid[UUID_SIZE];
-    for (const char *rest = a->uuids; text_next_entry(&rest, uuid, sizeof uuid);)
-        if (text_has_word(b->uuids, uuid))
-            return true;
-    return false;
-}
-
 static void let_go(const Store *store, const Lease *old, const Lease *new)
 {
     Process job;
     Error ignored;
     LeaseFile file = store_file_of(store, old);
-    if (new && (!have_common_gpu(old, new) || (old->share && new->share)) &&
+    if (new && (!leases_have_common_gpu(old, new) || (old->share && new->share)) &&
         shell_job_find(old, &job) &&
         lease_amend(&file, &(Lease){.pid = job.pid, .start = job.start, .command = job.name},
                     KEY(PID) | KEY(START) | KEY(COMMAND), &ignored))

@@ -5,6 +5,7 @@
 #include "cli/take/queue_columns.h"
 #include "observe/explain.h"
 #include "observe/explain_wait.h"
+#include "observe/site.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -135,6 +136,9 @@ static int run(const Arguments *arguments, Session *session)
                    queue_table(&waiters.table, waiters.columns, true, output, &error) &&
                    observe(session, &input, &error) &&
                    (plan_make(&input, &plan) || fail_no_memory(&error));
+    for (size_t i = 0; planned && i < session->store.calendar_count; i++)
+        if (!calendar_check_believed(session, session->store.calendar[i], &error))
+            print_message("%s", error.message);
     if (planned) {
         bool fits_terminal = !json && !output && isatty(STDOUT_FILENO);
         list_rows(&input, &plan,

@@ -3,6 +3,7 @@
 #include "base/dates.h"
 #include "host/accounts.h"
 #include "observe/explain.h"
+#include "plan/calendar.h"
 
 #define FURTHEST (3650 * DAY)
 #define IN_FULL "%A %Y-%m-%d %H:%M %Z"
@@ -32,6 +33,9 @@ static bool parse_slot(const Arguments *arguments, const Request *request, Slot 
 static void warn_of_stayers(Session *session, const Grant *grant, Slot slot)
 {
     PlanInput input = session_input(session);
+    FOR_EACH_GPU (gpu, list_to_set(&grant->gpus) & gpus_drained(&input))
+        print_message("GPU %s is drained, and the booking has it only if that is undone",
+                      input.snapshot->gpus[gpu].label);
     for (size_t i = 0; i < input.lease_count; i++) {
         const Lease *lease = input.leases[i];
         int64_t end = lease_ends_by(lease);

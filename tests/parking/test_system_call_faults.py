@@ -1,0 +1,112 @@
+"""Parking, unparking and recording an end, with a fault at one system call after another.
+
+Each test tries three calls, or with GPUSET_EVERY_CALL=1 all. Do that under
+`unshare -pf --mount-proc`, where the calls that list processes are few and always the same."""
+import os
+import random
+import re
+import signal
+from collections import Counter
+
+import pytest
+
+from following import job as entry_of
+from harness import WORK, is_alive, process_state
+from parking import is_unharmed, notebook, watcher_of
+
+pytestmark = [pytest.mark.root, pytest.mark.needs("strace"), pytest.mark.unsanitized]
+
+FAULTS = ["signal=KILL", "signal=STOP", "error=EIO"]
+INFALLIBLE = {"getpid", "geteuid", "getuid", "getppid", "brk", "munmap", "rt_sigprocmask", "futex",
+              "restart_syscall", "exit_group", "rt_sigreturn"}
+
+
+class Tracer:
+    def __init__(self, machine, injection):
+        self.machine, self.file = machine, machine.folder / "trace"
+        self.words = "strace", "-o", self.file, *injection
+        self.file.write_text("")
+
+    def attach(self, pid):
+        self.process = self.machine.spawn(*self.words, "-p", pid)
+        self.process.says("attached")
+
+    def start(self, *command):
+        return self.machine.spawn(*self.words, "-D", *command)
+
+    def has_stopped_it(self):
+        return "stopped by SIGSTOP" in self.file.read_text()
+
+
+def at_each_call(machine, fault, scene):
+    """The scene is played once undisturbed, to learn its calls."""
+    tracer = Tracer(machine, ())
+    scene(tracer)
+    counts, calls = Counter(), []
+    for name, rest in re.findall(r"^(\w+)\((.*)", tracer.file.read_text(), re.M):
+        counts[name] += 1
+        if name not in INFALLIBLE and (calls or not re.search(r"\.so|^\"/.*/gpuset\", \[", rest)):
+            calls.append((name, counts[name]))
+    assert len(calls) > 10
+    if not os.environ.get("GPUSET_EVERY_CALL"):
+        calls = random.Random(fault).sample(calls, 3)
+    for name, nth in calls:
+        machine.end_jobs()
+        print(name, nth)
+        scene(Tracer(machine, ("-e", f"inject={name}:{fault}:when={nth}")))
+
+
+def check_card(machine):
+    """Whoever is given the card finds it empty."""
+    done = machine.gpuset("run", "--no-wait", *WORK, "--mem", "78G", status=None)
+    assert done.returncode in (0, 75), done.stderr
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("victim", ["watcher", "command"])
+@pytest.mark.parametrize("move", ["park", "unpark"])
+def test_a_job_comes_through_a_move_unharmed(single, move, victim, fault):
+    def scene(tracer):
+        job = notebook(single)
+        if move == "unpark":
+            single.gpuset("park", job.id)
+        if victim == "watcher":
+            tracer.attach(watcher_of(single, job))
+            status = single.gpuset(move, job.id, status=None).returncode
+            tracer.process.terminate()
+            tracer.process.wait()
+        else:
+            command = tracer.start("gpuset", move, job.id)
+            single.until(lambda: command.poll() is not None or tracer.has_stopped_it())
+            status = command.returncode
+        if status == 0:
+            assert (process_state(job.worker) == "T") == (move == "park")
+        check_card(single)
+        # A wish that was left by a command that died is carried out all the same.
+        single.gpuset("park", job.id)
+        single.gpuset("unpark", job.id)
+        assert is_unharmed(single, job)
+
+    at_each_call(single, fault, scene)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("victim", ["watcher", "parent"])
+def test_an_end_is_recorded_truly_or_as_unknown(single, victim, fault):
+    def scene(tracer):
+        job = single.hold("--name", "it", command=("sh", "-c", "echo $GPUSET_LEASE; cat; exit 3"))
+        job.id = job.gpus
+        pid = watcher_of(single, job) if victim == "watcher" else job.pid
+        tracer.attach(pid)
+        job.stdin.close()
+        single.until(lambda: not is_alive(pid) or tracer.has_stopped_it())
+        if tracer.has_stopped_it():
+            assert entry_of(single, job.id)["state"] in ("running", "failed")
+            os.kill(pid, signal.SIGCONT)
+        single.gpuset("run", "--wait", "20s", "true")
+        assert single.gpuset("wait", job.id, status=None).returncode in (3, 125)
+        entry = entry_of(single, job.id)
+        assert (entry["state"], entry["status"]) in [("failed", 3), ("ended", None), ("lost", None)]
+        assert victim == "parent" or entry["status"] == 3
+
+    at_each_call(single, fault, scene)
