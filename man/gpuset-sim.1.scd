@@ -13,7 +13,8 @@ gpuset-sim - run a command on a simulated GPU machine
 # DESCRIPTION
 
 Runs _COMMAND_, or your shell, with stand-ins for libnvidia-ml.so.1 and
-libcuda.so.1 on its library path, and a state folder of its own. _MACHINE_ is a
+libcuda.so.1 on its library path, and a state folder of its own. The shell has
+a history of its own too. _MACHINE_ is a
 machine file, or a name that *--help* lists. Exits with the command's status, or
 125.
 

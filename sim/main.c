@@ -189,6 +189,10 @@ int main(int argc, char **argv)
     if (kernel > 0)
         residents[resident_count++] = kernel;
     char **command = argv + 2 + (argc > 2 && same(argv[2], "--"));
+    /* Or `rerun` could later start this shell's jobs on the real cards. */
+    sim_path(path, sizeof path, "history");
+    if (!*command)
+        setenv("XDG_STATE_HOME", path, 1);
     char *shell[] = {getenv("SHELL") ? getenv("SHELL") : "/bin/sh", NULL};
     fprintf(stderr, "gpuset-sim: this machine is simulated (%s)%s\n",
             machine.description[0] ? machine.description : argv[1],

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define DEFAULT_FILE "/etc/gpuset.conf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 enum { MOST_LINES = 10000 };
 
 typedef struct {
@@ -239,8 +240,14 @@ static int take_setting(void *context, const char *heading, const char *name, co
     }
     Error error;
     if (!(key ? key->set(reading->config, what, value, &error)
-              : take_rule(reading, &section, rule, what, value, &error)))
+              : take_rule(reading, &section, rule, what, value, &error))) {
+        if (strstr(value, NO_BREAK_SPACE))
+            error_rephrase(
+                &error,
+                "%s: the value has a no-break space, as pasted from a web page; type it anew",
+                what);
         note_mistake(reading, reading->file.number, &error);
+    }
     return true;
 }
 

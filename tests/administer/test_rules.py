@@ -128,3 +128,8 @@ def test_a_long_grace_does_not_get_past_max_time(department):
     assert "max_time is 2h" in department.refusal("run", "--grace", "1d", "true", user=ALICE)
     for words in ("--grace", "5m"), ("--grace", "1h", "--time-limit", "1h"):
         department.gpuset("run", *words, "true", user=ALICE)
+
+
+def test_a_no_break_space_is_named(department):
+    department.configure("max_time =\u00a02h")
+    assert ":1: max_time: the value has a no-break space" in department.refusal("ls", status=2)

@@ -23,7 +23,7 @@ SEEDS = {
         b"14:00", b"tue 14:00", b"tomorrow 9am", b"2031-03-30 02:30", b"2031-10-26T02:30:00+01:00",
         b"2031-01-15", b"15/01/2031", b"7d", b"yesterday", b"@1798351625", b"2031-01-15T14:00Z"],
     "fuzz_job_file": [
-        b"#!/bin/bash\nset -e\ncd x\nexport A=1\nA=2\na $A &\n(b; c) & wait\nwait\nd \\\n e\nexit\n",
+        b"#!/bin/bash\nset -e\ncd x\nexport A=1\nA=2\na &\n(b; c) & wait\nwait\nd \\\n e\nexit\n",
         b"\xef\xbb\xbfa 'b' \"$(c `d`)\" >f 2>&1 # g\r\n", b"f() { cd x; }\nf\nsource y\nz &>o\n",
         b"for i in 1; do a & done\nif a; then b; fi\n", b"CUDA_VISIBLE_DEVICES=0 a <<E\n"],
     "fuzz_booking": [

@@ -7,7 +7,7 @@ from harness import BUILD, ROOT
 from library_harness import library_env, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TESTED_ELSEWHERE = ("recipes", "administering")
+TESTED_ELSEWHERE = ("recipes", "administering", "tutorial")
 # Users' own programs, each played by one that makes a context.
 STAND_INS = ("python", "solver", "pmemd.cuda", "app", "cp2k.popt")
 
@@ -38,6 +38,14 @@ def user(simulate):
 @pytest.mark.parametrize("script", blocks("sh|console"))
 def test_an_example_runs(user, script):
     user.call("bash", "-ec", script)
+
+
+def test_the_tutorial_runs_and_leaves_no_history(user):
+    steps = re.findall(r"^\$ (.*)", (ROOT / "docs/tutorial.md").read_text(), re.M)
+    (user.folder / "steps").write_text("\n".join(steps))
+    done = user.call("gpuset-sim", "lab", input="bash -e steps </dev/null")
+    assert "evaluated" in done.stdout and "parked" in done.stdout, done.stdout
+    assert "waiting for 1 GPU" in done.stderr and user.json("jobs")["jobs"] == []
 
 
 @pytest.mark.unsanitized
