@@ -109,10 +109,10 @@ bool journal_end(const Journal *journal, const Attempt *attempt, const JobEnding
                  Error *error)
 {
     return append(journal, "end", attempt,
-                  json_pack("{sf,si,sb,so*,so*}", "end", seconds_now(), "status",
+                  json_pack("{sf,si,sb,so*,so*,so*}", "end", seconds_now(), "status",
                             ending_status(ending), "interrupted", ending->interrupted,
-                            "stepped_aside", ending->stepped_aside ? json_true() : NULL,
-                            "peak_memory",
+                            "stepped_aside", ending->stepped_aside ? json_true() : NULL, "moved",
+                            attempt->was_moved ? json_true() : NULL, "peak_memory",
                             attempt->peak_memory > 0 ? json_integer(attempt->peak_memory) : NULL),
                   error);
 }
@@ -148,6 +148,7 @@ static void read_details(json_t *event, Attempt *attempt)
     COPY(attempt->id, id);
     COPY(attempt->command, command);
     attempt->stepped_aside = json_is_true(json_object_get(event, "stepped_aside"));
+    attempt->was_moved = json_is_true(json_object_get(event, "moved"));
     attempt->interrupted = json_is_true(json_object_get(event, "interrupted"));
     attempt->peak_memory = json_integer_value(json_object_get(event, "peak_memory"));
 }

@@ -20,6 +20,7 @@ typedef struct {
     char host[64], slurm_job[32]; /* empty unless Slurm runs it */
     char id[LEASE_ID_SIZE];       /* of its lease, or empty */
     int64_t peak_memory;          /* of an end; 0 if it is not known */
+    bool was_moved;               /* of an end; its entry in the history tells how */
 
     /* Only as read from the journal. */
     bool interrupted, stepped_aside;

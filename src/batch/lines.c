@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 typedef struct {
+    const History *history;
     const Entry *batch;
     Entries *lines;
     json_t *places; /* in `lines`, by key */
@@ -105,7 +106,11 @@ static void hear_event(void *context, const Attempt *attempt, int status)
     told.ended = in_milliseconds(attempt->ended);
     told.submitted = told.started ? smaller(told.started, line->submitted) : 0;
     told.peak_memory = attempt->peak_memory;
+    Entry own = {0};
+    if (attempt->was_moved && told.id && history_find(listing->history, told.id, &own, &(Error){0}))
+        told.moves = own.moves;
     entry_update(line, &told);
+    entry_free(&own);
 }
 
 /* For a line whose end the journal does not have. */
@@ -128,7 +133,7 @@ bool batch_lines(const History *history, const Entry *batch, Entries *lines, Err
 {
     if (!batch->file || !batch->logs)
         return fail(error, ERROR_SYSTEM, "the history has lost the files of batch %s", batch->id);
-    Listing listing = {.batch = batch, .lines = lines, .places = json_object()};
+    Listing listing = {.history = history, .batch = batch, .lines = lines, .places = json_object()};
     read_file(&listing);
     bool read = (batch->state == STATE_UNFINISHED && !journal_exists(batch->logs)) ||
                 journal_read(&(Journal){.folder = batch->logs, .hears_again = true}, hear_event,

@@ -94,8 +94,11 @@ static bool claim_record(Watch *watch)
 static bool has_holder(const Watch *watch)
 {
     const Lease *lease = &watch->record.lease;
+    Process process;
+    Lookup found = process_read(lease->pid, &process);
     return !lease->pid ||
-           (lease->pid == watch->holder.pid && process_lives(lease->pid, lease->start));
+           (lease->pid == watch->holder.pid &&
+            (found == PROCESS_HIDDEN || (found == PROCESS_FOUND && process.start == lease->start)));
 }
 
 /* A parked job's request has events of its own to wait for. */
@@ -154,8 +157,11 @@ static void follow(Watch *watch, int nudges)
 {
     const Lease *lease = &watch->record.lease;
     for (bool answered = false;
-         (lease_file_is_published(&watch->file) || moves_publish_again(watch)) &&
-         lease_read(&watch->file, watch->text, &watch->record) && claim_record(watch);) {
+         lease_file_is_published(&watch->file) || moves_publish_again(watch);) {
+        /* A watcher that cannot read the record must not end it. */
+        watch->superseded |= !lease_read(&watch->file, watch->text, &watch->record);
+        if (watch->superseded || !claim_record(watch))
+            return;
         bool attended = has_holder(watch), goes_on = attended || moves_keep_lease(watch);
         if (!goes_on)
             moves_end(watch);

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PUBLISH_TRIES = 4, LOCK_TRIES = 20, ROOM_FOR_A_MOVE = RECORD_SIZE / 2 };
+enum { PUBLISH_TRIES = 4, READ_TRIES = 3, LOCK_TRIES = 20, ROOM_FOR_A_MOVE = RECORD_SIZE / 2 };
 
 const char *record_suffix(const Lease *lease)
 {
@@ -108,7 +108,10 @@ bool lease_amend(const LeaseFile *file, const Lease *values, RecordKeys keys, Er
 
 bool lease_read(const LeaseFile *file, char *text, Record *record)
 {
-    text[larger(pread(file->fd, text, RECORD_SIZE, 0), 0)] = '\0';
+    ssize_t length = -1;
+    for (int tries = 0; length < 0 && tries < READ_TRIES; tries++)
+        length = pread(file->fd, text, RECORD_SIZE, 0);
+    text[larger(length, 0)] = '\0';
     bool valid = record_parse(text, record) == RECORD_VALID;
     record->lease.uid = geteuid();
     return valid;
@@ -256,5 +259,6 @@ void lease_file_close(LeaseFile *file)
 bool lease_file_is_published(const LeaseFile *file)
 {
     struct stat status;
-    return file->fd >= 0 && fstat(file->fd, &status) == 0 && status.st_nlink > 0;
+    /* A call that fails is no sign that the lease has ended. */
+    return file->fd >= 0 && (fstat(file->fd, &status) < 0 || status.st_nlink > 0);
 }

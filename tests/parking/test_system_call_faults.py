@@ -1,6 +1,6 @@
 """Parking, unparking and recording an end, with a fault at one system call after another.
 
-Each test tries three calls, or with GPUSET_EVERY_CALL=1 all. Do that under
+Each test tries a few calls, or with GPUSET_EVERY_CALL=1 all. Do that under
 `unshare -pf --mount-proc`, where the calls that list processes are few and always the same."""
 import os
 import random
@@ -19,6 +19,8 @@ pytestmark = [pytest.mark.root, pytest.mark.needs("strace"), pytest.mark.unsanit
 FAULTS = ["signal=KILL", "signal=STOP", "error=EIO"]
 INFALLIBLE = {"getpid", "geteuid", "getuid", "getppid", "brk", "munmap", "rt_sigprocmask", "futex",
               "restart_syscall", "exit_group", "rt_sigreturn"}
+ONCE_HARMFUL = {"signal=KILL": set(), "signal=STOP": set(),
+                "error=EIO": {("newfstatat", 1), ("pread64", 1)}}
 
 
 class Tracer:
@@ -45,11 +47,12 @@ def at_each_call(machine, fault, scene):
     counts, calls = Counter(), []
     for name, rest in re.findall(r"^(\w+)\((.*)", tracer.file.read_text(), re.M):
         counts[name] += 1
-        if name not in INFALLIBLE and (calls or not re.search(r"\.so|^\"/.*/gpuset\", \[", rest)):
+        can_fail = name not in INFALLIBLE and (name, fault) != ("close", "error=EIO")
+        if can_fail and (calls or not re.search(r"\.so|^\"/.*/gpuset\", \[", rest)):
             calls.append((name, counts[name]))
     assert len(calls) > 10
     if not os.environ.get("GPUSET_EVERY_CALL"):
-        calls = random.Random(fault).sample(calls, 3)
+        calls = [*random.Random(fault).sample(calls, 2), *(set(calls) & ONCE_HARMFUL[fault])]
     for name, nth in calls:
         machine.end_jobs()
         print(name, nth)

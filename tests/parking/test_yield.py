@@ -220,6 +220,7 @@ def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
     assert batch.wait() == 0 and sorted(read(pair, "done")) == list("012")
     assert sorted(read(pair, "began")) == list("012" if parkable else "00112")
     assert {line["state"] for line in jobs(pair, "jobs")} == {"passed"}
+    assert not parkable or [len(line["moves"]) for line in jobs(pair, "jobs")] == [2, 2, 0]
     assert pair.json("queue")["leases"] == []
 
 

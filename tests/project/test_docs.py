@@ -44,7 +44,7 @@ def test_the_tutorial_runs_and_leaves_no_history(user):
     steps = re.findall(r"^\$ (.*)", (ROOT / "docs/tutorial.md").read_text(), re.M)
     (user.folder / "steps").write_text("\n".join(steps))
     done = user.call("gpuset-sim", "lab", input="bash -e steps </dev/null")
-    assert "evaluated" in done.stdout and "parked" in done.stdout, done.stdout
+    assert "evaluated" in done.stdout and "is parked, since it yields" in done.stdout
     assert "waiting for 1 GPU" in done.stderr and user.json("jobs")["jobs"] == []
 
 
