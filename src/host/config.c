@@ -1,21 +1,15 @@
 #include "host/config.h"
 #include "base/dates.h"
-#include "base/hash.h"
 #include "base/units.h"
 #include "host/text_file.h"
 #include "model/gpu_name.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <ini.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define DEFAULT_FILE "/etc/gpuset.conf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 enum { MOST_LINES = 10000 };
 
@@ -276,64 +270,12 @@ static void set_dialect(void)
     ini_max_line = CONFIG_LINE_SIZE;
 }
 
-static const char *main_file(void)
-{
-    const char *named = getenv("GPUSET_CONFIG");
-    return named && *named ? named : DEFAULT_FILE;
-}
-
-static int is_drop_in(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.' && ends_with(entry->d_name, ".conf");
-}
-
-/* Not by the locale, in which users differ. */
-static int by_bytes(const struct dirent **a, const struct dirent **b)
-{
-    return strcmp((*a)->d_name, (*b)->d_name);
-}
-
-/* A folder that cannot be listed is visited itself, so that it is not taken for an empty one. */
-static void for_each_file(void (*visit)(const char *path, void *context), void *context)
-{
-    char folder[PATH_MAX], path[2 * PATH_MAX];
-    struct dirent **names;
-    visit(main_file(), context);
-    snprintf(folder, sizeof folder, "%s.d", main_file());
-    int count = scandir(folder, &names, is_drop_in, by_bytes);
-    if (count < 0 && errno == EACCES && access(folder, F_OK) == 0)
-        visit(folder, context);
-    for (int i = 0; i < count; free(names[i++])) {
-        snprintf(path, sizeof path, "%s/%s", folder, names[i]->d_name);
-        visit(path, context);
-    }
-    if (count >= 0)
-        free(names);
-}
-
-static void sign_file(const char *path, void *signature)
-{
-    struct stat status = {0};
-    stat(path, &status);
-    const int64_t parts[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                             status.st_ctim.tv_nsec};
-    uint64_t *hash = signature;
-    *hash =
-        S_ISREG(status.st_mode) ? hash_bytes(hash_text(*hash, path), parts, sizeof parts) : *hash;
-}
-
-uint64_t config_signature(void)
-{
-    uint64_t signature = HASH_START;
-    for_each_file(sign_file, &signature);
-    return signature;
-}
-
 static void read_file(const char *path, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     Config *config = context;
-    bool is_named = same(path, main_file()) && getenv("GPUSET_CONFIG") && *getenv("GPUSET_CONFIG");
+    const char *named = getenv("GPUSET_CONFIG");
+    bool is_named = named && same(path, named);
     Reading reading = {.file.name = path,
                        .config = config,
                        .unknown = text_after(config->unknown, sizeof config->unknown)};
@@ -377,7 +319,7 @@ bool config_read(Config *config)
                        .signature = config_signature(),
                        .keep_history = 365 * DAY,
                        .driver_timeout = MINUTE};
-    for_each_file(read_file, config);
+    config_for_each_file(read_file, config);
     for (const Key *variable = variables; variable < variables + LENGTH(variables); variable++) {
         const char *value = getenv(variable->name);
         Error error;

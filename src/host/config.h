@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "host/config_files.h"
 #include "host/sections.h"
 
 enum { CONFIG_LINE_SIZE = 4097, STATE_DIR_SIZE = 1024 };
@@ -32,6 +33,3 @@ typedef struct {
 /* False if there is a mistake. Free it either way. */
 bool config_read(Config *config);
 void config_free(Config *config);
-
-/* Changes when any of the files does. */
-uint64_t config_signature(void);

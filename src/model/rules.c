@@ -8,7 +8,8 @@ const char *rule_name(RuleKey key)
     return names[key];
 }
 
-void text_add_rule_value(Text *text, const Rules *rules, RuleKey key)
+/* "2h", "4" or "none". */
+static void text_add_rule_value(Text *text, const Rules *rules, RuleKey key)
 {
     int64_t value = rules->values[key];
     if (!value && key != RULE_PRIORITY)

@@ -29,8 +29,6 @@ typedef struct {
 
 /* As the configuration has it, such as "max_time". */
 const char *rule_name(RuleKey key);
-/* "2h", "4" or "none". */
-void text_add_rule_value(Text *text, const Rules *rules, RuleKey key);
 /* "max_time is 2h for you (/etc/gpuset.conf:7, [group students])". */
 void text_add_rule(Text *text, const Rules *rules, RuleKey key);
 

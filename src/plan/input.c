@@ -10,7 +10,7 @@ const Person *person_of(const PlanInput *input, uid_t uid)
     return NULL;
 }
 
-const Rules *rules_of_user(const PlanInput *input, uid_t uid)
+static const Rules *rules_of_user(const PlanInput *input, uid_t uid)
 {
     const Person *person = person_of(input, uid);
     return person ? &person->rules : uid == 0 ? &no_rules : &input->rules;

@@ -31,7 +31,6 @@ typedef struct {
 
 /* NULL if no rule or booking tells people apart. */
 const Person *person_of(const PlanInput *input, uid_t uid);
-/* Root has no limits. */
-const Rules *rules_of_user(const PlanInput *input, uid_t uid);
-/* Nor has a request inside a scheduler's grant. One of release 0.1 has those that it knows. */
+/* Root has no limits, nor has a request inside a scheduler's grant. One of release 0.1 has those
+ * that it knows. */
 const Rules *rules_of(const PlanInput *input, const Lease *lease);

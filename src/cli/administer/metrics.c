@@ -131,8 +131,8 @@ static size_t tally_users(const PlanInput *input, UserTally *users)
         while (at < count && at < MOST_USERS && !same(users[at].name, name))
             at++;
         UserTally *user = &users[at];
-        if (at == count)
-            COPY(users[count++].name, at < MOST_USERS ? name : "(others)");
+        count += at == count;
+        COPY(user->name, at < MOST_USERS ? name : "(others)");
         if (lease->state != LEASE_WAITING) {
             user->held |= lease->gpus;
             continue;

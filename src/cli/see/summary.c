@@ -20,6 +20,7 @@ static void give_up(int signal)
     static const char line[] = "GPUs: no answer in time; see 'gpuset ls'\n";
     (void)signal;
     if (!is_printed)
+        // NOLINTNEXTLINE(bugprone-signal-handler): it only calls write
         write_all(STDOUT_FILENO, line, sizeof line - 1);
     _exit(is_printed ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -66,8 +66,9 @@ static void add_call(Text *code, Shell shell, const char *option, const char *id
                  access(self, X_OK) == 0;
     shell_add_quoted(code, shell, found ? self : "gpuset");
     text_add(code, " env --%s %s", option, id);
-    if (getenv(VENDOR_VARIABLE) && *getenv(VENDOR_VARIABLE)) /* one of two words, as was checked */
-        text_add(code, " --vendor %s", getenv(VENDOR_VARIABLE));
+    const char *vendor = getenv(VENDOR_VARIABLE); /* one of two words, as was checked */
+    if (vendor && *vendor)
+        text_add(code, " --vendor %s", vendor);
 }
 
 /* The shell copies the values itself, so that no text of the user's passes through eval. */
