@@ -78,7 +78,7 @@ Lookup process_parse_stat(const char *stat, Process *process)
     return dead && fields[THREADS] <= 1 ? PROCESS_GONE : PROCESS_FOUND;
 }
 
-Lookup process_read(pid_t pid, Process *process)
+static Lookup read_once(pid_t pid, Process *process)
 {
     *process = (Process){.pid = pid};
     if (pid <= 0 || (kill(pid, 0) < 0 && errno == ESRCH))
@@ -93,6 +93,13 @@ Lookup process_read(pid_t pid, Process *process)
     if (found == PROCESS_FOUND)
         process->start -= clock_namespace_offset() / tick();
     return found;
+}
+
+/* One call that fails must not make a job's process look absent. */
+Lookup process_read(pid_t pid, Process *process)
+{
+    Lookup found = read_once(pid, process);
+    return found == PROCESS_HIDDEN ? read_once(pid, process) : found;
 }
 
 bool process_lives(pid_t pid, int64_t start)
