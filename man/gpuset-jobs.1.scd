@@ -22,7 +22,7 @@ lists all its lines.
 	It ran to its end, with status 0 or another.
 *cancelled*
 	It was ended by *gpuset kill* or with its batch, or a job that it was to follow
-	did not pass.
+	did not pass. Or it exited 0 within a minute of an INT or TERM for its gpuset parent.
 *lost*
 	A reboot ended it; or a crash its batch, or its wait.
 *ended*

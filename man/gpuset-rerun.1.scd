@@ -25,7 +25,8 @@ Exits 1 if any could not be started.
 *--failed*
 	Those that failed, and have not been run again. Jobs that were cancelled for
 	following them come too. Of a job file, only the lines of its newest batch
-	count, and if a failed one has been edited, the batch is resumed.
+	count, and if a failed one has been edited, the batch is resumed. That runs
+	every line that has not passed, cancelled ones too.
 *--lost*
 	The same for those that a reboot or a crash ended. It suits @reboot in a
 	crontab.

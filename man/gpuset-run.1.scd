@@ -53,10 +53,11 @@ Use *gpuset-rank*(1) there.
 *--on-end* _CMD_
 	Run this shell command once afterwards, however the job ended, and without
 	the GPUs. It gets *GPUSET_JOB* (the ID), *GPUSET_STATUS* and *GPUSET_LOG*.
-	It does not run if the job's gpuset parent is itself killed, as by a reboot.
+	*wait* and *--after* do not wait for it. It does not run if the job's gpuset parent is itself killed, as by a reboot.
 *--linger* _TIME_
 	Keep the GPUs as a reservation of yours for this long after the job, up to
-	the site's *max_reserve* or the next booking.
+	the site's *max_reserve* or the next booking. That holds for a job that is
+	killed too; *gpuset release* ends it.
 *--yield*
 	Be last in line and outside *max_gpus_per_user*, and also use GPUs that are
 	kept or lent. When that lets an ordinary request start, the job is parked

@@ -91,7 +91,8 @@ to 64 cards. Later lines override earlier ones. A card is an H100 by default.
 *slowdown*
 	none, hardware, thermal or power_brake.
 *utilization*
-	Its percent of use, if that is not to follow its processes'.
+	Its percent of use, if that is not to follow its processes'. Every job counts
+	as working, so set 0 to try *--lend* or *max_idle*.
 *display*, *persistence*, *lists_processes*, *reports_memory*, *has_ecc*, *is_numa_node*
 	yes or no.
 *numa_node*, *pcie_switch*, *route*, *cpus*

@@ -117,7 +117,9 @@ static void hear_event(void *context, const Attempt *attempt, int status)
 static void settle(const History *history, const Entry *batch, Entry *line)
 {
     if (line->id) {
+        int64_t number = line->line; /* the file may have been edited since it started */
         history_refresh(history, line);
+        line->line = number;
         line->pid = 0; /* it stays a line of its file: see job_refresh */
     } else if (batch->state || (batch->key && !text_has_word(batch->key, line->key))) {
         EntryState state = batch->state == STATE_LOST ? STATE_LOST

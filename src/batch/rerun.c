@@ -27,8 +27,10 @@ static void add_dependency(const History *history, const char *id, WordList *opt
         COPY(latest, job.rerun);
         entry_free(&job);
     }
+    /* A file stands for its newest batch, which may have run the failed lines again. */
+    bool is_file = job.kind == ENTRY_BATCH && job.state && job.file && job.file[0] == '/';
     if (job.state != STATE_PASSED)
-        words_add(options, "--after=%s", latest);
+        words_add(options, "--after=%s", is_file ? job.file : latest);
     entry_free(&job);
 }
 
@@ -188,7 +190,8 @@ static bool follows_sibling(const Entries *jobs, const Entry *line)
 static int by_order(const void *a, const void *b)
 {
     const Entry *left = a, *right = b;
-    int order = compare(left->line, right->line);
+    int order =
+        !left->line != !right->line ? !left->line - !right->line : compare(left->line, right->line);
     return order ? order : compare(left->submitted, right->submitted);
 }
 

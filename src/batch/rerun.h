@@ -21,3 +21,5 @@ bool rerun_select(const History *history, const HistoryFilter *filter, Entries *
 /* Adds those of a batch's lines that are in these states. */
 bool rerun_select_lines(const History *history, const Entry *batch, unsigned states, Entries *jobs,
                         Error *error);
+/* Adds those that were cancelled because one of `jobs`, or its batch, did not pass. */
+bool rerun_select_followers(const History *history, int64_t since, Entries *jobs, Error *error);

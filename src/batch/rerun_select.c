@@ -39,8 +39,7 @@ static bool select_from_batch(const History *history, const Entry *member, unsig
     return whole;
 }
 
-/* Those that were cancelled because one of `jobs` did not pass. */
-static bool add_followers(const History *history, int64_t since, Entries *jobs, Error *error)
+bool rerun_select_followers(const History *history, int64_t since, Entries *jobs, Error *error)
 {
     Entries cancelled = {0};
     bool whole =
@@ -52,7 +51,8 @@ static bool add_followers(const History *history, int64_t since, Entries *jobs, 
         for (size_t i = 0; job->after && job->note && job->detached && !job->started &&
                            !job->rerun && i < jobs->count;
              i++)
-            follows |= jobs->at[i].id && text_has_word(job->after, jobs->at[i].id);
+            follows |= (jobs->at[i].id && text_has_word(job->after, jobs->at[i].id)) ||
+                       (jobs->at[i].batch && text_has_word(job->after, jobs->at[i].batch));
         whole = !follows || entries_add(jobs, job) || fail_no_memory(error);
     }
     entries_free(&cancelled);
@@ -72,5 +72,5 @@ bool rerun_select(const History *history, const HistoryFilter *filter, Entries *
             whole = select_from_batch(history, job, filter->states, jobs, error);
     json_decref(files);
     entries_free(&found);
-    return whole && add_followers(history, filter->since, jobs, error);
+    return whole && rerun_select_followers(history, filter->since, jobs, error);
 }

@@ -25,19 +25,19 @@ static void print_overview(void)
     printf("Usage: gpuset [COMMAND] [OPTIONS]\n\n"
            "Puts a job on the right GPU of a shared machine, and shows who is on which.\n"
            "GPU numbers are always nvidia-smi's, or on AMD's cards amd-smi's.\n\n"
-           "Examples:\n"
-           "  gpuset                            who is on which GPU\n"
-           "  gpuset run -- python train.py     take a free GPU, or wait for one\n"
-           "  gpuset run -g 1 -- ./solver       run on GPU 1\n"
-           "  gpuset run --detach -- ./solver   leave it running; 'gpuset jobs' has the result\n"
-           "  gpuset batch --yield sweep.txt    a line on each spare GPU, stepping aside for "
-           "anybody\n");
+           "Most people need only 'gpuset', to see who is on which GPU, and\n"
+           "'gpuset run -- COMMAND', to take a free one or wait for it.\n");
     for (size_t i = 0; i < LENGTH(groups); i++) {
         printf("\n%s:\n", groups[i].heading);
         for (const Command *const *command = groups[i].commands; *command; command++)
             printf("  %-9s %s\n", (*command)->name, (*command)->summary);
     }
-    printf("\nSee 'gpuset COMMAND --help' and gpuset(1). 'gpuset --version' shows the version.\n");
+    printf("\nExamples:\n"
+           "  gpuset run -g 1 -- ./solver       run on GPU 1\n"
+           "  gpuset run --detach -- ./solver   leave it running; 'gpuset jobs' has the result\n"
+           "  gpuset batch --yield sweep.txt    a line on each spare GPU, stepping aside for "
+           "anybody\n\n"
+           "See 'gpuset COMMAND --help' and gpuset(1). 'gpuset --version' shows the version.\n");
 }
 
 static const Command *find_command(const char *name)

@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "host/bystanders.h"
+#include "job/unfinished.h"
 #include "plan/gpu_state.h"
 
 #include <stdio.h>
@@ -253,6 +254,12 @@ static bool take_job_of_history(Choice *choice, const Entry *job, Error *error)
              job->kind == ENTRY_BATCH ? "the batch, with all its lines"
              : waits                  ? "waits for another job"
                                       : "waits for the job's leftovers");
+    /* After `release`, no lease leads to the job's processes. */
+    for (const Process *at = choice->all.at;
+         job->kind == ENTRY_JOB && at < choice->all.at + choice->all.count; at++)
+        if (process_list_descends(&choice->all, at, process->pid) && !process_is_agent(at) &&
+            !choice->session->vendor->process_is_monitor(at))
+            take_job(choice, at, job->id, "has no lease");
     const Store *store = &choice->session->store;
     for (size_t i = 0; i < store->live_count; i++)
         if (store->live[i]->uid == store->self->uid && same(store->live[i]->batch, job->id))
@@ -289,6 +296,18 @@ static void take_selected(Choice *choice, const Selection *selection)
     }
 }
 
+/* The caller's jobs that wait for --after, which are in no queue yet. */
+static Entries find_followers(Session *session, const Selection *selection)
+{
+    History history = history_of(session);
+    Entries jobs = {0};
+    Lease waiter = {.state = LEASE_WAITING, .uid = session->identity.uid};
+    if (!selection->name_count && !selection->job_count && selection->with_waiters &&
+        !selection->orphans_only && filter_passes_lease(&selection->filter, &waiter))
+        unfinished_list(&history, &jobs, &(Error){0});
+    return jobs;
+}
+
 static int eldest_first(const void *a, const void *b)
 {
     const Process *left = &((const Target *)a)->process, *right = &((const Target *)b)->process;
@@ -304,6 +323,8 @@ bool targets_choose(Session *session, const Selection *selection, Targets *targe
     if (!session->identity.pid_namespace)
         return fail(error, ERROR_SYSTEM,
                     "/proc is missing or belongs to another PID namespace; mount this one's");
+    Entries followers =
+        find_followers(session, selection); /* first, since it reads the leases anew */
     bool chosen = named_processes_read(session, &choice.processes, error);
     if (chosen && process_list(&choice.all))
         targets->at = calloc(choice.all.count + selection->name_count + selection->job_count + 1,
@@ -315,6 +336,10 @@ bool targets_choose(Session *session, const Selection *selection, Targets *targe
         chosen = take_job_of_history(&choice, &selection->jobs[i], error);
     if (chosen && !selection->name_count && !selection->job_count)
         take_selected(&choice, selection);
+    for (const Entry *job = followers.at; chosen && job < followers.at + followers.count; job++)
+        if (!job->state && !job->started && process_lives((pid_t)job->waiter, job->waiter_start))
+            take_job_of_history(&choice, job, &(Error){0});
+    entries_free(&followers);
     if (chosen)
         qsort(targets->at, targets->count, sizeof(Target), eldest_first);
     free(choice.processes.at);

@@ -227,6 +227,7 @@ typedef struct {
     pid_t job; /* 0 once its command has ended */
     int64_t limit, review_at;
     int64_t spared_until; /* a job that its user is ending is not run again */
+    int64_t told_to_stop_at;
     bool told_of_failure;
     JobEnding ending;
 } Vigil;
@@ -241,6 +242,8 @@ static void hear_signal(Vigil *vigil, int64_t until)
     bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
     if (stops)
         vigil->spared_until = clock_now() + DEFAULT_GRACE;
+    if (signal == SIGTERM || signal == SIGINT) /* under nohup a HUP stops nothing */
+        vigil->told_to_stop_at = clock_now();
     if (signal == SIGTERM)
         vigil->ending.ended_by = info.si_pid;
     if (stops && (vigil->supervision->stops_on_term || !vigil->job))
@@ -322,6 +325,9 @@ JobEnding supervisor_wait(const Supervisor *supervisor, pid_t job, const Supervi
     JobEnding *ending = &vigil.ending;
     int64_t oom_kills = supervision->yield_token ? host_oom_kills() : UNKNOWN;
     await_command(&vigil, &lasting_at);
+    /* A training takes a while to save its work; an interpreter that lives on was not stopped. */
+    ending->cut_short = !vigil.job && !ending->wait_status && vigil.told_to_stop_at &&
+                        clock_now() - vigil.told_to_stop_at < MINUTE;
     if (!vigil.job && supervision->yield_token && !ending->interrupted &&
         is_fault(ending->wait_status, oom_kills) && clock_now() >= vigil.spared_until &&
         supervision->is_parked(supervision->lease))

@@ -49,6 +49,7 @@ typedef struct {
     bool timed_out, interrupted;
     bool stepped_aside;     /* it was ended to be run again; then it is `interrupted` too */
     bool failed_parked;     /* it counts as having stepped aside, since parking may be the cause */
+    bool cut_short;         /* it ended with status 0, but soon after it was told to stop */
     pid_t ended_by;         /* the last process to send the supervisor a TERM, or 0 */
     bool background_failed; /* then `wait_status` is not 0, whatever the command's was */
     bool late_term;         /* a TERM came while the leftovers were being ended */

@@ -225,6 +225,9 @@ Entry entry_of_ending(const JobEnding *ending)
     } else if (ending->interrupted) {
         entry.state = STATE_CANCELLED;
         entry.note = ending->stepped_aside ? "it stepped aside, to be run again" : NULL;
+    } else if (ending->cut_short) {
+        entry.state = STATE_CANCELLED;
+        entry.note = "it was told to stop";
     } else if (ending->timed_out) {
         entry.note = "it was ended at its time limit";
     } else if (ending->background_failed) {

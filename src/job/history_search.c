@@ -55,9 +55,9 @@ bool history_list(const History *history, const HistoryFilter *filter, Entries *
     Entries unfinished = {0};
     json_t *seen = json_object();
     bool whole = unfinished_list(history, &unfinished, error);
-    for (Entry *entry = unfinished.at; whole && entry < unfinished.at + unfinished.count; entry++)
-        if (is_news(seen, entry->id) && has_state(filter, entry->state))
-            whole = entries_add(entries, entry) || fail_no_memory(error);
+    for (size_t i = 0; whole && i < unfinished.count; i++)
+        if (is_news(seen, unfinished.at[i].id) && has_state(filter, unfinished.at[i].state))
+            whole = entries_add(entries, &unfinished.at[i]) || fail_no_memory(error);
     *cut = false;
     whole = whole && (list_finished(history, filter, seen, entries, cut) || fail_no_memory(error));
     if (entries->count)

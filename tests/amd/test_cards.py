@@ -34,6 +34,7 @@ def test_no_command_speaks_of_the_other_vendor(amd):
     assert (info["multiprocessors"], info["warp_size"], info["peers"]) == (104, 64, [1])
 
 
+@pytest.mark.skipif(not FOLDER.exists(), reason="needs the recordings")
 def test_a_recorded_vegas_own_files(amd):
     with tarfile.open(FOLDER / "amd-drm-card0.tar.xz") as tar:
         files = {os.path.basename(member.name): tar.extractfile(member).read().decode()

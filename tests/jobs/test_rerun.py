@@ -116,3 +116,15 @@ def test_a_reboot_leaves_jobs_lost_and_rerun_queues_them_with_their_dependencies
     machine.gpuset("wait", *repeats)
     assert sorted(read(machine, "done")) == ["a", "b", "c", "first", "line"]
     assert [entry["state"] for entry in jobs(machine, "a", "b", "c")] == ["passed"] * 3
+
+
+def test_a_job_follows_the_lines_that_are_run_again(lab):
+    write(lab, ["true", f"{gated(1)}; test -e mended"])
+    lab.gpuset("batch", "--detach", "jobs")
+    detach(lab, "echo evaluated >>out", "--name", "next", "--after", "jobs")
+    open_gate(lab)
+    lab.gpuset("wait", "next", status=125)
+    (lab.folder / "mended").touch()
+    assert len(rerun(lab, "--failed", "jobs")) == 2
+    lab.gpuset("wait", "next")
+    assert read(lab, "out") == ["evaluated"] and read(lab, "done") == ["1", "1"]

@@ -70,7 +70,9 @@ static bool choose(const Arguments *arguments, const History *history, Entries *
     for (int i = 0; i < arguments->word_count; i++)
         if (!add_named(history, arguments->words[i], filter.states, jobs, error))
             return false;
-    return arguments->word_count || rerun_select(history, &filter, jobs, error);
+    if (!arguments->word_count)
+        return rerun_select(history, &filter, jobs, error);
+    return !filter.states || rerun_select_followers(history, filter.since, jobs, error);
 }
 
 static int run(const Arguments *arguments, Session *session)

@@ -168,7 +168,8 @@ static void record_end(const Launch *launch, Entry end)
     if (!launch->tracking->has_recorder)
         history_amend(launch->tracking->entry, &end);
     else if (end.note)
-        history_amend(launch->tracking->entry, &(Entry){.note = end.note});
+        history_amend(launch->tracking->entry,
+                      &(Entry){.note = end.note, .cancelled = end.state == STATE_CANCELLED});
 }
 
 static int give_up(const Launch *launch, const Error *error)

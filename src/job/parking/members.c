@@ -51,13 +51,15 @@ static ProcessList find_by_age(const Lease *lease)
 
 ProcessList members_freeze(const Lease *lease)
 {
-    for (int64_t until = clock_now() + FREEZING_ALLOWANCE;; clock_sleep(2 * MILLISECOND)) {
+    int64_t until = clock_now() + FREEZING_ALLOWANCE;
+    /* At least twice, since a listing that failed would look like a job at rest. */
+    for (bool is_first = true;; is_first = false, clock_sleep(2 * MILLISECOND)) {
         ProcessList members = find_by_age(lease);
         bool all_still = true;
         for (const Process *at = members.at; at < members.at + members.count; at++)
             if (at->state != 'T' && at->state != 't')
                 all_still &= !process_signal(at, SIGSTOP);
-        if (all_still || clock_now() >= until)
+        if ((all_still && !is_first) || clock_now() >= until)
             return members;
         free(members.at);
     }
