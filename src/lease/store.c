@@ -121,14 +121,16 @@ static ReadResult read_record(Store *store, int folder, const char *name, Stored
     /* A job that ends between the look at its lock and that at its process has no leftovers. Nor
      * has one whose watcher is just ending its lease, so that the next command finds the card free.
      */
+    bool awaited = true; /* a watcher may finish between two looks, so the last one comes after */
     for (int64_t pause = 0; *stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS;
          pause += WATCHER_POLL) {
         if (!store->patient_until)
             store->patient_until = clock_now() + WATCHER_ALLOWANCE;
         bool awaits =
             clock_now() < store->patient_until && lease_awaits_watcher(&(*stored)->record.lease);
-        if (pause && !awaits)
+        if (!awaited && !awaits)
             break;
+        awaited = awaits;
         clock_sleep(awaits ? pause : 0);
         free(*stored);
         *stored = NULL;

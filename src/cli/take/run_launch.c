@@ -221,9 +221,10 @@ static int start(Launch *launch, JobSite *site)
         ran = job_run(launch->job, site, &result, &error);
     } while (ran && result.ending.stepped_aside && (ran = queue_again(launch, &error)));
     if (ran)
-        record_end(launch, result.runs_on && !ending_status(&result.ending)
-                               ? (Entry){.command_passed = true}
-                               : entry_of_ending(&result.ending));
+        record_end(launch,
+                   result.runs_on && !ending_status(&result.ending) && !result.ending.cut_short
+                       ? (Entry){.command_passed = true}
+                       : entry_of_ending(&result.ending));
     int status = ran ? ending_status(&result.ending) : give_up(launch, &error);
     if (!ran || !(result.runs_on || request->linger))
         lease_end_job(&launch->grant.file);
