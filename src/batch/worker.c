@@ -97,8 +97,9 @@ static int run_order(Desk *desk, int log, JobResult *result)
                  .log = log};
     *result = line_run(desk->setup, desk->history.session, &line);
     measure(desk, line.watched);
-    Entry so_far;
-    history_read(entry, &so_far);
+    Entry so_far = {0};
+    if (line.watched) /* only a watcher moves it */
+        history_read(entry, &so_far);
     order->attempt.was_moved = so_far.moves;
     entry_free(&so_far);
     return entry;
