@@ -51,13 +51,22 @@ static void book_memory(GpuState *state, int64_t booked, int64_t used)
     state->room = larger(smaller(state->unbooked, state->budget), 0);
 }
 
+static void replace_lease(const Lease **slot, const Lease **rival, const Lease *lease)
+{
+    if (*slot && (*slot)->uid != lease->uid && !lease_is_lending(*slot))
+        *rival = *slot;
+    *slot = lease;
+}
+
 static void add_holder(GpuState *state, const Lease *lease, bool shared)
 {
     if (!shared && lease_is_lending(lease)) {
         state->lender = lease;
         state->holder = state->holder ? state->holder : lease;
-    } else if (!shared)
-        *(lease->kind == LEASE_RESERVATION ? &state->reservation : &state->holder) = lease;
+    } else if (!shared && lease->kind == LEASE_RESERVATION)
+        replace_lease(&state->reservation, &state->rival_reservation, lease);
+    else if (!shared)
+        replace_lease(&state->holder, &state->rival_holder, lease);
     else if (state->sharers++ == 0)
         state->sharer = lease;
     state->has_shared_reservation |= shared && lease->kind == LEASE_RESERVATION;
@@ -183,6 +192,10 @@ static void leave_out_own_processes(const PlanInput *input, int at, const Lease 
 GpuState gpu_state_for(const PlanInput *input, const GpuState *states, int at, const Lease *request)
 {
     GpuState state = states[at];
+    if (state.rival_reservation && state.reservation && state.reservation->uid == request->uid)
+        state.reservation = state.rival_reservation;
+    if (state.rival_holder && state.holder && state.holder->uid == request->uid)
+        state.holder = state.rival_holder;
     if (request->parking.yields && state.holder == state.lender)
         state.holder = NULL;
     leave_out_own_reservations(input, at, request, &state);

@@ -14,6 +14,9 @@ typedef struct {
     const Lease *sharer;          /* the first of `sharers` */
     int sharers;
     bool has_shared_reservation;
+    /* Another user's than `holder` and `reservation`. One of the two is a claim that will be
+     * withdrawn, and a user's own claim must not let them past the other. */
+    const Lease *rival_holder, *rival_reservation;
     const GpuProcess *unleased_process; /* the first of `unleased_count` */
     int unleased_count;
     bool unexplained; /* it is in use, and no process accounts for that */

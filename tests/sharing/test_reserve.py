@@ -1,4 +1,8 @@
 """reserve and release."""
+import fcntl
+import os
+import time
+
 import pytest
 
 from harness import ALICE, BOB, HOLD, WORK
@@ -126,3 +130,20 @@ def test_max_reserve_binds_every_way_of_naming_a_time(lab):
         assert "max_reserve is 5s" in lab.refusal("reserve", *words, "--for", "100d")
     reserve(lab, "--pid", working.pid, "--for", "5s")
     lab.sh('eval "$(gpuset env)"')
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("taking, asking", [(("reserve", "--for", "1h"), ()),
+                                            (None, ("--share", "-g", "0"))])
+def test_ones_own_claim_hides_no_other_users_lease(single, taking, asking):
+    """Alice's second request is caught between publishing its claim and withdrawing it."""
+    single.gpuset(*taking, user=BOB) if taking else single.hold(user=BOB)
+    record, = single.state.glob("*.lease")
+    claim = single.state / "7-claimed.0.lease"
+    text = record.read_text().replace("confirmed=1\n", "")
+    claim.write_text(f"{text}id=7-claimed\nsince={time.monotonic_ns() + 10**12}\n")
+    claim.chmod(0o644)
+    os.chown(claim, ALICE, ALICE)
+    with claim.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        single.refusal("run", "--no-wait", *asking, "true", user=ALICE, status=75)
