@@ -1,11 +1,12 @@
 """Whatever goes wrong beside a parked job, it goes on unharmed."""
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from following import job as entry_of
-from harness import WORK
+from harness import WORK, process_state
 from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
                      watcher_of)
 
@@ -59,6 +60,40 @@ def test_park_and_unpark_at_each_step(single, step, victim, ending):
     single.until(lambda: single.states() == ["leased" if returns else "free"])
     single.gpuset("unpark", job.id)
     assert is_unharmed(single, job)
+
+
+def test_unpark_outlasts_an_interrupted_park_that_has_yet_to_move_anything(single):
+    job = notebook(single)
+    set_call(single, "state", "hang")
+    park = single.spawn("gpuset", "park", job.id)
+    single.until(Path(single.env["GPUSET_SIM"], "contexts", f"calls-of-{job.worker}").exists)
+    park.kill()
+    record, = single.state.glob("*.lease")
+    commands = []
+    while len(commands) < 2:  # the second finds the first one's wish, which is not yet answered
+        commands.append(single.spawn("gpuset", "unpark", job.id))
+        single.until(lambda: record.read_text().count("wish=2") == len(commands) or
+                     commands[-1].poll() is not None)
+    assert [command.poll() for command in commands] == [None, None]
+    set_call(single, "state", "work")
+    assert [command.wait() for command in commands] == [0, 0]
+    assert calls(single, job) == ["lock", "checkpoint", "restore", "unlock"]
+    assert is_unharmed(single, job)
+
+
+def test_a_yielder_with_no_context_stays_frozen_when_its_supervisor_is_killed(single):
+    job = single.hold("--yield", command=("sh", "-c", "echo; read go; exec gpuset-sim-job --wait"))
+    job.id = single.json("queue")["leases"][0]["id"]
+    worker = int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text())
+    other = single.hold()
+    os.kill(job.pid, signal.SIGKILL)
+    single.until(lambda: process_state(job.pid) in (None, "Z"))
+    single.gpuset("park", job.id)
+    assert process_state(worker) == "T"
+    other.finish()
+    single.gpuset("unpark", job.id)
+    job.type("go")
+    assert job.line().startswith("GPU-") and single.states() == ["leased"]
 
 
 def test_unpark_works_from_the_records_alone(single):

@@ -6,11 +6,10 @@
 #include <unistd.h>
 
 /* Any process that is parked keeps the record alive, if the job's own has gone. */
-static void choose_holder(Lease *lease)
+static void choose_holder(Watch *watch, Lease *lease)
 {
     ParkedProcess process;
-    for (const char *rest = lease->parking.processes;
-         !process_lives(lease->pid, lease->start) && parked_process_next(&rest, &process);) {
+    if (!process_lives(lease->pid, lease->start) && moves_find_survivor(watch, &process)) {
         lease->pid = process.pid;
         lease->start = process.start;
         lease->supervised = false;
@@ -37,7 +36,7 @@ bool away_begin(Watch *watch, int reason, int wish, Error *error)
     Record record = watch->record;
     Lease *lease = &record.lease;
     bool held_card = !lease_is_away(lease);
-    choose_holder(lease);
+    choose_holder(watch, lease);
     lease->began = lease_began(lease);
     lease->since = clock_now();
     lease->waited = 0;
@@ -69,7 +68,7 @@ static bool begin_asking(Watch *watch, Error *error)
     Lease *job = &moves->away.lease;
     if (!lease_read(&watch->file, moves->away_text, &moves->away))
         return fail(error, ERROR_SYSTEM, "cannot read its record");
-    choose_holder(job);
+    choose_holder(watch, job);
     Request request = {.devices = job->parking.home,
                        .memory = job->memory,
                        .wait = FOREVER,

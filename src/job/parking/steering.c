@@ -300,6 +300,8 @@ int64_t moves_steer(Watch *watch, bool nudged)
         return stay_away(watch);
     if (parking->reason && (parking->wish == WISH_UNPARK || waking_has_begun(watch)))
         return call_back(watch);
+    if (parking->wish == WISH_UNPARK)
+        refuse_wish(watch, "");
     offers_update(watch);
     uid_t asker;
     int reason = clock_now() < moves->retry_at
@@ -312,15 +314,31 @@ int64_t moves_steer(Watch *watch, bool nudged)
                                 parking->settled_at > clock_now() ? parking->settled_at : FOREVER));
 }
 
-bool moves_keep_lease(Watch *watch)
+bool moves_find_survivor(Watch *watch, ParkedProcess *survivor)
 {
     const Lease *lease = &watch->record.lease;
-    ParkedProcess process;
+    ProcessList *frozen = &watch->moves.frozen;
+    bool had_context = false;
     for (const char *rest = lease->parking.processes;
-         lease->parking.reason && parked_process_next(&rest, &process);)
-        if (process_lives(process.pid, process.start))
+         lease->parking.reason && parked_process_next(&rest, survivor); had_context = true)
+        if (process_lives(survivor->pid, survivor->start))
             return true;
+    if (had_context || !lease->parking.reason || watch->moves.has_ended)
+        return false;
+    /* With no context yet, any of its processes may be the one that is about to make it. */
+    if (!frozen->at)
+        *frozen = members_find(lease);
+    for (const Process *at = frozen->at; at && at < frozen->at + frozen->count; at++) {
+        *survivor = (ParkedProcess){at->pid, at->start, 0};
+        if (process_lives(at->pid, at->start))
+            return true;
+    }
     return false;
+}
+
+bool moves_keep_lease(Watch *watch)
+{
+    return moves_find_survivor(watch, &(ParkedProcess){0});
 }
 
 bool moves_publish_again(Watch *watch)

@@ -22,12 +22,13 @@ static const Lease *find_record(const Store *store, const Wish *wish, bool *wait
     return found;
 }
 
+/* A watcher may have set out on an earlier wish to park, so it must have answered the last one. */
 static bool is_met(const Wish *wish, const Lease *lease)
 {
     const Parking *parking = &lease->parking;
     return wish->wish == WISH_PARK
                ? lease_is_away(lease) && parking->reason == PARKED_BY_OWNER && !parking->wish
-               : !parking->reason && parking->wish != WISH_PARK;
+               : !parking->reason && (!parking->wish || lease->kept_by != KEPT_BY_PROCESS);
 }
 
 static bool ensure_watcher(Wish *wish, const Lease *lease, const Identity *self, Error *error)
