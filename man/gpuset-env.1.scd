@@ -27,7 +27,9 @@ A job that the shell has started in the background keeps the lease when the shel
 ends. At a second *env* it keeps its GPUs too, if others can be had at once; if
 not, the shell takes them as before, with a warning.
 
-The earlier values are kept in variables that begin with GPUSET_OUTER\_.
+The earlier values are kept in variables that begin with GPUSET_OUTER\_. They
+are ignored if the lease has ended and the mask or the scheduler's job has changed,
+as in a job that sbatch started from this shell.
 
 # OPTIONS
 

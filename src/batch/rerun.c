@@ -34,6 +34,34 @@ static void add_dependency(const History *history, const char *id, WordList *opt
     entry_free(&job);
 }
 
+static const char *value_in(const Recipe *recipe, const char *name)
+{
+    for (char **entry = recipe->environment; *entry; entry++)
+        if (starts_with(*entry, name) && (*entry)[strlen(name)] == '=')
+            return *entry + strlen(name) + 1;
+    return NULL;
+}
+
+/* The job gets its old variables, which must not lead it out of what the caller was given, or into
+ * a scheduler's job that is over. */
+static bool check_same_grant(const Session *session, const Recipe *recipe, Error *error)
+{
+    Variables variables = {0};
+    variables_set_scheduler_job(&variables);
+    if (session->environment.runtime.mask)
+        session->vendor->set_mask(&variables, &(RuntimeSettings){0});
+    for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
+        const char *then = value_in(recipe, at->name), *now = getenv(at->name);
+        if (!same(then ? then : "", now ? now : "") ||
+            (!then && now && same(at->name, session->vendor->terms.mask_variable)))
+            return fail(error, ERROR_IMPOSSIBLE,
+                        "its %s was '%.80s' and yours is '%.80s', so it could take GPUs that you "
+                        "were not given; start it by hand, or a batch with --resume",
+                        at->name, then ? then : "(unset)", now ? now : "(unset)");
+    }
+    return true;
+}
+
 /* Returns what it printed with --json, or NULL. */
 static json_t *start_recipe(const History *history, const char *id, const WordList *options,
                             Error *error)
@@ -47,7 +75,7 @@ static json_t *start_recipe(const History *history, const char *id, const WordLi
     } else if (access(recipe.folder, X_OK) < 0) {
         error_set(error, ERROR_IMPOSSIBLE, "its folder %s: %s; start it by hand", recipe.folder,
                   strerror(errno));
-    } else {
+    } else if (check_same_grant(history->session, &recipe, error)) {
         const char *first[] = {"gpuset", recipe.words[0], "--detach", "--json"};
         for (size_t i = 0; i < LENGTH(first) + options->count; i++)
             words_add(&words, "%s", i < LENGTH(first) ? first[i] : options->at[i - LENGTH(first)]);

@@ -3,14 +3,21 @@
 
 #include <stdlib.h>
 
+static const struct {
+    const char *variable, *name;
+} schedulers[] = {{"SLURM_JOB_ID", "Slurm"},      {"PBS_JOBID", "PBS"},
+                  {"LSB_JOBID", "LSF"},           {"FLUX_JOB_ID", "Flux"},
+                  {"FLUX_ENCLOSING_ID", "Flux"}, /* in a batch script */
+                  {"_CONDOR_JOB_AD", "HTCondor"}, {"SGE_JOB_SPOOL_DIR", "Grid Engine"}};
+
+void variables_set_scheduler_job(Variables *variables)
+{
+    for (size_t i = 0; i < LENGTH(schedulers); i++)
+        variables_set(variables, schedulers[i].variable, getenv(schedulers[i].variable));
+}
+
 static const char *find_scheduler(void)
 {
-    static const struct {
-        const char *variable, *name;
-    } schedulers[] = {{"SLURM_JOB_ID", "Slurm"},      {"PBS_JOBID", "PBS"},
-                      {"LSB_JOBID", "LSF"},           {"FLUX_JOB_ID", "Flux"},
-                      {"FLUX_ENCLOSING_ID", "Flux"}, /* in a batch script */
-                      {"_CONDOR_JOB_AD", "HTCondor"}, {"SGE_JOB_SPOOL_DIR", "Grid Engine"}};
     for (size_t i = 0; i < LENGTH(schedulers); i++) {
         const char *value = getenv(schedulers[i].variable);
         if (value && *value)

@@ -28,6 +28,9 @@ const char *environment_variable(OthersVariables *others, const char *name);
 /* The vendor reads its runtime's variables itself. */
 Environment environment_read(RuntimeSettings runtime);
 
+/* Each variable by which a scheduler names its job, as the caller has it. */
+void variables_set_scheduler_job(Variables *variables);
+
 /* Keeps JAX and TensorFlow from taking a card's memory all at once, unless the user has said how
  * they are to take it. */
 void variables_set_for_sharing(Variables *variables);

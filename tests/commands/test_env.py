@@ -116,3 +116,22 @@ def test_two_shells_that_swap_cards_do_not_deadlock(lab):
         job.type("")
     for job in jobs:
         assert lines(job, 2) == ["0", "paused"]
+
+
+@pytest.mark.parametrize("outer", [{}, {"CUDA_VISIBLE_DEVICES": "0,1,2"}])
+@pytest.mark.parametrize("job, card", [("SLURM_JOB_ID=7", "3"), ("SLURM_JOB_ID=7", "0"), ("", "3")])
+def test_values_saved_by_a_shell_that_has_gone_never_widen_a_mask(lab, outer, job, card):
+    lab.sh('eval "$(gpuset env -g 0)"; export -p >saved', env=outer)
+    lab.until(lambda: not holders(lab))
+    for request in ("-n all", "--unset"):
+        assert lab.sh(f'. ./saved; export {job} CUDA_VISIBLE_DEVICES={card}; '
+                      f'eval "$(gpuset env {request})" && printenv CUDA_VISIBLE_DEVICES'
+                      ).stdout.count(",") == 0
+    assert lab.sh(f'. ./saved; export {job} CUDA_VISIBLE_DEVICES={card}; '
+                  'eval "$(gpuset env -n all)" && printenv GPUSET_COUNT').stdout == "1\n"
+
+
+def test_a_second_env_on_a_whole_node(lab):
+    lab.configure("whole_nodes = yes\n")
+    assert lab.sh('eval "$(gpuset env -g 0)" && eval "$(gpuset env -g 2)" && printenv GPUSET_GPUS',
+                  env={"SLURM_JOB_ID": "1"}).stdout == "2\n"

@@ -128,3 +128,20 @@ def test_a_job_follows_the_lines_that_are_run_again(lab):
     assert len(rerun(lab, "--failed", "jobs")) == 2
     lab.gpuset("wait", "next")
     assert read(lab, "out") == ["evaluated"] and read(lab, "done") == ["1", "1"]
+
+
+def granted(job, mask):
+    return {"SLURM_JOB_ID": job, "CUDA_VISIBLE_DEVICES": mask}
+
+
+@pytest.mark.parametrize("then, now, cause", [
+    (granted("100", "0"), granted("200", "0"), "SLURM_JOB_ID was '100' and yours is '200'"),
+    (granted("100", "0"), granted("100", "3"), "CUDA_VISIBLE_DEVICES was '0' and yours is '3'"),
+    (granted("100", "0"), {}, "SLURM_JOB_ID"), ({}, granted("200", "3"), "SLURM_JOB_ID"),
+    ({}, {"CUDA_VISIBLE_DEVICES": "3"}, "CUDA_VISIBLE_DEVICES"),
+    ({}, {"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES")])
+def test_an_old_environment_does_not_replace_the_callers_grant(lab, then, now, cause):
+    lab.gpuset("run", "--detach", "--name", "a", "true", env=then)
+    lab.gpuset("wait", "a")
+    assert cause in lab.refusal("rerun", "a", env=now, status=1) and len(jobs(lab)) == 1
+    lab.gpuset("wait", *rerun(lab, "a", env=then))

@@ -1,4 +1,5 @@
 #include "acquire/attach.h"
+#include "base/hash.h"
 #include "cli/request_report.h"
 #include "cli/shell.h"
 #include "job/leftovers.h"
@@ -6,12 +7,15 @@
 #include "lease/bell.h"
 #include "lease/release.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 /* Equal to GPUSET_LEASE where it was `env` that set the variables, and saved the old ones. */
 #define MARKER "GPUSET_SHELL_LEASE"
+/* A hash of the mask that `env` set, and of the scheduler's job in which it did. */
+#define SETTING "GPUSET_SHELL_SETTING"
 #define SAVED_PREFIX "GPUSET_OUTER_"
 /* The names of the variables that --share or --vendor has added, which were unset before. */
 #define ADDED "GPUSET_SHELL_ADDED"
@@ -29,10 +33,29 @@ static SavedName saved_name(const char *name)
     return saved;
 }
 
+/* With the mask in `given`, or for NULL the caller's. It lasts until the next call. */
+static const char *hash_setting(const Vendor *vendor, const Variables *given)
+{
+    static char text[20];
+    Variables mask = {0}, job = {0};
+    vendor->set_mask(&mask, &(RuntimeSettings){0});
+    variables_set_scheduler_job(&job);
+    uint64_t hash = HASH_START;
+    for (const Variable *at = mask.at; at < mask.at + mask.count; at++) {
+        const char *value = given ? variables_get(given, at->name) : getenv(at->name);
+        hash = hash_text(hash + 1, value ? value : "");
+    }
+    for (const Variable *at = job.at; at < job.at + job.count; at++)
+        hash = hash_text(hash + 1, at->value ? at->value : "");
+    snprintf(text, sizeof text, "%016" PRIx64, hash);
+    return text;
+}
+
 static Variables list_variables(const Vendor *vendor, const Grant *grant)
 {
     Variables variables = grant_variables(grant, vendor);
     variables_set(&variables, MARKER, grant->id);
+    variables_set(&variables, SETTING, hash_setting(vendor, &variables));
     return variables;
 }
 
@@ -56,7 +79,15 @@ static const char *earlier_lease(const Session *session)
         !lease_id_is_valid(id))
         return NULL;
     const Lease *lease = store_own_lease(&session->store, id);
-    return !lease || is_calling_shell(lease->pid) ? id : NULL;
+    if (lease)
+        return is_calling_shell(lease->pid) ? id : NULL;
+    /* sbatch exports the saved values too, and they must not replace its grant. Release 0.1 set no
+     * hash. */
+    const char *setting = getenv(SETTING);
+    return (setting ? same(setting, hash_setting(session->vendor, NULL))
+                    : !session->environment.scheduler)
+               ? id
+               : NULL;
 }
 
 static void add_call(Text *code, Shell shell, const char *option, const char *id)
@@ -155,6 +186,7 @@ static bool step_outside(Session *session, Error *error)
     if (!variables_apply(&variables, error))
         return false;
     Environment outer = environment_read(vendor->read_settings(NULL));
+    outer.whole_nodes = session->environment.whole_nodes;
     return session_set_environment(session, &outer, error);
 }
 
