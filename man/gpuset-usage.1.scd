@@ -14,8 +14,10 @@ gpuset-usage - add up everybody's GPU time and energy
 	GPU time under a lease or a reservation, but not a booking. Where several of one user's leases
 	had a GPU, it counts once.
 *working*
-	The part of it in which kernels ran, by periods of up to 8 seconds. It is not
-	measured for a job of under a second.
+	The part of it in which kernels ran, by periods of up to 8 seconds.
+*unmeasured*
+	The part of it in which nobody could tell: on a MIG instance, with no watcher, or
+	in a job of under a second. The table has it when it is over 5% of a row, and 20 seconds.
 *waited*
 	Time in the queue, for each GPU that was then given.
 *energy*
@@ -24,7 +26,7 @@ gpuset-usage - add up everybody's GPU time and energy
 	GPU time of processes that had no lease, by root's *--sample*. It is null where
 	no sample was taken.
 
-On a terminal a bar shows the first two. The figures are what each user's own
+On a terminal a bar shows the first three, the last as ?. The figures are what each user's own
 watchers wrote, so they bind nobody. Leases of release 0.1, and those with no
 watcher, count only while they last. At most 128 MiB of one user's files are read.
 
@@ -51,8 +53,8 @@ watcher, count only while they last. At most 128 MiB of one user's files are rea
 	Print CSV, in GPU-seconds and joules. A name that a spreadsheet would take for
 	a formula gets a ' before it.
 *--json*
-	Print {"schema": 1, "usage": [{"user", "held", "working", "waited", "unleased",
-	"energy"}]}, in the same units, with "gpu" or "day" in place of "user".
+	Print {"schema": 1, "usage": [{"user", "held", "working", "unmeasured", "waited",
+	"unleased", "energy"}]}, in the same units, with "gpu" or "day" in place of "user".
 
 # SEE ALSO
 

@@ -53,6 +53,7 @@ void use_sum_add(UseSum *sum, const UseSum *more)
 {
     add_known(&sum->held, more->held);
     add_known(&sum->worked, more->worked);
+    add_known(&sum->measured, more->measured);
     add_known(&sum->waited, more->waited);
     add_known(&sum->joules, more->joules);
     add_known(&sum->unleased, more->unleased);
@@ -132,6 +133,8 @@ static void add_stretch(Tally *tally, const Stretch *stretch)
          length && period < query->period_count && query->bounds[period] < span.to; period++) {
         double part = (double)overlap(query, period, span) / (double)length;
         add_known(&card->sums[period].worked, part_of(smaller(stretch->worked, length), part));
+        if (stretch->worked != UNKNOWN)
+            add_known(&card->sums[period].measured, overlap(query, period, span));
         add_known(&card->sums[period].joules,
                   part_of(smaller(stretch->joules, length * (MOST_WATTS / 1000)), part));
         tally->bytes_left -= period > first; /* or forged stretches of years would take minutes */
@@ -239,6 +242,7 @@ static void report_card(const Tally *tally, CardUse *card)
     for (size_t period = 0; period < query->period_count; period++) {
         UseSum *sum = &card->sums[period];
         sum->worked = smaller(sum->worked, sum->held);
+        sum->measured = smaller(sum->measured, sum->held);
         if (sum->held || sum->waited)
             query->on_sum(query->context, tally->uid, card->label, period, sum);
     }

@@ -3,12 +3,13 @@
 
 #include "lease/store.h"
 
-/* Milliseconds of one GPU, and joules. All but `held` and `waited` may be UNKNOWN. */
+/* Milliseconds of one GPU, and joules. `worked`, `joules` and `unleased` may be UNKNOWN. */
 typedef struct {
     int64_t held, worked, waited, joules, unleased;
+    int64_t measured; /* the part of `held` that `worked` speaks of */
 } UseSum;
 
-#define NO_USE ((UseSum){0, UNKNOWN, 0, UNKNOWN, UNKNOWN})
+#define NO_USE ((UseSum){.worked = UNKNOWN, .joules = UNKNOWN, .unleased = UNKNOWN})
 
 void use_sum_add(UseSum *sum, const UseSum *more);
 

@@ -142,3 +142,9 @@ def test_a_process_behind_hidepid_is_unknown_not_dead(lab):
     hidden = ("mount -t proc -o hidepid=2 proc /proc && exec setpriv --clear-groups "
               f"--reuid={BOB} --regid={BOB} gpuset ps -o pid,state --no-header")
     assert lab.call("unshare", "-m", "sh", "-c", hidden).stdout.split() == [str(job.pid), "unknown"]
+
+
+def test_use_without_a_reading_of_memory_is_not_called_memory(simulate):
+    machine = simulate(text="[gpu 0]\nreports_memory = no\nlists_processes = no")
+    machine.hold(command=WORK)
+    assert "does not list the processes of GPU 0" in machine.gpuset("ps").stderr

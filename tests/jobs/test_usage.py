@@ -128,3 +128,16 @@ def test_absurd_and_huge_files_spoil_only_their_owners_row(lab):
     assert f"{BOB}'s files of use are over the limit" in done.stderr
     assert rows[str(ALICE)]["held"] == "3600"
     assert int(rows[str(BOB)]["working"]) <= int(rows[str(BOB)]["held"]) <= 3600
+
+
+def test_time_that_was_not_measured_is_not_idle(lab):
+    lab.gpuset("run", "true")
+    record(lab, os.getuid(), (0, 4, 0, 0, 2, 5))
+    with day_file(lab, os.getuid()).open("a") as file:
+        file.write(f"{MIDNIGHT} {MIDNIGHT + 4 * HOUR} 1 0 - -\n")
+    period = "--since", f"@{MIDNIGHT // 1000}", "--until", f"@{MIDNIGHT // 1000 + 4 * 3600}"
+    row, = usage(lab, *period)
+    assert [row[key] / 3600 for key in ("held", "working", "unmeasured")] == [8, 2, 4]
+    table = lab.gpuset("usage", *period, "-o", "+bar", env={"LC_ALL": "C"}).stdout
+    assert "UNMEASURED" in table and "#" * 6 + "." * 6 + "?" * 12 in table
+    assert "were not measured" in lab.gpuset("usage", "--timeline", *period).stdout

@@ -23,7 +23,7 @@ typedef struct {
     Row rows[MAX_GPUS];
     size_t row_count;
     uid_t users[LETTERS]; /* by letter, or NO_USER */
-    bool has_others;
+    bool has_others, has_unmeasured;
     int width;
     int64_t bounds[MOST_WIDTH + 1];
 } Timeline;
@@ -70,6 +70,7 @@ static void print_row(Timeline *timeline, const Row *row, int width)
     for (const Square *square = row->squares; square < row->squares + width; square++) {
         int letter = square->sum.held ? letter_of(timeline, square->uid) : '.';
         int shown = 2 * square->sum.worked >= square->sum.held ? toupper(letter) : letter;
+        timeline->has_unmeasured |= shown == letter && 2 * square->sum.measured < square->sum.held;
         if (coloured && letter != '.')
             printf("\033[%dm%c\033[0m", colours[(size_t)letter % LENGTH(colours)], shown);
         else
@@ -153,6 +154,8 @@ bool timeline_print(const Store *store, UsageQuery query, int64_t since, int64_t
         draw(timeline, "A capital worked for at least half of the time that it held.");
     else if (read)
         puts("No GPU was leased in that time.");
+    if (timeline->has_unmeasured)
+        puts("Some small letters were not measured, and may have worked too.");
     free(timeline);
     return read;
 }

@@ -10,14 +10,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_DAYS = 3660 };
+enum { MOST_DAYS = 3660, UNMEASURED_TO_SHOW_MS = 20000 /* a running job's readings lag */ };
 
 typedef enum { BY_USER, BY_GPU, BY_DAY } Grouping;
 
 typedef struct {
     Grouping by;
     int64_t bounds[MOST_DAYS + 2];
-    bool sampled[MOST_DAYS + 1], has_samples;
+    bool sampled[MOST_DAYS + 1], has_samples, has_unmeasured;
     UsageRow *rows;
     size_t count;
     json_t *places; /* in `rows`, by name */
@@ -92,8 +92,12 @@ static bool add_up(Report *report, const Store *store, int64_t since, int64_t un
     if (!usage_read(store, &query, error))
         return false;
     int64_t most = 0;
-    for (size_t i = 0; i < report->count; i++)
-        most = larger(most, report->rows[i].sum.held);
+    for (size_t i = 0; i < report->count; i++) {
+        const UseSum *sum = &report->rows[i].sum;
+        most = larger(most, sum->held);
+        report->has_unmeasured |=
+            sum->held - sum->measured > larger(sum->held / 20, UNMEASURED_TO_SHOW_MS);
+    }
     for (size_t i = 0; i < report->count; i++)
         report->rows[i].most_held = most;
     if (report->count)
@@ -135,8 +139,9 @@ static bool choose_table(const Arguments *arguments, Report *report, Column *col
     columns[0].fill = *by == BY_GPU ? fill_usage_gpu : columns[0].fill;
     bool csv = argument(arguments, "csv"),
          bars = !csv && isatty(STDOUT_FILENO) && !argument(arguments, "hosts");
-    char defaults[64];
-    snprintf(defaults, sizeof defaults, "%s,held,working,waited,%senergy%s", keys[*by],
+    char defaults[80];
+    snprintf(defaults, sizeof defaults, "%s,held,working,%swaited,%senergy%s", keys[*by],
+             !csv && report->has_unmeasured ? "unmeasured," : "",
              csv || report->has_samples ? "unleased," : "", bars ? ",bar" : "");
     bool chosen = table_choose(table, columns, defaults, argument(arguments, "output"), error);
     table->no_header = argument(arguments, "no-header");

@@ -54,6 +54,11 @@ static void fill_working(const void *row, Cell *cell)
     cell_hours(cell, sum_of(row)->worked);
 }
 
+static void fill_unmeasured(const void *row, Cell *cell)
+{
+    cell_hours(cell, sum_of(row)->held - sum_of(row)->measured);
+}
+
 static void fill_waited(const void *row, Cell *cell)
 {
     cell_hours(cell, sum_of(row)->waited);
@@ -74,10 +79,14 @@ static void fill_bar(const void *row, Cell *cell)
     double unit = (double)larger(((const UsageRow *)row)->most_held, 1) / BAR_WIDTH;
     int held =
             (int)larger((int64_t)((double)sum_of(row)->held / unit + 0.5), sum_of(row)->held > 0),
-        worked = (int)((double)sum_of(row)->worked / unit + 0.5);
+        worked = (int)((double)sum_of(row)->worked / unit + 0.5),
+        unmeasured = (int)((double)(sum_of(row)->held - sum_of(row)->measured) / unit + 0.5);
     bool unicode = wants_unicode();
     for (int i = 0; i < held; i++)
-        text_add(&cell->text, "%s", i < worked ? (unicode ? "█" : "#") : (unicode ? "░" : "."));
+        text_add(&cell->text, "%s",
+                 i < worked               ? (unicode ? "█" : "#")
+                 : i >= held - unmeasured ? "?"
+                                          : (unicode ? "░" : "."));
     cell->colour = COLOUR_CYAN;
 }
 
@@ -86,6 +95,8 @@ const Column usage_columns[] = {
     {"held", "HELD", COLUMN_RIGHT, fill_held,
      "GPU time under a lease; GPU-seconds in JSON and CSV"},
     {"working", "WORKING", COLUMN_RIGHT, fill_working, "the part of it in which kernels ran"},
+    {"unmeasured", "UNMEASURED", COLUMN_RIGHT, fill_unmeasured,
+     "the part of it in which nobody could tell"},
     {"waited", "WAITED", COLUMN_RIGHT, fill_waited,
      "time in the queue, for each GPU that was then given"},
     {"unleased", "UNLEASED", COLUMN_RIGHT, fill_unleased,

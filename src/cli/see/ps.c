@@ -80,7 +80,7 @@ static void mention_unseen(Session *session, GpuSet gpus)
     gpu_states_assess(&input, NULL, states);
     FOR_EACH_GPU (at, gpus) {
         const Gpu *gpu = &input.snapshot->gpus[at];
-        if (states[at].unexplained)
+        if (states[at].unexplained && gpu_shows_use(gpu))
             print_message(
                 "GPU %s has memory in use by no process that the driver shows; its owner may be "
                 "in another container",
