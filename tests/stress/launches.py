@@ -182,6 +182,8 @@ class Launch:
         self.span = 1
         self.repeatable.append(self.name)
         mode = self.random.choice(["moving", "moving", "yielding"])
+        if self.signal == signal.SIGSTOP and not self.hits_watcher:
+            mode = "moving"  # our SIGCONT would thaw it, and only CUDA could then hold it back
         self.run_all(f"exec gpuset run --yield -- {self.job(mode=mode, longest=300)}",
                      recorded=True)
 
