@@ -178,6 +178,7 @@ bool session_set_environment(Session *session, const Environment *environment, E
     if (environment->runtime.mask && !mask)
         return fail_no_memory(error);
     session->environment = *environment;
+    session->environment.whole_nodes = session->config.whole_nodes;
     free(session->own_mask);
     session->environment.runtime.mask = session->own_mask = mask;
     session->numbered = session->has_masked_view = false;

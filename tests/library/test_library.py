@@ -155,6 +155,13 @@ def test_it_stays_inside_what_it_was_given(lab, verb):
     assert nested(f"{verb} 1").startswith("ok 2=")
 
 
+def test_a_second_lease_on_a_whole_node(lab):
+    lab.configure("whole_nodes = yes\n")
+    call = Caller(lab, SLURM_JOB_ID="1")
+    assert call("acquire 0 devices=0").startswith("ok 0=")
+    assert call("acquire 1 devices=2").startswith("ok 2=")
+
+
 def test_it_waits_in_the_commands_queue(single):
     holder, call = single.hold(), Caller(single)
     assert call("acquire 0 no-wait").startswith("busy cannot have 1 GPU now: 0 is yours")

@@ -33,7 +33,8 @@ static SavedName saved_name(const char *name)
     return saved;
 }
 
-/* With the mask in `given`, or for NULL the caller's. It lasts until the next call. */
+/* The value for SETTING. The mask is read from `given`, or from the caller's environment if that
+ * is NULL. The text lasts until the next call. */
 static const char *hash_setting(const Vendor *vendor, const Variables *given)
 {
     static char text[20];
@@ -186,7 +187,6 @@ static bool step_outside(Session *session, Error *error)
     if (!variables_apply(&variables, error))
         return false;
     Environment outer = environment_read(vendor->read_settings(NULL));
-    outer.whole_nodes = session->environment.whole_nodes;
     return session_set_environment(session, &outer, error);
 }
 
