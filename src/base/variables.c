@@ -36,11 +36,15 @@ void variables_set_all(Variables *variables, const Variables *more)
         variables_set(variables, more->at[i].name, more->at[i].value);
 }
 
+const char *variable_entry_value(const char *entry, const char *name)
+{
+    return starts_with(entry, name) && entry[strlen(name)] == '=' ? entry + strlen(name) + 1 : NULL;
+}
+
 static bool is_changed(const Variables *variables, const char *entry)
 {
     for (const Variable *at = variables->at; at < variables->at + variables->count; at++)
-        if (at->name[0] == entry[0] && starts_with(entry, at->name) &&
-            entry[strlen(at->name)] == '=')
+        if (at->name[0] == entry[0] && variable_entry_value(entry, at->name))
             return true;
     return false;
 }

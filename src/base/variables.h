@@ -17,6 +17,9 @@ typedef struct {
     size_t count;
 } Variables;
 
+/* The value in an environment's entry, "NAME=value"; or NULL if it is another variable's. */
+const char *variable_entry_value(const char *entry, const char *name);
+
 void variables_set(Variables *variables, const char *name, const char *value);
 /* NULL if it is not among them, or is to be unset. */
 const char *variables_get(const Variables *variables, const char *name);

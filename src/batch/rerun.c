@@ -36,10 +36,10 @@ static void add_dependency(const History *history, const char *id, WordList *opt
 
 static const char *value_in(const Recipe *recipe, const char *name)
 {
-    for (char **entry = recipe->environment; *entry; entry++)
-        if (starts_with(*entry, name) && (*entry)[strlen(name)] == '=')
-            return *entry + strlen(name) + 1;
-    return NULL;
+    const char *value = NULL;
+    for (char **entry = recipe->environment; *entry && !value; entry++)
+        value = variable_entry_value(*entry, name);
+    return value;
 }
 
 /* The job gets its old variables, which must not lead it out of what the caller was given, or into
@@ -52,6 +52,7 @@ static bool check_same_grant(const Session *session, const Recipe *recipe, Error
         session->vendor->set_mask(&variables, &(RuntimeSettings){0});
     for (const Variable *at = variables.at; at < variables.at + variables.count; at++) {
         const char *then = value_in(recipe, at->name), *now = getenv(at->name);
+        /* Unset counts as empty, but for the mask: an empty one allows no GPU. */
         if (!same(then ? then : "", now ? now : "") ||
             (!then && now && same(at->name, session->vendor->terms.mask_variable)))
             return fail(error, ERROR_IMPOSSIBLE,

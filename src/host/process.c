@@ -1,6 +1,7 @@
 #include "host/process.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "base/variables.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -152,14 +153,15 @@ bool process_variable(const Process *process, const char *name, char *value, siz
         return false;
     char *entry = NULL;
     size_t room = 0;
-    bool found = false;
+    const char *found = NULL;
     while (!found && getdelim(&entry, &room, '\0', file) > 0)
-        found = starts_with(entry, name) && entry[strlen(name)] == '=';
+        found = variable_entry_value(entry, name);
     if (found)
-        text_copy(value, size, entry + strlen(name) + 1);
+        text_copy(value, size, found);
+    bool is_set = found != NULL;
     free(entry);
     fclose(file);
-    return found;
+    return is_set;
 }
 
 int process_open(pid_t pid)

@@ -59,6 +59,11 @@ void use_sum_add(UseSum *sum, const UseSum *more)
     add_known(&sum->unleased, more->unleased);
 }
 
+int64_t use_sum_unmeasured(const UseSum *sum)
+{
+    return sum->held - sum->measured;
+}
+
 static CardUse *card_of(Tally *tally, const char *label)
 {
     for (CardUse *card = tally->cards; card < tally->cards + tally->card_count; card++)

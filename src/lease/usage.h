@@ -6,12 +6,14 @@
 /* Milliseconds of one GPU, and joules. `worked`, `joules` and `unleased` may be UNKNOWN. */
 typedef struct {
     int64_t held, worked, waited, joules, unleased;
-    int64_t measured; /* the part of `held` that `worked` speaks of */
+    int64_t measured; /* the part of `held` in which work was measured */
 } UseSum;
 
 #define NO_USE ((UseSum){.worked = UNKNOWN, .joules = UNKNOWN, .unleased = UNKNOWN})
 
 void use_sum_add(UseSum *sum, const UseSum *more);
+/* The part of `held` in which nobody could tell whether kernels ran. */
+int64_t use_sum_unmeasured(const UseSum *sum);
 
 typedef struct {
     const int64_t *bounds; /* of the periods, rising, in milliseconds since 1970 */

@@ -14,8 +14,8 @@ typedef struct {
     const Lease *sharer;          /* the first of `sharers` */
     int sharers;
     bool has_shared_reservation;
-    /* Another user's than `holder` and `reservation`. One of the two is a claim that will be
-     * withdrawn, and a user's own claim must not let them past the other. */
+    /* A second exclusive lease or reservation on the card, of a different user. One of the two is
+     * a claim that will be withdrawn; until then, each user is kept out by the other's. */
     const Lease *rival_holder, *rival_reservation;
     const GpuProcess *unleased_process; /* the first of `unleased_count` */
     int unleased_count;

@@ -96,7 +96,7 @@ static bool add_up(Report *report, const Store *store, int64_t since, int64_t un
         const UseSum *sum = &report->rows[i].sum;
         most = larger(most, sum->held);
         report->has_unmeasured |=
-            sum->held - sum->measured > larger(sum->held / 20, UNMEASURED_TO_SHOW_MS);
+            use_sum_unmeasured(sum) > larger(sum->held / 20, UNMEASURED_TO_SHOW_MS);
     }
     for (size_t i = 0; i < report->count; i++)
         report->rows[i].most_held = most;

@@ -56,7 +56,7 @@ static void fill_working(const void *row, Cell *cell)
 
 static void fill_unmeasured(const void *row, Cell *cell)
 {
-    cell_hours(cell, sum_of(row)->held - sum_of(row)->measured);
+    cell_hours(cell, use_sum_unmeasured(sum_of(row)));
 }
 
 static void fill_waited(const void *row, Cell *cell)
@@ -80,7 +80,7 @@ static void fill_bar(const void *row, Cell *cell)
     int held =
             (int)larger((int64_t)((double)sum_of(row)->held / unit + 0.5), sum_of(row)->held > 0),
         worked = (int)((double)sum_of(row)->worked / unit + 0.5),
-        unmeasured = (int)((double)(sum_of(row)->held - sum_of(row)->measured) / unit + 0.5);
+        unmeasured = (int)((double)use_sum_unmeasured(sum_of(row)) / unit + 0.5);
     bool unicode = wants_unicode();
     for (int i = 0; i < held; i++)
         text_add(&cell->text, "%s",
@@ -103,6 +103,6 @@ const Column usage_columns[] = {
      "time on a GPU without a lease; null unless root takes samples"},
     {"energy", "ENERGY", COLUMN_RIGHT, fill_energy,
      "what the cards drew meanwhile; joules in JSON and CSV"},
-    {"bar", "WORKING OF HELD", COLUMN_TEXT_ONLY, fill_bar, "both as a bar"},
+    {"bar", "WORKING OF HELD", COLUMN_TEXT_ONLY, fill_bar, "held, working and unmeasured as a bar"},
     {0},
 };

@@ -40,6 +40,7 @@ typedef struct {
 int64_t moves_steer(Watch *watch, bool nudged);
 /* Whether the job is parked, and some of it is still there. */
 bool moves_keep_lease(Watch *watch);
+/* The same, and `survivor` gets one such process. */
 bool moves_find_survivor(Watch *watch, ParkedProcess *survivor);
 /* For a parked job whose record was removed. */
 bool moves_publish_again(Watch *watch);

@@ -41,7 +41,8 @@ static void set_obstacle(Watch *watch, const char *obstacle)
         amend(watch, (Parking){.obstacle = obstacle}, KEY(OBSTACLE));
 }
 
-static void refuse_wish(Watch *watch, const char *obstacle)
+/* Clears the record's wish to park or unpark. `obstacle` says why it failed; "" if it was met. */
+static void answer_wish(Watch *watch, const char *obstacle)
 {
     amend(watch, (Parking){.obstacle = obstacle}, KEY(OBSTACLE) | KEY(WISH));
 }
@@ -75,7 +76,7 @@ static int64_t give_up_on_job(Watch *watch, const Error *error)
     text_add(&text, "; end it with 'gpuset kill %s'", watch->record.lease.id);
     moves_note_trouble(watch, "cannot go on, since %s", cause);
     if (away_begin(watch, PARKED_BY_OWNER, WISH_NONE, &(Error){0}))
-        refuse_wish(watch, cause);
+        answer_wish(watch, cause);
     return pause_after_failure(&watch->moves, BRIEF, BRIEF);
 }
 
@@ -99,7 +100,7 @@ static int64_t come_back(Watch *watch)
     moves->called_at = moves->called_at ? moves->called_at : clock_now();
     if (move_in(watch, &error)) {
         if (parking->wish == WISH_UNPARK)
-            refuse_wish(watch, "");
+            answer_wish(watch, "");
         watch_note_work(watch);
         moves->called_at = moves->answered_at = 0;
         if (moves->undoing)
@@ -116,7 +117,7 @@ static int64_t come_back(Watch *watch)
         return dismiss(watch, error.message);
     wake_borrowers(watch);
     if (parking->wish == WISH_PARK)
-        refuse_wish(watch, error.message);
+        answer_wish(watch, error.message);
     else if (clock_now() - moves->called_at > BRIEF)
         set_obstacle(watch, error.message);
     if (clock_now() - moves->called_at > WORTH_TELLING)
@@ -154,7 +155,7 @@ static int64_t fail_to_leave(Watch *watch, int reason, int64_t spent, const Erro
     if (moves->retry_pause < BRIEF)
         return until;
     if (reason == PARKED_BY_OWNER) {
-        refuse_wish(watch, error->message);
+        answer_wish(watch, error->message);
         return succeed(moves);
     }
     amend(watch, (Parking){.busy_until = until}, KEY(BUSY_UNTIL));
@@ -193,14 +194,20 @@ static int64_t leave(Watch *watch, int reason, uid_t asker)
     return succeed(moves);
 }
 
+/* The processes that this watcher froze; if it froze none, the job's, looked up once. */
+static const ProcessList *frozen_processes(Watch *watch)
+{
+    if (!watch->moves.frozen.at)
+        watch->moves.frozen = members_find(&watch->record.lease);
+    return &watch->moves.frozen;
+}
+
 /* A stopped process would not even die of Ctrl-C. */
 static void deliver_signals(Watch *watch)
 {
-    Moves *moves = &watch->moves;
-    if (!moves->frozen.at)
-        moves->frozen = members_find(&watch->record.lease);
+    const ProcessList *frozen = frozen_processes(watch);
     bool any = false;
-    for (const Process *at = moves->frozen.at; at < moves->frozen.at + moves->frozen.count; at++)
+    for (const Process *at = frozen->at; at < frozen->at + frozen->count; at++)
         any |= process_is_told_to_end(at) && process_signal(at, SIGCONT);
     if (any)
         clock_sleep(WHILE_LISTENING);
@@ -301,7 +308,7 @@ int64_t moves_steer(Watch *watch, bool nudged)
     if (parking->reason && (parking->wish == WISH_UNPARK || waking_has_begun(watch)))
         return call_back(watch);
     if (parking->wish == WISH_UNPARK)
-        refuse_wish(watch, "");
+        answer_wish(watch, "");
     offers_update(watch);
     uid_t asker;
     int reason = clock_now() < moves->retry_at
@@ -317,7 +324,6 @@ int64_t moves_steer(Watch *watch, bool nudged)
 bool moves_find_survivor(Watch *watch, ParkedProcess *survivor)
 {
     const Lease *lease = &watch->record.lease;
-    ProcessList *frozen = &watch->moves.frozen;
     bool had_context = false;
     for (const char *rest = lease->parking.processes;
          lease->parking.reason && parked_process_next(&rest, survivor); had_context = true)
@@ -326,8 +332,7 @@ bool moves_find_survivor(Watch *watch, ParkedProcess *survivor)
     if (had_context || !lease->parking.reason || watch->moves.has_ended)
         return false;
     /* With no context yet, any of its processes may be the one that is about to make it. */
-    if (!frozen->at)
-        *frozen = members_find(lease);
+    const ProcessList *frozen = frozen_processes(watch);
     for (const Process *at = frozen->at; at && at < frozen->at + frozen->count; at++) {
         *survivor = (ParkedProcess){at->pid, at->start, 0};
         if (process_lives(at->pid, at->start))
