@@ -4,6 +4,7 @@
 #include "plan/clearing.h"
 #include "plan/limits.h"
 #include "plan/names.h"
+#include "plan/occupants.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -266,20 +267,40 @@ static GpuSet needs_health(const Acquirer *acquirer)
     return unread;
 }
 
+static bool is_refused_for_unleased_work(const Acquirer *acquirer)
+{
+    const Lease *self = &acquirer->record.lease;
+    PlanInput input = acquirer_input(acquirer);
+    for (int i = 0; acquirer->decision.verdict != VERDICT_START && i < input.process_count; i++)
+        if (gpus_have(self->gpus, input.processes[i].gpu) &&
+            process_is_unleased(&input.processes[i], self))
+            return true;
+    return false;
+}
+
 static bool decide_on_readings(Acquirer *acquirer, Error *error)
 {
+    bool has_reread = false;
     for (GpuSet examined = 0;;) {
         if (!decide(acquirer, false, error))
             return false;
         bool for_links = needs_links(acquirer);
         GpuSet gpus = for_links ? 0 : needs_health(acquirer) & ~examined;
-        if (!for_links && !gpus)
+        if (for_links || gpus) {
+            if (!session_read_driver(acquirer->session, gpus, for_links ? READ_LINKS : READ_HEALTH,
+                                     error))
+                return false;
+            examined |= gpus;
+        } else if (!has_reread && is_refused_for_unleased_work(acquirer)) {
+            /* The driver was read after the records, and that work may have its lease by now. */
+            if (!acquirer_read_leases(acquirer, SCAN_CHANGES, error))
+                return false;
+            has_reread = true;
+        } else {
             break;
-        if (!session_read_driver(acquirer->session, gpus, for_links ? READ_LINKS : READ_HEALTH,
-                                 error) ||
-            !resolve(acquirer, error))
+        }
+        if (!resolve(acquirer, error))
             return false;
-        examined |= gpus;
     }
     acquirer->decided = true;
     watch_for_stall(acquirer);

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness import HOLD, is_alive
+from harness import HOLD, WORK, is_alive
 
 pytestmark = [pytest.mark.needs("strace"), pytest.mark.unsanitized]
 
@@ -90,6 +90,20 @@ def test_stopped_at_any_call_it_blocks_no_other_card_and_never_doubles_its_own(l
         assert winner.finish() == 0 and loser.line() == "1"
     print(f"the rival came first {winners[True]} times, and second {winners[False]} times")
     assert winners[True] and winners[False]
+
+
+def test_a_job_that_starts_between_two_readings_is_not_said_to_lack_a_lease(lab):
+    lab.env["GPUSET_STATE_DIR"] = str(lab.folder / "rehearsal")
+    calls = calls_of_a_launch(lab, ["--no-wait"])
+    lab.env["GPUSET_STATE_DIR"] = str(lab.folder / "state")
+    # It has read the records, and is about to ask the driver for the health of the card.
+    before_health = calls[calls.index(("sendto", 2)) - 1]
+    late = launch(lab, *inject(before_health, "signal=STOP"), request=["--no-wait"])
+    lab.until(lambda: "stopped by SIGSTOP" in traced(lab))
+    rival = lab.hold("-g", "1", command=WORK)
+    late.send_signal(signal.SIGCONT)
+    assert f"1 is yours (job {rival.pid})" in late.says("cannot have 1 GPU now")
+    assert late.finish() == 75
 
 
 @pytest.mark.parametrize("error", ["EIO", "EINTR"])
