@@ -146,11 +146,11 @@ void process_add_command(Text *text, const Process *process)
         text_add(text, "[%s]", process->name);
 }
 
-bool process_variable(const Process *process, const char *name, char *value, size_t size)
+int process_find_variable(const Process *process, const char *name, char *value, size_t size)
 {
     FILE *file = process_open_memory_file(process, "environ");
     if (!file)
-        return false;
+        return UNKNOWN;
     char *entry = NULL;
     size_t room = 0;
     const char *found = NULL;
@@ -158,10 +158,19 @@ bool process_variable(const Process *process, const char *name, char *value, siz
         found = variable_entry_value(entry, name);
     if (found)
         text_copy(value, size, found);
-    bool is_set = found != NULL;
+    /* The open file stays with the program that ran then, and is empty once that is replaced. */
+    char first;
+    int is_set = found                                                       ? 1
+                 : ftell(file) > 0 && pread(fileno(file), &first, 1, 0) == 1 ? 0
+                                                                             : UNKNOWN;
     free(entry);
     fclose(file);
     return is_set;
+}
+
+bool process_variable(const Process *process, const char *name, char *value, size_t size)
+{
+    return process_find_variable(process, name, value, size) == 1;
 }
 
 int process_open(pid_t pid)

@@ -40,6 +40,8 @@ void process_add_command(Text *text, const Process *process);
 
 /* A variable of its initial environment. Only one's own processes tell. */
 bool process_variable(const Process *process, const char *name, char *value, size_t size);
+/* The same as 1 or 0; or UNKNOWN if it showed no variables, or lost them to an exec meanwhile. */
+int process_find_variable(const Process *process, const char *name, char *value, size_t size);
 
 /* Its "maps", "environ" or "cmdline"; or NULL. Also NULL for a process that is stuck in the kernel,
  * whose memory could block a reader for good. */

@@ -10,7 +10,7 @@
 
 /* A process that is in the middle of an exec, or of a read from a disk, does not show its
  * variables. */
-enum { MOST_LOOKS = 20, NESTED_DESCRIPTORS = 4 };
+enum { MOST_LOOKS = 20, MOST_READS = 5, NESTED_DESCRIPTORS = 4 };
 
 static bool has_descriptor(const Process *process, const struct stat *record)
 {
@@ -25,16 +25,29 @@ static bool has_descriptor(const Process *process, const struct stat *record)
     return false;
 }
 
-/* 1, 0 or UNKNOWN. */
-static int has_variable(const Process *process, const Lease *lease)
+static bool hides_command(pid_t pid)
 {
     char buffer[LEASE_ID_SIZE];
     Text command = TEXT(buffer);
-    process_add_command(&command, process);
-    if (process->state != 'S' && buffer[0] == '[')
-        return UNKNOWN;
-    return process_variable(process, "GPUSET_LEASE", buffer, sizeof buffer) &&
-           same(buffer, lease->id);
+    Process process;
+    if (process_read(pid, &process) != PROCESS_FOUND || process.ending || process.state == 'S')
+        return false;
+    process_add_command(&command, &process);
+    return buffer[0] == '[';
+}
+
+/* 1, 0 or UNKNOWN. A process that shows its command but never a variable has none. */
+static int has_variable(const Process *process, const Lease *lease)
+{
+    for (int tries = 0; tries < MOST_READS; tries++) {
+        char id[LEASE_ID_SIZE];
+        int is_set = process_find_variable(process, "GPUSET_LEASE", id, sizeof id);
+        if (is_set != UNKNOWN)
+            return is_set && same(id, lease->id);
+        if (process->state == 'D' || hides_command(process->pid))
+            return UNKNOWN;
+    }
+    return 0;
 }
 
 /* What a shell exports shows only after an exec, so its subshells are known by their name and

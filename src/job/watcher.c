@@ -20,7 +20,8 @@
 #define TICK SECOND
 #define WITHOUT_EVENTS (50 * MILLISECOND) /* before Linux 5.3 */
 
-enum { WORD_RECORD, WORD_RECORDS_JOB, WORD_TELL, WORD_COUNT };
+/* Only the watcher of a shell's lease gets the last two. */
+enum { WORD_RECORD, WORD_RECORDS_JOB, WORD_TELL, WORD_SHELL_GROUP, WORD_SHELL_NAME };
 
 /* A stopped watcher would keep its lease's lock, so a timer continues it. By system calls, since
  * old C libraries have timers in a library of their own. */
@@ -253,7 +254,9 @@ static bool watch_lease(Watch *watch, int nudges, bool adds_job, bool resumes)
         return false;
     if (lease->kind == LEASE_RESERVATION)
         flock(watch->file.fd, LOCK_UN); /* only its deadline is to keep it */
-    process_read(lease->pid, &watch->holder);
+    watch->holder.pid = lease->pid;
+    if (!watch->holder.name[0])
+        process_read(lease->pid, &watch->holder);
     Lease metered = *lease;
     if (resumes) { /* the time so far was the earlier watcher's to record */
         metered.since = clock_now();
@@ -298,11 +301,15 @@ void watcher_serve(Session *session, char *const *words, int word_count)
     for (int fd = WATCHER_RECORD; fd <= WATCHER_ENTRY; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             dup2(STDIN_FILENO, fd);
-    Watch *watch = word_count >= WORD_COUNT && chdir("/") == 0 ? calloc(1, sizeof *watch) : NULL;
+    Watch *watch = word_count > WORD_TELL && chdir("/") == 0 ? calloc(1, sizeof *watch) : NULL;
     if (!watch)
         return;
     watch->session = session;
     watch->tell = words[WORD_TELL];
+    if (word_count > WORD_SHELL_NAME) {
+        watch->holder.group = (pid_t)strtol(words[WORD_SHELL_GROUP], NULL, 10);
+        COPY(watch->holder.name, words[WORD_SHELL_NAME]);
+    }
     watch->file.fd = WATCHER_RECORD;
     watch->has_lock = true;
     watch->charge = -1;

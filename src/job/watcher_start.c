@@ -76,12 +76,19 @@ pid_t watcher_start(const WatchOrder *order, int entry)
     char tell[PATH_MAX] = "-";
     if (order->tells_owner)
         find_standard_error(tell);
+    /* A shell may have ended by the time that its watcher runs, and its subshells bear its name. */
+    Process shell = {0};
+    char group[16];
+    bool has_shell = is_readable && record.lease.kind == LEASE_SHELL &&
+                     process_read(record.lease.pid, &shell) == PROCESS_FOUND;
+    snprintf(group, sizeof group, "%d", (int)shell.group);
     int descriptors[] = {order->file->fd, entry};
     Companion watcher = {.path = order->program ? order->program : "/proc/self/exe",
                          .name = WATCHER_NAME,
                          .words =
                              (char *[]){WATCHER_NAME, WATCHER_OPTION, (char *)order->file->name,
-                                        order->records_job ? "records" : "-", tell, NULL},
+                                        order->records_job ? "records" : "-", tell,
+                                        has_shell ? group : NULL, shell.name, NULL},
                          .descriptors = descriptors,
                          .count = LENGTH(descriptors),
                          .as_child = order->as_child};

@@ -123,6 +123,27 @@ def test_what_is_left_behind_keeps_the_lease(single, way):
     assert waiter.line() == "0" and read(single, "done") == ["1"]
 
 
+def test_a_subshell_keeps_the_lease_of_a_shell_that_ends_before_its_watcher_starts(single):
+    os.mkfifo(single.folder / "pipe")
+    for _ in range(10):
+        single.sh('eval "$(gpuset env)"; (read line <pipe) >/dev/null 2>&1 &')
+        try:
+            assert "left behind" in single.refusal("run", "--no-wait", "true", status=75)
+        finally:
+            (single.folder / "pipe").write_text("\n")
+        single.until(lambda: single.states() == ["free"])
+
+
+def test_a_leftover_is_not_missed_in_the_middle_of_an_exec(single):
+    (single.folder / "again").write_text("test -e gate -o ! -e machine.ini || exec sh again")
+    for _ in range(30):
+        single.gpuset("run", *launcher("exec sh again"))
+        assert single.states() == ["leased"]
+        open_gate(single)
+        single.until(lambda: single.states() == ["free"])
+        (single.folder / "gate").unlink()
+
+
 @pytest.mark.unsanitized
 def test_a_leftover_that_is_off_the_card_and_the_processor_lets_go(lab):
     lab.patience = 150
