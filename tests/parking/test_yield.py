@@ -214,6 +214,8 @@ def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
     other = pair.hold("-n", "2", command=WHOLE_CARD)
     expected = ["parked", "parked", "waiting"] if parkable else ["waiting"] * 3
     pair.until(lambda: states(pair, "jobs") == expected)
+    # A parked line goes before a new one only once it is in the queue.
+    pair.until(lambda: not parkable or len(pair.json("queue")["waiting"]) == 3)
     other.finish()
     pair.until(lambda: sorted(states(pair, "jobs")) == ["running", "running", "waiting"])
     open_gate(pair)
