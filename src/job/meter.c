@@ -214,8 +214,10 @@ void meter_end(Meter *meter, int64_t end)
             meter->stretches[i].worked =
                 larger(meter->stretches[i].worked, 0) + (end - meter->read_at) / MILLISECOND;
     extend(meter, end);
-    use_remove_current(meter->folder, meter->id);
+    /* Emptied, so that nothing counts twice; and removed last, since readers wait on its lock. */
+    use_empty_current(meter->current);
     close_stretches(meter, end);
+    use_remove_current(meter->folder, meter->id);
     close_fd(&meter->current);
     close_fd(&meter->folder);
     meter->count = 0;

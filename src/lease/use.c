@@ -121,6 +121,11 @@ void use_write_current(int fd, const Stretch *stretches, int count)
         write_all(fd, buffer, size);
 }
 
+bool use_empty_current(int fd)
+{
+    return ftruncate(fd, 0) == 0;
+}
+
 void use_remove_current(int folder, const char *id)
 {
     unlinkat(folder, current_name(id).text, 0);

@@ -31,6 +31,7 @@ void use_add(int folder, const Stretch *stretches, int count, int64_t keep);
 /* The stretches of a lease that still lasts. Its file is locked while somebody keeps it up. */
 int use_begin_current(int folder, const char *id);
 void use_write_current(int fd, const Stretch *stretches, int count);
+bool use_empty_current(int fd);
 void use_remove_current(int folder, const char *id);
 
 /* NULL if nothing recent is known. The caller frees it. */

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import ALICE, BOB, CAROL, WORK
+from harness import ALICE, BOB, CAROL, HOLD, WORK
 from terminal import Terminal
 
 HOUR = 3600000
@@ -51,6 +51,18 @@ def test_a_lease_is_counted_while_it_lasts_and_after(single):
     assert at_least - 0.01 <= row["held"] <= time.monotonic() - before
     assert 0 < row["working"] <= row["held"] and 0 < row["waited"] < row["held"]
     assert 100 < row["energy"] / row["held"] <= 241  # the simulator's card draws 240 W
+
+
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_a_lease_is_counted_while_its_watcher_is_ending_it(single):
+    job = single.spawn("strace", "-DDfqq", "-o", "/dev/null", "-e",
+                       "inject=unlinkat:delay_exit=500000", "gpuset", "run", *HOLD)
+    single.until(lambda: list(single.state.glob(".user.*/*.now")))
+    job.finish()
+    single.until(lambda: not list(single.state.glob(".user.*/*.now")))
+    row, = usage(single)
+    assert row["held"] > 0
 
 
 def test_short_lines_of_a_batch_count_and_a_nested_lease_does_not(lab):
