@@ -10,7 +10,7 @@
 
 /* A process that is in the middle of an exec, or of a read from a disk, does not show its
  * variables. */
-enum { MOST_LOOKS = 20, MOST_READS = 5, NESTED_DESCRIPTORS = 4 };
+enum { FEW_LOOKS = 6, MOST_LOOKS = 20, MOST_READS = 5, NESTED_DESCRIPTORS = 4 };
 
 static bool has_descriptor(const Process *process, const struct stat *record)
 {
@@ -67,6 +67,17 @@ static bool is_under_agent(const Process *process, const ProcessList *recent)
     return process_is_agent(process) || (parent && process_is_agent(parent));
 }
 
+/* Processes in doubt are listed only while no other keeps the lease. */
+static void add_leftover(Leftovers *found, const Process *process, bool in_doubt)
+{
+    if (in_doubt && found->processes.count && !found->is_doubtful)
+        return;
+    if (!in_doubt && found->is_doubtful)
+        found->processes.count = 0;
+    found->is_doubtful = in_doubt;
+    found->processes.at[found->processes.count++] = *process;
+}
+
 /* Returns whether it is sure of every process. */
 static bool look(const Lease *lease, const Process *holder, const struct stat *record,
                  Leftovers *found)
@@ -93,7 +104,7 @@ static bool look(const Lease *lease, const Process *holder, const struct stat *r
         found->has_descriptor |= locks;
         sure &= is_leftover != UNKNOWN;
         if (is_leftover)
-            found->processes.at[found->processes.count++] = *at;
+            add_leftover(found, at, is_leftover == UNKNOWN);
     }
     free(recent.at);
     return sure;
@@ -117,10 +128,11 @@ Leftovers leftovers_find(const Lease *lease, const Process *holder, int record)
         /* One that forks and exits, as a daemon does, can slip between the listing and the reading.
          */
         bool may_have_slipped = looks < 3 && !found.processes.count && newest_pid() != before;
-        if ((sure && !may_have_slipped) || looks == MOST_LOOKS)
+        if ((sure && !may_have_slipped) || looks >= (found.is_doubtful ? MOST_LOOKS : FEW_LOOKS))
             return found;
         free(found.processes.at);
-        clock_sleep(sure ? 0 : MILLISECOND);
+        /* Half a second in all, which is less than readers wait for a watcher. */
+        clock_sleep(sure ? 0 : MILLISECOND / 5 * looks * looks);
     }
 }
 

@@ -6,8 +6,11 @@
 
 typedef struct {
     ProcessList processes; /* the caller frees it */
-    bool has_descriptor;   /* one of them has the lease's descriptor */
-    bool has_agent;        /* an agent, which is not among them, started during the lease */
+    /* None is known to be the job's. These could not be read, and may have nothing to do with it.
+     */
+    bool is_doubtful;
+    bool has_descriptor; /* one of them has the lease's descriptor */
+    bool has_agent;      /* an agent, which is not among them, started during the lease */
 } Leftovers;
 
 /* `holder` is the process that the lease was first bound to, and `record` a descriptor of its

@@ -50,7 +50,7 @@ static void enforce_limit(Watch *watch, int64_t now)
     int64_t overdue =
         lease->limit && !lease->parking.reason ? now - lease->since - lease->limit : -1;
     int signal = overdue < 0 ? 0 : watch->signal && overdue >= lease->grace ? SIGKILL : SIGTERM;
-    if (!signal || (signal == SIGTERM && watch->signal))
+    if (!signal || (signal == SIGTERM && watch->signal) || watch->leftovers.is_doubtful)
         return;
     if (!watch->signal)
         tell(watch, "the job has reached its time limit, so what is left of it is being ended");
@@ -136,7 +136,7 @@ bool watch_leftovers(Watch *watch)
         return true;
     }
     announce_awaited(watch, left->at->pid);
-    if (!watch->told && now - watch->left_at >= BEFORE_TELLING) {
+    if (!watch->told && !watch->leftovers.is_doubtful && now - watch->left_at >= BEFORE_TELLING) {
         watch->told = true;
         tell_of_leftovers(watch);
     }

@@ -9,7 +9,7 @@ import pytest
 
 from following import await_start, gated, open_gate, read, states
 from gpu_processes import children
-from harness import HOLD, WORK, is_alive
+from harness import HOLD, WORK, is_alive, process_state
 from library_harness import Caller
 
 CONTAINER = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
@@ -175,6 +175,22 @@ def test_a_time_limit_outlasts(single, loses):
         job.crash()
     single.until(lambda: not is_alive(int(job.gpus)) and single.states() == ["free"])
     assert single.gpuset("wait", "last", status=None).returncode != 0
+
+
+@pytest.mark.root
+def test_a_time_limit_spares_a_process_that_cannot_be_told_from_a_leftover(single):
+    single.user = 61090  # of this test alone, since any of its watchers would be in doubt
+    os.mkfifo(single.folder / "pipe")
+    job = single.hold("--time-limit", "3s", command=("sh", "-c", "sleep 1000 & echo $!; wait"))
+    # It waits in the kernel until its child has opened the pipe, and cannot be read meanwhile.
+    other = single.spawn("/usr/bin/python3", "-c", """import os; os.posix_spawn(
+        "/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "pipe", 0, 0)])""")
+    single.until(lambda: process_state(other.pid) == "D")
+    job.crash()
+    single.until(lambda: not is_alive(int(job.gpus)))
+    with open(single.folder / "pipe", "r+b", buffering=0):
+        assert other.finish() == 0
+    single.until(lambda: single.states() == ["free"])
 
 
 def test_each_job_of_a_loop_keeps_its_card_while_there_is_another(lab):
