@@ -270,8 +270,10 @@ static GpuSet needs_health(const Acquirer *acquirer)
 static bool is_refused_for_unleased_work(const Acquirer *acquirer)
 {
     const Lease *self = &acquirer->record.lease;
+    if (acquirer->decision.verdict == VERDICT_START)
+        return false;
     PlanInput input = acquirer_input(acquirer);
-    for (int i = 0; acquirer->decision.verdict != VERDICT_START && i < input.process_count; i++)
+    for (int i = 0; i < input.process_count; i++)
         if (gpus_have(self->gpus, input.processes[i].gpu) &&
             process_is_unleased(&input.processes[i], self))
             return true;
