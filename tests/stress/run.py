@@ -39,6 +39,8 @@ def parse_arguments():
     arguments = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("this needs root, to be eight users")
+    if arguments.keep:
+        os.makedirs(arguments.keep, exist_ok=True)
     return arguments
 
 
@@ -104,7 +106,8 @@ def judge(machine, launches, seconds, counts):
     def all_of(what):
         return [item for launch in launches for item in getattr(launch, what)]
 
-    runs = verdict.read_runs((machine.folder / "jobs.log").read_text())
+    runs = verdict.read_runs((machine.folder / "jobs.log").read_text(),
+                             {gpu["uuid"]: gpu["label"] for gpu in machine.gpus()})
     calls = "".join(path.read_text()
                     for path in Path(machine.env["GPUSET_SIM"]).glob("contexts/calls-of-*"))
     history = {job["id"]: job["state"] for user in USERS

@@ -30,11 +30,12 @@ def runs(*lines):
     """Each line is "NAME MODE USER CARDS EVENT [SINCE] MOMENT"."""
     return verdict.read_runs("\n".join(
         " ".join([*words[:4], f"id{words[0]}", words[4], words[5], words[-1]])
-        for words in map(str.split, lines)))
+        for words in map(str.split, lines)), {"GPU-a": "0", "GPU-b": "1"})
 
 
 @pytest.mark.parametrize("first, second, sound", [
     ("1 alone 7 0,1", "2 alone 7 1", False), ("1 alone 7 0,1", "2 alone 7 2", True),
+    ("1 alone 7 0", "2 alone 7 GPU-a", False), ("1 alone 7 0", "2 alone 7 GPU-b", True),
     ("1 shared 7 0", "2 shared 8 0", True), ("1 shared 7 0", "2 alone 8 0", False),
     ("1 alone 7 0", "1/0 alone 7 0", True), ("1 alone 7 0", "11/0 alone 7 0", False),
     ("1/0 alone 7 0", "1/1 alone 7 0", False), ("1 reserved 7 0", "2 alone 7 0", True),
@@ -51,6 +52,12 @@ def test_a_job_that_can_be_parked_has_its_card_during_a_call(call, sound):
     log = runs("1 moving 7 0 began 1", "2 alone 8 0 began 10", f"1 moving 7 0 called {call}",
                "2 alone 8 0 passed 30")
     assert any(verdict.double_bookings(verdict.stays_of(log))) != sound
+
+
+def test_a_call_that_may_have_been_spent_parked_is_no_time_on_a_card():
+    log = runs("1 moving 7 0 began 0", f"1 moving 7 0 called 0 {9 * 10**9}",
+               "2 alone 7 1 began 0", f"2 alone 7 1 passed {2 * 10**9}")
+    assert verdict.time_on_cards(verdict.stays_of(log)) == {7: 2}
 
 
 BEGAN, PASSED, FAILED = "1 alone 7 0 began 10", "1 alone 7 0 passed 20", "1 alone 7 0 failed 20"
@@ -82,7 +89,7 @@ def closed(first, last):
     (verdict.wrong_usage, (usage(9, 9), LONG, 20),
      [(usage(9, 15), LONG, 20), (usage(5, 5), LONG, 20), (usage(30, 30), LONG, 20)]),
     (verdict.trespasses, (runs(BEGAN), {"1": 5}, closed(6, 15)),
-     [(runs(BEGAN), {"1": 5}, closed(4, 15))])])
+     [(runs(began), {"1": 5}, closed(4, 15)) for began in (BEGAN, "1 alone 7 GPU-a began 10")])])
 def test_each_check_can_fail(check, sound, unsound):
     assert not any(check(*sound))
     assert all(any(check(*case)) for case in unsound)

@@ -40,11 +40,12 @@ class Closure:
     booked_by: int = 0  # that user may, and so may a yielder
 
 
-def read_runs(log):
+def read_runs(log, labels):
+    """`labels` are by UUID, which is how a job is told its cards while any card is sick."""
     runs, latest = [], {}
     for line in log.splitlines():
         name, mode, user, cards, lease, event, since, moment = line.split()
-        who = name, mode, int(user), cards.split(",")
+        who = name, mode, int(user), [labels.get(card, card) for card in cards.split(",")]
         if event == "began":
             latest[name] = Run(*who, int(moment), 0, lease=lease)
             runs.append(latest[name])
@@ -123,9 +124,10 @@ def wrong_results(runs, history, recorded):
 
 
 def time_on_cards(stays):
-    """Seconds by user, where a user's jobs on one card count once."""
+    """The fewest seconds by user, where a user's jobs on one card count once."""
     seconds, ends = Counter(), Counter()
-    for stay in sorted(stays, key=lambda stay: stay.first):
+    certain = (stay for stay in stays if not stay.at_some_moment)  # a call may be spent parked
+    for stay in sorted(certain, key=lambda stay: stay.first):
         for card in stay.cards:
             start = max(stay.first, ends[stay.user, card])
             ends[stay.user, card] = max(stay.last, start)
@@ -134,13 +136,13 @@ def time_on_cards(stays):
 
 
 def wrong_usage(usage, watched_stays, seconds):
-    """`usage` has the rows by user, gpu and day. Each row is rounded to a second."""
+    """`usage` has the rows by user, gpu and day."""
     totals = {by: sum(row["held"] for row in rows) for by, rows in usage.items()}
     if max(totals.values()) - min(totals.values()) > sum(map(len, usage.values())):
         yield f"usage does not add up: {totals}"
     held = {row["user"]: row["held"] for row in usage["user"]}
     for user, least in time_on_cards(watched_stays).items():
-        if not least - 1 <= held.get(str(user), 0) <= len(usage["gpu"]) * seconds + 1:
+        if not least - 0.1 <= held.get(str(user), 0) <= len(usage["gpu"]) * seconds + 1:
             yield f"usage has {held.get(str(user))} s for {user}, whose jobs ran for {least:.1f} s"
 
 
