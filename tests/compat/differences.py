@@ -1,7 +1,7 @@
 """Every way in which today's gpuset does not do what the tests of release 0.1 expect.
 
 There are two reasons for a difference, and no others. Each one replaces a piece of an old test, so
-that the rest of that test still runs.
+that the rest of that test still runs. REPAIRS change no expectation.
 
 These wrong results of 0.1 are corrected too, though none of its tests saw them:
 
@@ -15,6 +15,8 @@ These wrong results of 0.1 are corrected too, though none of its tests saw them:
 - A limit in an unknown section of the configuration, such as [students], bound everybody.
 """
 from dataclasses import dataclass
+
+from cluster import MPICH_MPIRUN
 
 
 @dataclass
@@ -108,6 +110,12 @@ user=DAVE, status=75)
 ]
 
 # Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.
+# Of tests that failed now and then, for a reason outside gpuset.
+REPAIRS = [
+    Difference("MPICH's mpirun can die when its input ends.",
+               "cluster.py", '("mpirun.mpich",)', repr(MPICH_MPIRUN)),
+]
+
 NOT_ABOUT_BEHAVIOUR = {
     "gpu": "a real card",
     "test_abi.py": "its source, against NVIDIA's headers",

@@ -12,7 +12,7 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TESTS), str(TESTS / "support")]
 
 from compat import release  # noqa: E402
-from compat.differences import DIFFERENCES, NOT_ABOUT_BEHAVIOUR  # noqa: E402
+from compat.differences import DIFFERENCES, NOT_ABOUT_BEHAVIOUR, REPAIRS  # noqa: E402
 from harness import BUILD, ROOT  # noqa: E402
 
 
@@ -25,7 +25,7 @@ def put_in_todays_product():
 
 def apply_differences():
     release.export("tests")
-    for difference in DIFFERENCES:
+    for difference in DIFFERENCES + REPAIRS:
         path = release.FOLDER / "tests" / difference.file
         text = path.read_text()
         if text.count(difference.then) != 1:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster import MPICH_MPIRUN
 from harness import ALICE, BUILD, ROOT
 
 pytestmark = pytest.mark.unsanitized
@@ -219,8 +220,8 @@ def test_the_fortran_example_gives_each_rank_a_card(outside):
     build_example(outside, "ranks", "-DWITH_FORTRAN=ON", "-DMPI_Fortran_COMPILER=mpifort.mpich")
 
     def run(ranks, status):
-        return outside.call("unshare", "-n", "sh", "-ec",
-                            f"ip link set lo up; mpirun.mpich -n {ranks} outside/ranks",
+        return outside.call("unshare", "-n", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh",
+                            *MPICH_MPIRUN, "-n", ranks, "outside/ranks",
                             env=outside.simulated, status=status)
 
     cards = re.findall(r"rank \d is on GPU (\d) \((.*)\)", run(2, 0).stdout)

@@ -30,9 +30,13 @@ int main(int argc, char **argv)
 }
 """
 
+# MPICH's mpirun can die passing the end of its input to ranks that have ended, so it gets no end.
+MPICH_MPIRUN = ("sh", "-ec", 'fifo=$(mktemp -u); mkfifo "$fifo"; exec <>"$fifo"; rm "$fifo"; '
+                'exec "$0" "$@"', "mpirun.mpich")
+
 Mpi = namedtuple("Mpi", "name mpirun srun")
 MPIS = [Mpi("openmpi", ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"), "--mpi=pmix"),
-        Mpi("mpich", ("mpirun.mpich",), "--mpi=pmi2")]
+        Mpi("mpich", MPICH_MPIRUN, "--mpi=pmi2")]
 MPI_PROGRAMS = ("mpirun.openmpi", "mpicc.openmpi", "mpirun.mpich", "mpicc.mpich", "ip")
 SLURM_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "ip")
 
