@@ -22,6 +22,8 @@ enum { MOST_RECHECKED = 16 };
 #define WATCHER_ALLOWANCE SECOND
 #define WATCHER_POLL (MILLISECOND / 20)
 
+enum { MOST_LISTINGS = 4 }; /* in one scan, however fast records come and go */
+
 typedef struct {
     Record record; /* first, so that a Lease leads back here */
     char name[RECORD_NAME_SIZE];
@@ -150,6 +152,7 @@ static bool refresh(Store *store, int folder, StoreEntry *entry)
     entry->stored = read;
     entry->is_new = false;
     entry->is_unknown = result == READ_UNKNOWN;
+    store->found_dead |= result == READ_DEAD;
     return true;
 }
 
@@ -258,16 +261,31 @@ static bool recheck_some_waiters(Store *store, int folder)
     return true;
 }
 
-static bool read_entries(Store *store, int folder, ScanDepth depth)
+static bool read_entries(Store *store, int folder, ScanDepth depth, bool only_new)
 {
     for (size_t i = 0; i < store->entry_count; i++) {
         StoreEntry *entry = &store->entries[i];
-        bool due = entry->is_new || (entry->stored && is_due(folder, entry->stored, depth));
+        bool due =
+            entry->is_new || (!only_new && entry->stored && is_due(folder, entry->stored, depth));
         due &= depth != SCAN_NO_WAITERS || !ends_with(entry->name, WAITER_SUFFIX);
         if (due && !refresh(store, folder, entry))
             return false;
     }
-    return depth != SCAN_CHANGES || recheck_some_waiters(store, folder);
+    return only_new || depth != SCAN_CHANGES || recheck_some_waiters(store, folder);
+}
+
+/* A job that starts, or is parked or restored, goes on in a new record, which is written before the
+ * old one goes. So a record that is found dead may have a successor that the listing lacks. */
+static bool read_folder(Store *store, DIR *folder, int fd, ScanDepth depth)
+{
+    for (int listings = 1;; listings++) {
+        store->found_dead = false;
+        if (!relist(store, folder) || !read_entries(store, fd, depth, listings > 1))
+            return false;
+        if (!store->found_dead || listings == MOST_LISTINGS)
+            return true;
+        rewinddir(folder);
+    }
 }
 
 static bool is_in_calendar(const Lease *lease)
@@ -323,8 +341,7 @@ bool store_scan(Store *store, ScanDepth depth, Error *error)
     if (error->kind != ERROR_NONE)
         return false;
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    bool scanned = (folder || fd < 0) && relist(store, folder) && read_entries(store, fd, depth) &&
-                   list_live(store);
+    bool scanned = (folder || fd < 0) && read_folder(store, folder, fd, depth) && list_live(store);
     if (scanned) {
         hide_claiming_waiters(store);
     } else {

@@ -1,5 +1,7 @@
 """Whatever goes wrong beside a parked job, it goes on unharmed."""
+import itertools
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -201,3 +203,24 @@ def test_a_call_that_is_refused_for_a_while_costs_no_work(single):
     single.until(lambda: "error 304" in record_of(single, job).get("obstacle", ""))
     set_call(single, "state", "work")
     assert is_unharmed(single, job)
+
+
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("command", ["queue --json", "unpark {}"])
+def test_a_job_that_is_parked_while_the_folder_is_read_is_not_missed(still, command):
+    """It goes on in a record of another name, which the listing did not have."""
+    job, trace = notebook(still), still.folder / "trace"
+    for listing in itertools.count(1):  # each ends with its second getdents64
+        trace.write_text("")
+        reader = still.spawn("strace", "-D", "-o", trace, "-P", still.state, "-e",
+                             f"inject=getdents64:signal=STOP:when={2 * listing}", "sh", "-c",
+                             f"exec gpuset {command.format(job.id)} 2>&1")
+        if "exited" in still.until(lambda: re.search("stopped by|exited", trace.read_text()))[0]:
+            break
+        still.gpuset("park", job.id)
+        reader.send_signal(signal.SIGCONT)
+        said = reader.stdout.read().decode()
+        assert reader.wait() == 0 and job.id in said, said
+        still.gpuset("unpark", job.id)
+    assert listing > 1 and is_unharmed(still, job)
