@@ -238,7 +238,10 @@ class Launch:
             first = time.monotonic_ns() + start * 10**9 - time.time_ns()
             times = first + 10**7, first + 10**9 - 10**7  # the two clocks are not read at once
             self.reservations.append(Stay(self.name, "booked", self.user, [card], *times))
-            self.closures.append(Closure("booked", card, *times, self.user))
+            known_from = max(times[0], time.monotonic_ns())
+            self.closures.append(Closure("booked", card, known_from, times[1], self.user))
+        elif time.time() >= start:  # a busy machine took that long to start the command
+            self.problems = [found for found in self.problems if "which is past" not in found]
 
     def close_card(self, why, close, reopen):
         card = str(self.random.randrange(CARDS))
