@@ -109,13 +109,13 @@ user=DAVE, status=75)
               '"max_gpus_per_user" in lab.refusal("run", "-n", "3", "true", user=ALICE)'),
 ]
 
-# Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.
 # Of tests that failed now and then, for a reason outside gpuset.
 REPAIRS = [
     Difference("MPICH's mpirun can die when its input ends.",
                "cluster.py", '("mpirun.mpich",)', repr(MPICH_MPIRUN)),
 ]
 
+# Tests of release 0.1 that are not run, and what they check in place of the product's behaviour.
 NOT_ABOUT_BEHAVIOUR = {
     "gpu": "a real card",
     "test_abi.py": "its source, against NVIDIA's headers",
