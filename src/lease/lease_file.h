@@ -6,6 +6,7 @@
 #include "lease/record.h"
 
 enum { RECORD_NAME_SIZE = 56 };
+enum { MOST_LISTINGS = 4 }; /* of the folder in one search, however fast records come and go */
 
 #define LEASE_SUFFIX ".lease"
 #define WAITER_SUFFIX ".wait"

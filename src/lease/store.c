@@ -22,8 +22,6 @@ enum { MOST_RECHECKED = 16 };
 #define WATCHER_ALLOWANCE SECOND
 #define WATCHER_POLL (MILLISECOND / 20)
 
-enum { MOST_LISTINGS = 4 }; /* in one scan, however fast records come and go */
-
 typedef struct {
     Record record; /* first, so that a Lease leads back here */
     char name[RECORD_NAME_SIZE];

@@ -3,6 +3,7 @@ import itertools
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -224,3 +225,21 @@ def test_a_job_that_is_parked_while_the_folder_is_read_is_not_missed(still, comm
         assert reader.wait() == 0 and job.id in said, said
         still.gpuset("unpark", job.id)
     assert listing > 1 and is_unharmed(still, job)
+
+
+@pytest.mark.root
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("call", ["getdents64:when=1", "%fstat:when=2"])  # the first is opendir's
+def test_a_job_that_is_restored_while_its_limit_is_checked_keeps_its_time(still, call):
+    job, trace = notebook(still, "--time-limit", "4s"), still.folder / "trace"
+    still.gpuset("park", job.id)
+    left = lease_of(still, job)["time_left"]
+    trace.write_text("")
+    still.spawn("strace", "-p", job.pid, "-o", trace, "-P", still.state, "-e",
+                f"inject={call}:signal=STOP")
+    still.until(lambda: "stopped by SIGSTOP" in trace.read_text())
+    restored_at = time.monotonic()
+    still.gpuset("unpark", job.id)
+    job.send_signal(signal.SIGCONT)
+    assert job.wait() == 124 and time.monotonic() - restored_at >= left - 1
