@@ -109,7 +109,7 @@ user=DAVE, status=75)
               '"max_gpus_per_user" in lab.refusal("run", "-n", "3", "true", user=ALICE)'),
 ]
 
-# Of tests that failed now and then, for a reason outside gpuset.
+# Changes to tests of release 0.1 that failed now and then, for a reason outside gpuset.
 REPAIRS = [
     Difference("MPICH's mpirun can die when its input ends.",
                "cluster.py", '("mpirun.mpich",)', repr(MPICH_MPIRUN)),
