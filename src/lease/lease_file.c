@@ -186,29 +186,19 @@ bool lease_pass_on(LeaseFile *file, LeaseFile *next)
     return true;
 }
 
-/* A record that has gone since the listing may have a successor, which the listing lacks. */
-static void relist_if_gone(DIR *folder, int *listings)
-{
-    if (errno == ENOENT && ++*listings <= MOST_LISTINGS)
-        rewinddir(folder);
-}
-
 /* The next of the caller's records whose name begins with the ID that `like` does. */
-static bool next_record(DIR *folder, int *listings, const char *like, LeaseFile *file)
+static bool next_record(DIR *folder, const char *like, LeaseFile *file)
 {
     size_t length = strcspn(like, ".");
     struct stat status;
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        if (strncmp(entry->d_name, like, length) != 0 || entry->d_name[length] != '.' ||
-            !ends_with(entry->d_name, LEASE_SUFFIX))
-            continue;
-        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-            relist_if_gone(folder, listings);
-        } else if (status.st_uid == geteuid()) {
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strncmp(entry->d_name, like, length) == 0 && entry->d_name[length] == '.' &&
+            ends_with(entry->d_name, LEASE_SUFFIX) &&
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_uid == geteuid()) {
             COPY(file->name, entry->d_name);
             return true;
         }
-    }
     return false;
 }
 
@@ -219,7 +209,7 @@ void lease_end_others(const LeaseFile *file)
     for (bool again = true; again;) {
         DIR *folder = opendir(file->folder);
         again = false;
-        for (int listings = 1; next_record(folder, &listings, file->name, &other);)
+        while (next_record(folder, file->name, &other))
             again |= !same(other.name, file->name) && !remove_record(&other) && errno == ENOENT;
         if (folder)
             closedir(folder);
@@ -233,17 +223,15 @@ void lease_end_job(LeaseFile *file)
     lease_file_close(file);
 }
 
-bool lease_open_current(const char *path, const char *id, LeaseFile *file, char *text,
-                        Record *record)
+static bool open_listed_record(const char *path, const char *id, LeaseFile *file, char *text,
+                               Record *record)
 {
     LeaseFile found = *file = NO_LEASE_FILE;
     COPY(found.folder, path);
     DIR *folder = opendir(path);
-    for (int listings = 1; next_record(folder, &listings, id, &found);) {
+    while (next_record(folder, id, &found)) {
         found.fd = openat(dirfd(folder), found.name,
                           O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        if (found.fd < 0)
-            relist_if_gone(folder, &listings);
         if (lease_read(&found, text, record) && record->lease.state == LEASE_HELD &&
             (file->fd < 0 || !lease_is_away(&record->lease))) {
             close_fd(&file->fd);
@@ -255,6 +243,18 @@ bool lease_open_current(const char *path, const char *id, LeaseFile *file, char 
     if (folder)
         closedir(folder);
     return file->fd >= 0 && lease_read(file, text, record);
+}
+
+bool lease_open_current(const char *path, const char *id, LeaseFile *file, char *text,
+                        Record *record)
+{
+    /* A job that changes records during a listing may be found under neither name. */
+    for (int listings = 0; listings < MOST_LISTINGS; listings++) {
+        if (open_listed_record(path, id, file, text, record))
+            return true;
+        lease_file_close(file);
+    }
+    return false;
 }
 
 bool lease_has_room(const LeaseFile *file)

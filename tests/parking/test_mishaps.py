@@ -230,7 +230,7 @@ def test_a_job_that_is_parked_while_the_folder_is_read_is_not_missed(still, comm
 @pytest.mark.root
 @pytest.mark.needs("strace")
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("call", ["getdents64:when=1", "%fstat:when=2"])  # the first is opendir's
+@pytest.mark.parametrize("call", ["getdents64:when=1", "%fstat:when=2"], ids=["listing", "opening"])
 def test_a_job_that_is_restored_while_its_limit_is_checked_keeps_its_time(still, call):
     job, trace = notebook(still, "--time-limit", "4s"), still.folder / "trace"
     still.gpuset("park", job.id)
