@@ -25,7 +25,8 @@ void checkpoint_serve(void);
 void call_begin(void);
 void call_end(void);
 
-/* cuda_contexts.c, for that thread. */
+/* cuda_contexts.c, for cuda_checkpoint.c. */
+int cuCtxGetDevice(int *device);
 int64_t primaries_size(void);
 void primaries_move_out(void);
 int primaries_move_in(void);

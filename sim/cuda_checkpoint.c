@@ -5,12 +5,14 @@
 #include "contexts.h"
 #include "cuda.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -24,10 +26,16 @@ typedef struct {
     unsigned timeout_ms;
     int status;
     unsigned state;
+    int thread;
 } Message;
 
 static unsigned state = CHECKPOINT_STATE_RUNNING, calls_under_way;
 static int listener = -1;
+static sigset_t creators_mask; /* the real driver's thread blocks no signal of its own accord */
+
+/* The card's word on how far its work has come. As on a real driver, the page is closed while the
+ * process is parked, and the calls that read it do not block. */
+static volatile int *progress;
 
 static void wait_while(unsigned *word, unsigned value)
 {
@@ -50,6 +58,12 @@ void call_begin(void)
 void call_end(void)
 {
     __atomic_sub_fetch(&calls_under_way, 1, __ATOMIC_SEQ_CST);
+}
+
+int cuCtxSynchronize(void)
+{
+    int device, status = cuCtxGetDevice(&device);
+    return status ? status : *progress;
 }
 
 static int enter_state(unsigned next)
@@ -124,7 +138,12 @@ static int carry_out(const Message *message)
         return fails ? CU_ERROR_UNKNOWN : enter_state(CHECKPOINT_STATE_RUNNING);
     if (call == CALL_CHECKPOINT && fails)
         return CU_ERROR_NOT_SUPPORTED;
+    /* The real thread allocates, and so waits for locks that the job's own threads may hold. A
+     * test can hold this one for as long as it likes. */
+    flockfile(stderr);
+    funlockfile(stderr);
     if (call == CALL_CHECKPOINT) {
+        mprotect((void *)progress, sizeof *progress, PROT_NONE);
         spend_moving(610000);
         primaries_move_out();
         return enter_state(CHECKPOINT_STATE_CHECKPOINTED);
@@ -133,13 +152,17 @@ static int carry_out(const Message *message)
     if (status && !fails)
         log_event("no-room");
     spend_moving(status ? 0 : 230000);
+    mprotect((void *)progress, sizeof *progress, status ? PROT_NONE : PROT_READ);
     enter_state(status ? CHECKPOINT_STATE_FAILED : CHECKPOINT_STATE_LOCKED);
     return status;
 }
 
 static void *answer_calls(void *unused)
 {
-    for (int caller; (caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(caller)) {
+    pthread_sigmask(SIG_SETMASK, &creators_mask, NULL);
+    for (int caller;
+         (caller = (int)TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC))) >= 0;
+         close(caller)) {
         Message message;
         struct ucred peer;
         if (recv(caller, &message, sizeof message, 0) != sizeof message ||
@@ -149,6 +172,7 @@ static void *answer_calls(void *unused)
         message.status =
             peer.uid && peer.uid != geteuid() ? CU_ERROR_OPERATING_SYSTEM : carry_out(&message);
         message.state = state;
+        message.thread = (int)syscall(SYS_gettid);
         send(caller, &message, sizeof message, MSG_NOSIGNAL);
     }
     return unused;
@@ -179,6 +203,8 @@ static void stop_listening(void)
 
 static void start_threads(void)
 {
+    progress = mmap(NULL, sizeof *progress, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_sigmask(SIG_SETMASK, NULL, &creators_mask);
     struct sockaddr_un address = address_of(getpid());
     listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
@@ -195,7 +221,7 @@ void checkpoint_serve(void)
     pthread_once(&once, start_threads);
 }
 
-static int ask(int pid, Message message, unsigned *answer)
+static int ask(int pid, Message message, Message *answer)
 {
     if (!sim_machine() || !sim_driver_at_least(sim_machine(), 570, 0))
         return CU_ERROR_NOT_SUPPORTED;
@@ -208,13 +234,24 @@ static int ask(int pid, Message message, unsigned *answer)
         message.status = CU_ERROR_OPERATING_SYSTEM;
     close_fd(&fd);
     if (answer)
-        *answer = message.state;
+        *answer = message;
     return message.status;
 }
 
-int cuCheckpointProcessGetState(int pid, unsigned *answer)
+int cuCheckpointProcessGetState(int pid, unsigned *its_state)
 {
-    return ask(pid, (Message){.call = CALL_STATE}, answer);
+    Message answer = {0};
+    int status = ask(pid, (Message){.call = CALL_STATE}, &answer);
+    *its_state = answer.state;
+    return status;
+}
+
+int cuCheckpointProcessGetRestoreThreadId(int pid, int *thread)
+{
+    Message answer = {0};
+    int status = ask(pid, (Message){.call = CALL_STATE}, &answer);
+    *thread = answer.thread;
+    return status;
 }
 
 int cuCheckpointProcessLock(int pid, const CudaLockArguments *arguments)

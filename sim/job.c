@@ -15,6 +15,7 @@
     CUDA_FUNCTIONS(X)                                                                              \
     X(cuDeviceGetName, (char *, int, int))                                                         \
     X(cuDeviceGetPCIBusId, (char *, int, int))                                                     \
+    X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemFree_v2, (unsigned long long))                                                          \
     X(cuMemAlloc_v2, (unsigned long long *, size_t))
 
@@ -37,7 +38,8 @@ static const char usage[] =
     "  --hold TIME   then keep the card this long\n"
     "  --steps N     then call CUDA N times, ten a second, as a training does\n"
     "  --cells       then print each line of input, as a notebook does; call CUDA\n"
-    "                first for one that begins with 'gpu'\n"
+    "                first for one that begins with 'gpu', and only wait for the card\n"
+    "                for one that begins with 'sync'\n"
     "  --wait        then keep it until standard input ends\n"
     "  --workers N   fork N children that keep it too, as a data loader does\n";
 
@@ -137,6 +139,8 @@ static void stay(const Options *options, const Api *api)
     for (char cell[256]; api && options->cells && fgets(cell, sizeof cell, stdin); fflush(stdout)) {
         if (starts_with(cell, "gpu"))
             call_cuda(api);
+        if (starts_with(cell, "sync") && api->cuInit)
+            check("cuCtxSynchronize", api->cuCtxSynchronize());
         fputs(cell, stdout);
     }
     for (char byte; options->wait && read(STDIN_FILENO, &byte, 1) > 0;)

@@ -2,7 +2,8 @@
 
 bool process_is_watcher(const Process *process)
 {
-    if (same(process->name, WATCHER_NAME) || same(process->name, HELPER_NAME))
+    if (same(process->name, WATCHER_NAME) || same(process->name, HELPER_NAME) ||
+        same(process->name, TRACER_NAME))
         return true;
     /* Just after its exec, it still has its file's name. */
     char buffer[32];

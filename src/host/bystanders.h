@@ -5,8 +5,9 @@
 
 #define WATCHER_NAME "gpuset-watcher"
 #define HELPER_NAME "gpuset-driver"
+#define TRACER_NAME "gpuset-tracer"
 
-/* A lease's watcher, or its helper. Both end by themselves. */
+/* A lease's watcher, its helper, or a tracer. All end by themselves. */
 bool process_is_watcher(const Process *process);
 
 /* A well-known agent that a job may start on the way: ssh-agent, an ssh master, dbus. */

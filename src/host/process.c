@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "base/variables.h"
+#include "host/threads.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -96,11 +97,25 @@ static Lookup read_once(pid_t pid, Process *process)
     return found;
 }
 
+/* A traced thread shows 't' whatever has stopped it, but one that is not traced tells. */
+static bool is_stopped_by_signal(pid_t pid)
+{
+    ThreadList threads = threads_list(pid);
+    Process thread = {0};
+    for (size_t i = 0; i < threads.count && thread.state != 'T'; i++)
+        read_once(threads.at[i], &thread);
+    free(threads.at);
+    return thread.state == 'T';
+}
+
 /* One call that fails must not make a job's process look absent. */
 Lookup process_read(pid_t pid, Process *process)
 {
     Lookup found = read_once(pid, process);
-    return found == PROCESS_HIDDEN ? read_once(pid, process) : found;
+    found = found == PROCESS_HIDDEN ? read_once(pid, process) : found;
+    if (process->state == 't' && is_stopped_by_signal(pid))
+        process->state = 'T';
+    return found;
 }
 
 bool process_lives(pid_t pid, int64_t start)

@@ -245,6 +245,7 @@ static _Noreturn void become_child(const Start *start, Supervisor supervisor)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (start->job->line) {
         enter_background(start->site->log);
+        prctl(PR_SET_PTRACER, getppid());        /* its watcher will be a child of that process */
         sigemptyset(&supervisor.inherited_mask); /* the batch blocks signals for its own sake */
     }
     supervisor_leave(&supervisor);

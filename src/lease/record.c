@@ -70,6 +70,7 @@ static const Field fields[] = {
     [RECORD_KEY_TIME_LEFT] = {"time_left", TYPE_WIDE, OF_LEASE(parking.time_left)},
     [RECORD_KEY_HOME] = {"home", TYPE_TEXT, OF_LEASE(parking.home)},
     [RECORD_KEY_WISH] = {"wish", TYPE_INT, OF_LEASE(parking.wish)},
+    [RECORD_KEY_FORCED] = {"forced", TYPE_FLAG, OF_LEASE(parking.forced)},
     [RECORD_KEY_OBSTACLE] = {"obstacle", TYPE_TEXT, OF_LEASE(parking.obstacle)},
     [RECORD_KEY_CLEARING] = {"clearing", TYPE_FLAG, OF_LEASE(clearing)},
     [RECORD_KEY_LATE] = {"late", TYPE_TEXT, OF_LEASE(late)},

@@ -102,9 +102,12 @@ manager.shutdown_kernel(now=True)
 """
 
 
-def test_a_jupyter_kernel_lends_its_card(real, users):
-    first = "(x := __import__('torch').arange(1 << 27, device='cuda')).numel()"
-    with_cuda, total = "x.sum().item()", (1 << 27) * ((1 << 27) - 1) // 2
+@pytest.mark.parametrize("first, with_cuda, total", [
+    ("(x := __import__('torch').arange(1 << 27, device='cuda')).numel()", "x.sum().item()",
+     (1 << 27) * ((1 << 27) - 1) // 2),
+    ("(x := __import__('jax').numpy.arange(1 << 27) % 7).block_until_ready().size", "int(x.sum())",
+     402653181)], ids=["torch", "jax"])
+def test_a_jupyter_kernel_lends_its_card(real, users, first, with_cuda, total):
     notebook = real.spawn(*real.python(JUPYTER), user=ALICE, env=REPEATABLE)
 
     def run(cell):
@@ -179,11 +182,56 @@ print(eval("cuda." + input()), flush=True)
                                   "cuCtxSynchronize()", "cuStreamSynchronize(None)",
                                   "cuEventQuery(event)"])
 def test_a_lenders_first_call_may_be_of_any_kind(real, call):
-    """NVIDIA says only of calls that launch work or manage resources that they block."""
+    """Only the first of these blocks. The others fault."""
     job = real.hold("-g", "0", "--lend", "1s", command=real.python(CALLER))
     real.gpuset("run", "-g", "0", "--yield", "true")
     job.type(call)
     assert job.line() == "0"
+
+
+# Each piece of work is repeated by a thread of its own, until a line of input ends the program.
+RESTLESS = """
+import os, sys, threading, traceback
+exec(sys.argv[1])
+rounds = dict.fromkeys(sys.argv[2:], 0)
+def repeat(work):
+    try:
+        while True:
+            exec(work)
+            rounds[work] += 1
+    finally:
+        traceback.print_exc()
+        os._exit(1)
+for work in rounds:
+    exec(work)
+    threading.Thread(target=repeat, args=[work]).start()
+print(flush=True)
+input()
+before = dict(rounds)
+while any(rounds[work] < before[work] + 2 for work in rounds):
+    pass
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("setup, works", [
+    ("import torch; x = torch.arange(1 << 20, device='cuda'); e = torch.cuda.Event(); e.record()",
+     ["assert x.sum().item() == 549755289600", "torch.cuda.synchronize()", "assert e.query()"]),
+    ("import torch; torch.ones(1, device='cuda')", ["[bytes(5000) for _ in range(1000)]"]),
+    ("import torch; torch.ones(1, device='cuda')", ["torch.cuda.mem_get_info()"]),
+    ("import jax; x = jax.numpy.arange(1 << 20) % 7",
+     ["assert int(x.sum()) == 3145722", "jax.devices()[0].memory_stats()"])],
+    ids=["waits", "holds malloc's lock", "asks", "jax"])
+def test_a_job_that_never_rests_comes_through_its_moves(real, users, setup, works):
+    job = real.hold("-g", "0", command=[*real.python(RESTLESS), setup, *works], user=ALICE,
+                    env=REPEATABLE)
+    for _ in range(5):
+        for move in "park", "unpark":
+            began = time.monotonic()
+            real.gpuset(move, "last", user=ALICE)
+            print(f"{move} {time.monotonic() - began:.1f} s", end="; ")
+    job.type("")
+    assert job.wait() == 0, job.stderr.read()
 
 
 GREEDY = {"torch": """

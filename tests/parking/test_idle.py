@@ -7,16 +7,10 @@ import pytest
 
 from following import job as entry_of
 from harness import ALICE, BOB, WORK
-from parking import (NOTEBOOK, answers, await_offer, calls, is_unharmed, lease_of, notebook,
-                     record_of, set_call, watcher_of)
+from parking import (NOTEBOOK, answers, await_offer, calls, is_unharmed, lease_of, lender,
+                     notebook, record_of, set_call, watcher_of)
 
 LARGE = ("gpuset-sim-job", "--cells", "--mem", "75G")
-
-
-def lender(machine, **options):
-    job = notebook(machine, "--lend", "1s", **options)
-    await_offer(machine, job)
-    return job
 
 
 @pytest.mark.root
@@ -131,16 +125,6 @@ def test_with_no_right_to_ptrace_nothing_is_lent(still):
     still.until(lambda: entry_of(still, "last", user=ALICE)["moves"])
     assert "ptrace" in entry_of(still, "last", user=ALICE)["moves"][0]["what"]
     assert calls(still, book) == [] and book.finish() == 0
-
-
-def test_jax_is_not_left_to_run_on_while_parked(still):
-    plugin = still.folder / "xla_cuda_plugin.so"
-    still.call("cc", "-shared", "-xc", "-", "-o", plugin, input="int plugin;")
-    book = lender(still, command=("env", f"LD_PRELOAD={plugin}",
-                                  "ASAN_OPTIONS=verify_asan_link_order=0", *LARGE))
-    still.refusal("run", "-q", "--yield", "--no-wait", "true", status=75)
-    assert "uses JAX" in book.says("keeps its GPU") and calls(still, book) == []
-    still.gpuset("park", book.id)
 
 
 def test_where_it_cannot_work_lend_says_so(simulate):

@@ -7,7 +7,7 @@ import pytest
 
 from following import gated, job as entry_of, open_gate, read, states, write
 from gpu_processes import children
-from harness import ALICE, BOB, WORK, process_state
+from harness import ALICE, BOB, WORK, is_frozen, process_state
 from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, notebook, record_of,
                      set_call)
 
@@ -30,7 +30,7 @@ def test_a_job_is_parked_and_goes_on(single):
     assert "8.5 GiB in host memory" in single.gpuset("park", "big").stderr
     card = single.gpu(0)
     assert (card["state"], card["memory_used"], card["leases"]) == ("free", 0, [])
-    assert [process_state(pid) for pid in [job.worker, *children(job.worker)]] == ["T"] * 3
+    assert [is_frozen(pid) for pid in [job.worker, *children(job.worker)]] == [True] * 3
     assert "gpuset unpark" in job.says("is parked, by 'gpuset park'")
     assert "parked already" in single.gpuset("park", "big").stderr
 

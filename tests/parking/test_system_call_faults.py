@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from following import job as entry_of
-from harness import WORK, is_alive, process_state
+from harness import WORK, is_alive, is_frozen
 from parking import is_unharmed, notebook, watcher_of
 
 pytestmark = [pytest.mark.root, pytest.mark.needs("strace"), pytest.mark.unsanitized]
@@ -83,7 +83,7 @@ def test_a_job_comes_through_a_move_unharmed(single, move, victim, fault):
             single.until(lambda: command.poll() is not None or tracer.has_stopped_it())
             status = command.returncode
         if status == 0:
-            assert (process_state(job.worker) == "T") == (move == "park")
+            assert is_frozen(job.worker) == (move == "park")
         check_card(single)
         # A wish that was left by a command that died is carried out all the same.
         single.gpuset("park", job.id)

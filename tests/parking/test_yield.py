@@ -6,7 +6,7 @@ import time
 import pytest
 
 from following import gated, job as entry_of, jobs, open_gate, read, states, write
-from harness import ALICE, BOB, CAROL, WORK, process_state
+from harness import ALICE, BOB, CAROL, WORK, is_frozen
 from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
                      watcher_of)
 
@@ -36,7 +36,7 @@ def test_a_yielder_steps_aside_again_and_again(single):
         other = single.hold("--no-wait", command=WHOLE_CARD, user=BOB)
         single.until(lambda: [w["id"] for w in single.json("queue")["waiting"]] == [job.id])
         assert states(single, user=ALICE) == ["parked"]
-        assert process_state(job.worker) == "T"
+        assert is_frozen(job.worker)
         other.finish()
         assert answers(job)
     assert is_unharmed(single, job)

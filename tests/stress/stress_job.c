@@ -23,7 +23,8 @@ enum { ASKED_TO_FAIL = 3 };
 #define STEP (5 * MILLISECOND)
 #define LENDERS_REST (2500 * MILLISECOND)
 
-#define JOB_FUNCTIONS(X) CUDA_FUNCTIONS(X) X(cuMemAlloc_v2, (unsigned long long *, size_t))
+#define JOB_FUNCTIONS(X)                                                                           \
+    CUDA_FUNCTIONS(X) X(cuCtxSynchronize, (void)) X(cuMemAlloc_v2, (unsigned long long *, size_t))
 
 typedef struct {
     JOB_FUNCTIONS(SYMBOL_FIELD)
@@ -53,6 +54,7 @@ static void take_memory(const Api *api, int64_t bytes)
 {
     unsigned long long address;
     int64_t since = now();
+    api->cuCtxSynchronize(); /* which faults in a parked process, where the next call blocks */
     int status = api->cuMemAlloc_v2(&address, (size_t)bytes);
     testify(status == CU_SUCCESS ? "called" : "no-room", since);
 }

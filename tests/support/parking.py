@@ -58,6 +58,12 @@ def await_offer(machine, job):
     machine.until(lambda: int(record_of(machine, job).get("offers", 0)), "an offer")
 
 
+def lender(machine, **options):
+    job = notebook(machine, "--lend", "1s", **options)
+    await_offer(machine, job)
+    return job
+
+
 def is_unharmed(machine, job):
     machine.until(lambda: lease_of(machine, job).get("parked") is False, "the job to be back")
     return answers(job) and job.finish() == 0

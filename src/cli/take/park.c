@@ -40,7 +40,9 @@ static Item *add_item(Errands *self, const Lease *lease)
     free(self->items);
     self->items = items;
     Item *item = &items[self->count++];
-    item->wish = (Wish){.uid = lease->uid, .wish = self->wish};
+    item->wish = (Wish){.uid = lease->uid,
+                        .wish = self->wish,
+                        .forced = self->wish == WISH_PARK && argument(self->arguments, "force")};
     COPY(item->wish.id, lease->id);
     if (lease->line)
         snprintf(item->name, sizeof item->name, "%.*s", (int)strcspn(lease->command, " "),
@@ -294,7 +296,9 @@ const Command command_park = {
         "then runs on unharmed.",
     .examples = "gpuset park last\n"
                 "gpuset park sweep.txt",
-    .options = (const Option[]){{"quiet", 'q', NULL, "print only errors"}, {0}},
+    .options = (const Option[]){{"force", 0, NULL, "even if it cannot be traced, and so may crash"},
+                                {"quiet", 'q', NULL, "print only errors"},
+                                {0}},
     .words = WORDS_ANYWHERE,
     .run = run_park,
 };

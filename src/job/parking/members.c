@@ -57,8 +57,8 @@ ProcessList members_freeze(const Lease *lease)
         ProcessList members = find_by_age(lease);
         bool all_still = true;
         for (const Process *at = members.at; at < members.at + members.count; at++)
-            if (at->state != 'T' && at->state != 't')
-                all_still &= !process_signal(at, SIGSTOP);
+            if (at->state != 'T') /* under a tracer it stops only when that lets it go on */
+                all_still &= !process_signal(at, SIGSTOP) || at->state == 't';
         if ((all_still && !is_first) || clock_now() >= until)
             return members;
         free(members.at);

@@ -1,6 +1,7 @@
 /* Bringing a job back, from whatever state its processes are in. A restore that finds too little
  * memory loses the job, so each one follows a fresh look at the card. */
 #include "job/parking/members.h"
+#include "job/parking/tracer.h"
 #include "job/watch.h"
 #include "plan/gpu_state.h"
 
@@ -88,23 +89,35 @@ static bool check_room(Watch *watch, pid_t next, Error *error)
     return lease_file_is_published(&watch->file) || fail(error, ERROR_BUSY, "its lease has ended");
 }
 
+/* One with no tracer is restored all the same, since it cannot stay parked any more safely. */
+static bool restore(Watch *watch, const ParkedProcess *process, pid_t driver_thread, Error *error)
+{
+    tracer_start(watch->session->vendor, process, driver_thread, &(Error){0});
+    return check_room(watch, process->pid, error) &&
+           mover_call(&watch->moves.mover, process, STEP_MOVE_IN, NULL, error);
+}
+
+static bool dismiss_tracer(const ParkedProcess *process, Error *error)
+{
+    return tracer_order(process, TRACER_LEAVE) || !tracer_is_there(process) ||
+           fail(error, ERROR_DRIVER, "the tracer of process %d does not answer", (int)process->pid);
+}
+
 /* Takes the process one step from this state, if that is the one that it is in. */
 static bool advance(Watch *watch, const ParkedProcess *process, ContextState from, Error *error)
 {
     Mover *mover = &watch->moves.mover;
-    ContextState state;
-    if (!mover_call(mover, process, STEP_ASK, &state, error))
+    ContextReport report;
+    if (!mover_call(mover, process, STEP_ASK, &report, error))
         return fail(error, ERROR_DRIVER, "%s", error->message);
-    if (state == CONTEXT_LOST)
+    if (report.state == CONTEXT_LOST)
         return fail(error, ERROR_IMPOSSIBLE, "the driver has given up on process %d",
                     (int)process->pid);
-    if (state != from)
-        return true;
     if (from == CONTEXT_PARKED)
-        return check_room(watch, process->pid, error) &&
-               mover_call(mover, process, STEP_MOVE_IN, NULL, error);
-    return mover_call(mover, process, STEP_UNLOCK, NULL, error) ||
-           fail(error, ERROR_DRIVER, "%s", error->message);
+        return report.state != from || restore(watch, process, report.driver_thread, error);
+    return dismiss_tracer(process, error) &&
+           (report.state != from || mover_call(mover, process, STEP_UNLOCK, NULL, error) ||
+            fail(error, ERROR_DRIVER, "%s", error->message));
 }
 
 static bool advance_all(Watch *watch, ContextState from, Error *error)
@@ -115,6 +128,25 @@ static bool advance_all(Watch *watch, ContextState from, Error *error)
         if (!advance(watch, &process, from, error) && process_lives(process.pid, process.start))
             return false;
     return true;
+}
+
+static void order_tracers(const Watch *watch, TracerOrder order)
+{
+    ParkedProcess process;
+    for (const char *rest = watch->record.lease.parking.processes;
+         parked_process_next(&rest, &process);)
+        tracer_order(&process, order);
+}
+
+/* Paused first, since a frozen process has to be continued before it can answer the driver. */
+static bool bring_back_all(Watch *watch, Error *error)
+{
+    order_tracers(watch, TRACER_PAUSE);
+    bool back =
+        advance_all(watch, CONTEXT_PARKED, error) && advance_all(watch, CONTEXT_LOCKED, error);
+    if (!back)
+        order_tracers(watch, TRACER_RESUME);
+    return back;
 }
 
 /* A frozen parent has not reaped its child, and a supervisor that has is given time to act. */
@@ -143,9 +175,8 @@ bool move_in(Watch *watch, Error *error)
     Moves *moves = &watch->moves;
     const Lease *lease = &watch->record.lease;
     int64_t began = clock_now();
-    bool moved = (moves->undoing || check_room(watch, 0, error)) &&
-                 advance_all(watch, CONTEXT_PARKED, error) &&
-                 advance_all(watch, CONTEXT_LOCKED, error) && check_survivors(watch, error);
+    bool moved = (moves->undoing || check_room(watch, 0, error)) && bring_back_all(watch, error) &&
+                 check_survivors(watch, error);
     if (moved)
         members_thaw(lease);
     mover_close(&moves->mover);

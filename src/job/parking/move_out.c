@@ -2,6 +2,7 @@
 #include "host/memory.h"
 #include "job/parking/members.h"
 #include "job/parking/parkable.h"
+#include "job/parking/tracer.h"
 #include "job/watch.h"
 #include "plan/gpu_state.h"
 
@@ -20,7 +21,8 @@ typedef struct {
     const Lease *lease;
     bool freezes;
     ParkedProcess processes[MOST_PARKED];
-    int count, moved; /* the first `moved` are off the card */
+    pid_t driver_threads[MOST_PARKED]; /* of each of those */
+    int count, moved;                  /* the first `moved` are off the card */
 } Departure;
 
 static ParkedProcess *find_process(Departure *self, pid_t pid)
@@ -159,16 +161,17 @@ static bool check_processes(Departure *self, Error *error)
     for (const ParkedProcess *at = self->processes + self->moved;
          at < self->processes + self->count; at++) {
         Process process;
-        ContextState state = CONTEXT_RUNNING;
+        ContextReport report = {.state = CONTEXT_RUNNING};
         process_read(at->pid, &process);
         if (!self->moved && (process.state == 'T' || process.state == 't'))
             return fail(error, ERROR_BUSY, "its process %d is stopped", (int)at->pid);
         if ((!mover_call(&self->watch->moves.mover, &(ParkedProcess){at->pid, at->start, 0},
-                         STEP_ASK, &state, error) ||
+                         STEP_ASK, &report, error) ||
              (!self->freezes && !waking_prepare(self->watch, &process, error))) &&
             !has_ended(at))
             return false;
-        if (state != CONTEXT_RUNNING)
+        self->driver_threads[at - self->processes] = report.driver_thread;
+        if (report.state != CONTEXT_RUNNING)
             return fail(error, ERROR_IMPOSSIBLE, "another tool has locked its process %d",
                         (int)at->pid);
     }
@@ -183,6 +186,26 @@ static bool call_each(Departure *self, int end, ParkingStep step, Error *error)
     return true;
 }
 
+/* A yielder that crashes is run again, which is no worse than its fate if it cannot be parked. */
+static bool start_tracers(Departure *self, int end, Error *error)
+{
+    const Parking *parking = &self->lease->parking;
+    bool may_go_untraced = parking->yields || (parking->wish == WISH_PARK && parking->forced);
+    for (int i = self->moved; i < end; i++)
+        if (!tracer_start(self->watch->session->vendor, &self->processes[i],
+                          self->driver_threads[i], error) &&
+            !(may_go_untraced && error->kind == ERROR_IMPOSSIBLE) &&
+            !has_ended(&self->processes[i]))
+            return false;
+    return true;
+}
+
+static void resume_threads(const Departure *self)
+{
+    for (int i = 0; i < self->count; i++)
+        tracer_order(&self->processes[i], TRACER_RESUME);
+}
+
 /* All are locked before any moves, and only then are their sizes final. */
 static bool move_newcomers(Departure *self, Error *error)
 {
@@ -191,7 +214,7 @@ static bool move_newcomers(Departure *self, Error *error)
         return true;
     if (!record_processes(self, error) || !call_each(self, end, STEP_LOCK, error) ||
         !survey(self, error) || !record_processes(self, error) || !check_host_memory(self, error) ||
-        !call_each(self, end, STEP_MOVE_OUT, error))
+        !start_tracers(self, end, error) || !call_each(self, end, STEP_MOVE_OUT, error))
         return false;
     self->moved = end;
     return true;
@@ -259,6 +282,7 @@ bool move_out(Watch *watch, int reason, Error *error)
                  watch_amend(watch, &(Lease){.parking = leaving},
                              KEY(PARKED) | KEY(MOVING) | KEY(PROCESSES) | KEY(TIME_LEFT), error);
     bool moved = begun && move_all(&self, error);
+    resume_threads(&self);
     mover_close(&moves->mover);
     moves->undoing = begun && !moved;
     if (moves->undoing) {
@@ -282,6 +306,8 @@ bool move_out_latecomers(Watch *watch, int *count, Error *error)
     int before = self.moved = self.count;
     bool moved =
         survey(&self, error) && check_processes(&self, error) && move_newcomers(&self, error);
+    if (self.count > before)
+        resume_threads(&self);
     mover_close(&watch->moves.mover);
     *count = self.count - before;
     return moved;

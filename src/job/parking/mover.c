@@ -45,7 +45,7 @@ static bool await_answer(const Mover *mover, const ParkedProcess *parked, Error 
 }
 
 static bool call_once(Mover *mover, const ParkedProcess *process, ParkingStep step,
-                      ContextState *state, Error *error)
+                      ContextReport *report, Error *error)
 {
     Helper *helper = &mover->helper;
     if (!process_lives(process->pid, process->start))
@@ -62,16 +62,16 @@ static bool call_once(Mover *mover, const ParkedProcess *process, ParkingStep st
         mover_close(mover);
         return false;
     }
-    if (state)
-        *state = errand->call.state;
+    if (report)
+        *report = errand->call.report;
     return true;
 }
 
 /* The driver refuses a call to a process that is dying, which then shows as ended. */
-bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextState *state,
+bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextReport *report,
                 Error *error)
 {
-    for (int64_t pause = FIRST_PAUSE; !call_once(mover, process, step, state, error); pause *= 2) {
+    for (int64_t pause = FIRST_PAUSE; !call_once(mover, process, step, report, error); pause *= 2) {
         if (error->cause != CAUSE_DRIVER_DENIED || pause > LAST_PAUSE)
             return false;
         clock_sleep(pause);

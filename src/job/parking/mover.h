@@ -10,8 +10,8 @@ typedef struct {
     Helper helper;
 } Mover;
 
-/* `state` gets the answer to STEP_ASK, and may be NULL. ERROR_DRIVER if there was no answer: the
+/* `report` gets the answer to STEP_ASK, and may be NULL. ERROR_DRIVER if there was no answer: the
  * step may then still take effect. */
-bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextState *state,
+bool mover_call(Mover *mover, const ParkedProcess *process, ParkingStep step, ContextReport *report,
                 Error *error);
 void mover_close(Mover *mover);

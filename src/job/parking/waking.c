@@ -1,12 +1,11 @@
 /* Seeing that a parked job, whose CPU code runs on, wants its card. In doubt it is taken to. */
+#include "job/parking/tracer.h"
 #include "job/watch.h"
 
 bool waking_prepare(Watch *watch, const Process *process, Error *error)
 {
     Moves *moves = &watch->moves;
     WaitingThread threads[MOST_WAITING_THREADS];
-    if (!watch->session->vendor->parking.check_unfrozen(process, error))
-        return false;
     int count = watch->session->vendor->parking.list_waiting_threads(process, threads);
     for (int i = 0; i < count && moves->waiting_count < MOST_WAITING_THREADS; i++)
         moves->waiting[moves->waiting_count++] = threads[i];
@@ -58,7 +57,8 @@ bool waking_has_begun(Watch *watch)
         Process process;
         if (process_read(parked.pid, &process) != PROCESS_FOUND || process.start != parked.start)
             continue;
-        if (!moves->sees_calls || is_calling(watch, &process))
+        if (!moves->sees_calls || is_calling(watch, &process) ||
+            (!process.ending && !tracer_is_there(&parked)))
             return true;
         any_is_left = true;
     }

@@ -60,8 +60,8 @@ static bool send_wish(Wish *wish, const Store *store, const Lease *lease, Error 
         return fail(error, ERROR_BUSY,
                     "another 'gpuset park' or 'gpuset unpark' keeps asking for the opposite");
     LeaseFile file = store_file_of(store, lease);
-    bool sent = lease_amend(&file, &(Lease){.parking = {.wish = wish->wish, .obstacle = ""}},
-                            KEY(WISH) | KEY(OBSTACLE), error);
+    Lease asked = {.parking = {.wish = wish->wish, .forced = wish->forced, .obstacle = ""}};
+    bool sent = lease_amend(&file, &asked, KEY(WISH) | KEY(FORCED) | KEY(OBSTACLE), error);
     watcher_nudge(lease->id);
     return sent || wish->sent < MOST_SENT;
 }

@@ -7,6 +7,7 @@ typedef struct {
     char id[LEASE_ID_SIZE];
     uid_t uid;
     int wish;
+    bool forced;
 
     /* As of the last step. */
     bool is_queued; /* the watcher has taken up a wish to unpark */

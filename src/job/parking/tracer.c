@@ -1,0 +1,122 @@
+/* The watcher's side. It finds a tracer and its two pipes through /proc, and so remembers nothing.
+ */
+#include "job/parking/tracer.h"
+#include "base/child.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "host/bystanders.h"
+#include "host/threads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ENDING_ALLOWANCE (2 * SECOND)
+enum { ANSWER_WITHIN_MS = 10000, MOST_TRIES = 2 };
+
+static bool find_tracer(const ParkedProcess *process, Process *tracer)
+{
+    return process_lives(process->pid, process->start) &&
+           process_read(thread_tracer(process->pid), tracer) == PROCESS_FOUND &&
+           same(tracer->name, TRACER_NAME);
+}
+
+static bool await_byte(int fd, char *byte)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ANSWER_WITHIN_MS) > 0 &&
+           read(fd, byte, 1) == 1;
+}
+
+/* It may be an earlier watcher's child, so its end is looked for as well as waited for. */
+static void await_end(const Process *tracer)
+{
+    int64_t until = clock_now() + ENDING_ALLOWANCE;
+    while (process_lives(tracer->pid, tracer->start) && clock_now() < until)
+        clock_sleep(MILLISECOND);
+    waitpid(tracer->pid, NULL, WNOHANG);
+}
+
+static int open_pipe(const Process *tracer, int fd, int mode)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)tracer->pid, fd);
+    return open(path, mode | O_NONBLOCK | O_CLOEXEC);
+}
+
+static bool send_order(const Process *tracer, TracerOrder order)
+{
+    /* Open to read too, so that a tracer which ends meanwhile causes no SIGPIPE. */
+    int orders = open_pipe(tracer, STDIN_FILENO, O_RDWR),
+        answers = open_pipe(tracer, STDOUT_FILENO, O_RDONLY);
+    char sent = (char)order, answer;
+    while (read(answers, &answer, 1) == 1) /* to a watcher that was killed */
+        ;
+    if (tracer->state == 'T')
+        process_signal(tracer, SIGCONT);
+    bool answered = answers >= 0 && write(orders, &sent, 1) == 1;
+    while (answered && (answered = await_byte(answers, &answer)) && answer != sent)
+        ;
+    close_fd(&orders);
+    close_fd(&answers);
+    return answered;
+}
+
+bool tracer_is_there(const ParkedProcess *process)
+{
+    return find_tracer(process, &(Process){0});
+}
+
+/* One call that fails must not leave a job paused. */
+bool tracer_order(const ParkedProcess *process, TracerOrder order)
+{
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        Process tracer;
+        if (!find_tracer(process, &tracer) || !send_order(&tracer, order))
+            continue;
+        if (order == TRACER_LEAVE)
+            await_end(&tracer);
+        return true;
+    }
+    return false;
+}
+
+/* As a child, since Yama extends the watcher's right to ptrace to its descendants. */
+static bool start_child(const Vendor *vendor, const Process *process, pid_t driver_thread,
+                        Error *error)
+{
+    Child child = child_fork();
+    if (child.pid == 0)
+        tracer_serve(vendor, process, driver_thread, child.socket);
+    if (child.pid < 0)
+        return fail(error, ERROR_SYSTEM, "cannot start a tracer: %s; check 'ulimit -a'",
+                    strerror(errno));
+    char refusal = ETIMEDOUT;
+    await_byte(child.socket, &refusal);
+    close_fd(&child.socket);
+    if (!refusal)
+        return true;
+    kill(child.pid, SIGKILL);
+    waitpid(child.pid, NULL, 0);
+    if (refusal != EPERM)
+        return fail(error, ERROR_SYSTEM, "cannot trace process %d: %s", (int)process->pid,
+                    strerror(refusal));
+    return fail(error, ERROR_IMPOSSIBLE,
+                "gpuset may not ptrace process %d (%s), and a wait for the GPU would then crash "
+                "it; 'gpuset park --force' takes that risk",
+                (int)process->pid,
+                thread_tracer(process->pid) ? "a debugger has it" : "see kernel.yama.ptrace_scope");
+}
+
+bool tracer_start(const Vendor *vendor, const ParkedProcess *process, pid_t driver_thread,
+                  Error *error)
+{
+    Process now;
+    if (process_read(process->pid, &now) != PROCESS_FOUND || now.start != process->start)
+        return fail(error, ERROR_BUSY, "process %d has ended", (int)process->pid);
+    return (tracer_is_there(process) || start_child(vendor, &now, driver_thread, error)) &&
+           (tracer_order(process, TRACER_PAUSE) ||
+            fail(error, ERROR_BUSY, "the tracer of process %d does not answer", (int)process->pid));
+}
