@@ -8,26 +8,26 @@ from harness import ALICE
 
 NOTEBOOK = """
 import sys, time, torch
-size, seconds = int(sys.argv[1]), float(sys.argv[2])
+size, seconds, phase = int(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3])
 matrix = torch.ones(size, size, device="cuda")
 (matrix @ matrix).sum().item()
 print("ready", flush=True)
 while True:
+    time.sleep((phase - time.time()) % 10)
     until = time.monotonic() + seconds
     while time.monotonic() < until:
         (matrix @ matrix).sum().item()
-    time.sleep(10 - seconds)
 """
 
 
-def notebook(real, size, seconds, *request):
-    return real.start("-g", "0", *request, command=[*real.python(NOTEBOOK), size, seconds])
+def notebook(real, size, seconds, phase):
+    return real.start("-g", "0", "--share", command=[*real.python(NOTEBOOK), size, seconds, phase])
 
 
 def test_a_still_notebook_is_idle_and_one_that_works_in_bursts_is_not(real):
-    jobs = {"still": notebook(real, 4096, 0, "--share"),
-            "bursts": notebook(real, 4096, 0.2, "--share"),
-            "small bursts": notebook(real, 64, 0.2, "--share")}
+    """The bursts come at different times, since the driver credits each sample to one process."""
+    jobs = {"still": notebook(real, 4096, 0, 0), "bursts": notebook(real, 4096, 0.2, 0),
+            "small bursts": notebook(real, 64, 0.2, 5)}
     assert [job.line() for job in jobs.values()] == ["ready"] * 3
     longest = dict.fromkeys(jobs, 0)
 
