@@ -97,7 +97,7 @@ static Lookup read_once(pid_t pid, Process *process)
     return found;
 }
 
-/* A traced thread shows 't' whatever has stopped it, but one that is not traced tells. */
+/* A traced thread shows 't' whatever has stopped it. One that is not traced still shows 'T'. */
 static bool is_stopped_by_signal(pid_t pid)
 {
     ThreadList threads = threads_list(pid);
@@ -212,12 +212,9 @@ bool process_is_told_to_end(const Process *process)
 {
     const uint64_t endings =
         1U << (SIGHUP - 1) | 1U << (SIGINT - 1) | 1U << (SIGQUIT - 1) | 1U << (SIGTERM - 1);
-    char text[8192];
-    const char *pending =
-        read_small_file(proc_path(process->pid, "status").text, text, sizeof text) > 0
-            ? strstr(text, "\nShdPnd:")
-            : NULL;
-    return pending && strtoull(strchr(pending, ':') + 1, NULL, 16) & endings;
+    uint64_t pending = thread_read_status(process->pid, "\nShdPnd:", 16) & endings;
+    /* The kernel keeps even an ignored signal for a process that is traced. */
+    return pending && pending & ~thread_read_status(process->pid, "\nSigIgn:", 16);
 }
 
 /* Root must write to nothing that the process could merely name, such as a file that it reads. */

@@ -9,7 +9,7 @@
 typedef struct {
     pid_t pid, parent, group, session;
     uid_t uid;
-    char state;
+    char state; /* as in ps; but 'T' if a signal has stopped it, even where ps says 't' */
     char name[32];
     int64_t start; /* clock ticks since boot: with the PID, it names one process for good */
     bool is_kernel_thread;

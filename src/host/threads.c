@@ -46,7 +46,7 @@ bool thread_read_place(pid_t thread, ThreadPlace *place)
     return true;
 }
 
-static uint64_t read_status(pid_t thread, const char *label, int base)
+uint64_t thread_read_status(pid_t thread, const char *label, int base)
 {
     char text[8192];
     const char *line = read_file(thread, "status", text, sizeof text) ? strstr(text, label) : NULL;
@@ -55,10 +55,12 @@ static uint64_t read_status(pid_t thread, const char *label, int base)
 
 pid_t thread_tracer(pid_t thread)
 {
-    return (pid_t)read_status(thread, "\nTracerPid:", 10);
+    return (pid_t)thread_read_status(thread, "\nTracerPid:", 10);
 }
 
-bool thread_has_pending(pid_t thread, int signal)
+bool thread_is_about_to_take(pid_t thread, int signal)
 {
-    return read_status(thread, "\nSigPnd:", 16) >> (signal - 1) & 1;
+    uint64_t bit = 1ULL << (signal - 1);
+    return thread_read_status(thread, "\nSigPnd:", 16) & bit &&
+           !(thread_read_status(thread, "\nSigBlk:", 16) & bit);
 }

@@ -22,8 +22,12 @@ typedef struct {
 /* It takes the right to ptrace the process. */
 bool thread_read_place(pid_t thread, ThreadPlace *place);
 
+/* The number after this label, such as "\nSigIgn:", in its file "status"; or 0. */
+uint64_t thread_read_status(pid_t thread, const char *label, int base);
+
 /* The process that traces it, or 0. */
 pid_t thread_tracer(pid_t thread);
 
-/* Whether this signal waits for the thread itself, rather than for its process. */
-bool thread_has_pending(pid_t thread, int signal);
+/* Whether this signal waits for the thread itself, rather than for its process, and is not blocked.
+ */
+bool thread_is_about_to_take(pid_t thread, int signal);

@@ -1,5 +1,6 @@
 #include "job/watcher.h"
 #include "base/files.h"
+#include "base/keep_running.h"
 #include "host/bystanders.h"
 #include "job/parking/members.h"
 #include "job/watch.h"
@@ -13,7 +14,6 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,18 +22,6 @@
 
 /* Only the watcher of a shell's lease gets the last two. */
 enum { WORD_RECORD, WORD_RECORDS_JOB, WORD_TELL, WORD_SHELL_GROUP, WORD_SHELL_NAME };
-
-/* A stopped watcher would keep its lease's lock, so a timer continues it. By system calls, since
- * old C libraries have timers in a library of their own. */
-static void continue_if_stopped(void)
-{
-    int timer;
-    const struct timespec period = {.tv_sec = 2 * TICK / SECOND};
-    if (syscall(SYS_timer_create, CLOCK_MONOTONIC,
-                &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT},
-                &timer) == 0)
-        syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){period, period}, NULL);
-}
 
 bool watch_amend(Watch *watch, const Lease *values, RecordKeys keys, Error *error)
 {
@@ -321,7 +309,7 @@ void watcher_serve(Session *session, char *const *words, int word_count)
     snprintf(id, sizeof id, "%.*s", (int)strcspn(watch->file.name, "."), watch->file.name);
     char charge[RECORD_NAME_SIZE];
     name_charge(watch, charge);
-    continue_if_stopped();
+    keep_running(); /* a stopped watcher would keep its lease's lock */
     bool resumes = same(words[WORD_RECORDS_JOB], "resumes"),
          watches = !resumes || resume(watch, id);
     for (int nudges = watcher_nudge_listen(id); watches; resumes = false)

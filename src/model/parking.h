@@ -32,7 +32,7 @@ typedef struct {
 
     /* Between `park` or `unpark` and the watcher. */
     int wish;
-    bool forced;          /* a wish to park holds even if the job cannot be traced */
+    bool forced;          /* it is to be parked even if it cannot be traced */
     const char *obstacle; /* why the wish is not met, or not yet; may be NULL */
 } Parking;
 

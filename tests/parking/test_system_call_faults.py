@@ -12,7 +12,7 @@ import pytest
 
 from following import job as entry_of
 from harness import WORK, is_alive, is_frozen
-from parking import is_unharmed, notebook, watcher_of
+from parking import is_unharmed, notebook, tracer_of, watcher_of
 
 pytestmark = [pytest.mark.root, pytest.mark.needs("strace"), pytest.mark.unsanitized]
 
@@ -23,7 +23,7 @@ ONCE_HARMFUL = {"signal=KILL": set(), "signal=STOP": set(),
                 "error=EIO": {("newfstatat", 1), ("pread64", 1)}}
 
 
-class Tracer:
+class Strace:
     def __init__(self, machine, injection):
         self.machine, self.file = machine, machine.folder / "trace"
         self.words = "strace", "-o", self.file, *injection
@@ -42,10 +42,10 @@ class Tracer:
 
 def at_each_call(machine, fault, scene):
     """The scene is played once undisturbed, to learn its calls."""
-    tracer = Tracer(machine, ())
-    scene(tracer)
+    strace = Strace(machine, ())
+    scene(strace)
     counts, calls = Counter(), []
-    for name, rest in re.findall(r"^(\w+)\((.*)", tracer.file.read_text(), re.M):
+    for name, rest in re.findall(r"^(\w+)\((.*)", strace.file.read_text(), re.M):
         counts[name] += 1
         can_fail = name not in INFALLIBLE and (name, fault) != ("close", "error=EIO")
         if can_fail and (calls or not re.search(r"\.so|^\"/.*/gpuset\", \[", rest)):
@@ -56,7 +56,7 @@ def at_each_call(machine, fault, scene):
     for name, nth in calls:
         machine.end_jobs()
         print(name, nth)
-        scene(Tracer(machine, ("-e", f"inject={name}:{fault}:when={nth}")))
+        scene(Strace(machine, ("-e", f"inject={name}:{fault}:when={nth}")))
 
 
 def check_card(machine):
@@ -66,21 +66,22 @@ def check_card(machine):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("victim", ["watcher", "command"])
-@pytest.mark.parametrize("move", ["park", "unpark"])
+@pytest.mark.parametrize("move, victim", [
+    ("park", "watcher"), ("park", "command"),
+    ("unpark", "watcher"), ("unpark", "command"), ("unpark", "tracer")])
 def test_a_job_comes_through_a_move_unharmed(single, move, victim, fault):
-    def scene(tracer):
+    def scene(strace):
         job = notebook(single)
         if move == "unpark":
             single.gpuset("park", job.id)
-        if victim == "watcher":
-            tracer.attach(watcher_of(single, job))
+        if victim != "command":
+            strace.attach(watcher_of(single, job) if victim == "watcher" else tracer_of(job))
             status = single.gpuset(move, job.id, status=None).returncode
-            tracer.process.terminate()
-            tracer.process.wait()
+            strace.process.terminate()
+            strace.process.wait()
         else:
-            command = tracer.start("gpuset", move, job.id)
-            single.until(lambda: command.poll() is not None or tracer.has_stopped_it())
+            command = strace.start("gpuset", move, job.id)
+            single.until(lambda: command.poll() is not None or strace.has_stopped_it())
             status = command.returncode
         if status == 0:
             assert is_frozen(job.worker) == (move == "park")
@@ -96,14 +97,14 @@ def test_a_job_comes_through_a_move_unharmed(single, move, victim, fault):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("victim", ["watcher", "parent"])
 def test_an_end_is_recorded_truly_or_as_unknown(single, victim, fault):
-    def scene(tracer):
+    def scene(strace):
         job = single.hold("--name", "it", command=("sh", "-c", "echo $GPUSET_LEASE; cat; exit 3"))
         job.id = job.gpus
         pid = watcher_of(single, job) if victim == "watcher" else job.pid
-        tracer.attach(pid)
+        strace.attach(pid)
         job.stdin.close()
-        single.until(lambda: not is_alive(pid) or tracer.has_stopped_it())
-        if tracer.has_stopped_it():
+        single.until(lambda: not is_alive(pid) or strace.has_stopped_it())
+        if strace.has_stopped_it():
             assert entry_of(single, job.id)["state"] in ("running", "failed")
             os.kill(pid, signal.SIGCONT)
         single.gpuset("run", "--wait", "20s", "true")

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from following import job as entry_of, write
+from gpu_processes import children
 from harness import ALICE, WORK, is_alive, is_frozen, process_state
-from parking import answers, calls, is_unharmed, lease_of, lender, notebook, set_call, watcher_of
+from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, lender, notebook, set_call,
+                     tracer_of, watcher_of)
 
 # Runs each line of input, and then prints it. `spin` calls a function for good, in a new thread.
 INTERPRETER = """
@@ -42,13 +44,26 @@ PYTHON = (os.path.realpath(sys.executable), "-c", INTERPRETER)
 in_python = pytest.mark.unsanitized
 
 
-def tracer_of(job):
-    return int(re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{job.worker}/status").read_text())[1])
-
-
 def await_fault(machine, job):
     machine.until(lambda: Path(f"/proc/{job.worker}/syscall").read_text().startswith("-1 ") and
                   process_state(job.worker) == "t", "a fault")
+
+
+def stick_in_kernel(machine, job):
+    """Its main thread gets the state D, as for a slow disk. Returns what frees it."""
+    fifo = machine.folder / "fifo"
+    os.mkfifo(fifo)
+    job.type("os.posix_spawn('/bin/true', ['true'], {}, "
+             f"file_actions=[(os.POSIX_SPAWN_OPEN, 9, '{fifo}', os.O_RDONLY, 0)])")
+    machine.until(lambda: process_state(job.worker) == "D")
+
+    def free():
+        for child in children(job.worker):
+            os.kill(child, signal.SIGCONT)
+        with open(fifo, "wb"):
+            job.line()
+
+    return free
 
 
 def test_a_lender_that_only_waits_for_its_card_gets_it_back(still):
@@ -102,6 +117,67 @@ def test_a_job_that_is_thawed_waits_for_its_card(single, victim):
         os.kill(tracer_of(job), signal.SIGSTOP)
     single.gpuset("unpark", job.id)
     assert job.line() == "sync" and is_unharmed(single, job)
+
+
+@in_python
+def test_a_job_that_is_in_the_kernel_as_it_leaves(single):
+    job = notebook(single, command=PYTHON)
+    free = stick_in_kernel(single, job)
+    single.gpuset("park", job.id)
+    job.send_signal(signal.SIGCONT)
+    free()
+    job.type("sync")
+    await_fault(single, job)
+    single.gpuset("unpark", job.id)
+    assert job.line() == "sync" and is_unharmed(single, job)
+
+
+@in_python
+def test_a_job_that_is_in_the_kernel_as_it_comes_back(single):
+    job = notebook(single, command=PYTHON)
+    single.gpuset("park", job.id)
+    job.send_signal(signal.SIGCONT)
+    free = stick_in_kernel(single, job)
+    single.gpuset("unpark", job.id)
+    assert tracer_of(job) == 0
+    free()
+    assert is_unharmed(single, job)
+
+
+def test_a_signal_that_is_ignored_does_not_thaw_a_job(single):
+    job = notebook(single, "--yield", command=("nohup", *NOTEBOOK))
+    other = single.hold()
+    os.kill(job.worker, signal.SIGHUP)
+    single.gpuset("park", job.id)  # so its watcher has looked at it since
+    assert is_frozen(job.worker) and other.finish() == 0
+    single.gpuset("unpark", job.id)
+    assert is_unharmed(single, job)
+
+
+def test_a_job_is_not_left_paused_by_a_watcher_that_is_killed(single):
+    job = notebook(single)
+    set_call(single, "checkpoint", "hang")
+    park = single.spawn("gpuset", "park", job.id)
+    single.until(lambda: "checkpoint" in calls(single, job))
+    park.kill()
+    os.kill(watcher_of(single, job), signal.SIGKILL)
+    set_call(single, "checkpoint", "work")
+    assert answers(job, "1 + 1")
+    single.gpuset("unpark", job.id)
+    assert is_unharmed(single, job)
+
+
+def test_a_watcher_and_a_tracer_go_on_however_often_they_are_stopped(single):
+    job = notebook(single)
+    single.gpuset("park", job.id)
+    helpers = watcher_of(single, job), tracer_of(job)
+    for _ in range(2):
+        for pid in helpers:
+            os.kill(pid, signal.SIGSTOP)
+        single.until(lambda: all(process_state(pid) == "S" for pid in helpers))
+    os.kill(helpers[1], signal.SIGSTOP)
+    single.gpuset("kill", job.id)
+    assert job.wait() < 0
 
 
 def test_a_frozen_job_outlasts_its_tracer(single):

@@ -1,4 +1,5 @@
 """Jobs that can be parked, and what the simulator tells of them."""
+import re
 from pathlib import Path
 
 from harness import process_state
@@ -52,6 +53,10 @@ def watcher_of(machine, job):
         return pid if pid > 1 and process_state(pid) not in (None, "Z") else None
 
     return machine.until(running, "a watcher")
+
+
+def tracer_of(job):
+    return int(re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{job.worker}/status").read_text())[1])
 
 
 def await_offer(machine, job):

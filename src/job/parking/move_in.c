@@ -92,7 +92,7 @@ static bool check_room(Watch *watch, pid_t next, Error *error)
 /* One with no tracer is restored all the same, since it cannot stay parked any more safely. */
 static bool restore(Watch *watch, const ParkedProcess *process, pid_t driver_thread, Error *error)
 {
-    tracer_start(watch->session->vendor, process, driver_thread, &(Error){0});
+    tracer_pause(watch->session->vendor, process, driver_thread, &(Error){0});
     return check_room(watch, process->pid, error) &&
            mover_call(&watch->moves.mover, process, STEP_MOVE_IN, NULL, error);
 }

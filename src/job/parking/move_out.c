@@ -187,12 +187,13 @@ static bool call_each(Departure *self, int end, ParkingStep step, Error *error)
 }
 
 /* A yielder that crashes is run again, which is no worse than its fate if it cannot be parked. */
-static bool start_tracers(Departure *self, int end, Error *error)
+static bool pause_threads(Departure *self, int end, Error *error)
 {
     const Parking *parking = &self->lease->parking;
-    bool may_go_untraced = parking->yields || (parking->wish == WISH_PARK && parking->forced);
+    bool may_go_untraced =
+        parking->yields || (parking->reason == PARKED_BY_OWNER && parking->forced);
     for (int i = self->moved; i < end; i++)
-        if (!tracer_start(self->watch->session->vendor, &self->processes[i],
+        if (!tracer_pause(self->watch->session->vendor, &self->processes[i],
                           self->driver_threads[i], error) &&
             !(may_go_untraced && error->kind == ERROR_IMPOSSIBLE) &&
             !has_ended(&self->processes[i]))
@@ -214,7 +215,7 @@ static bool move_newcomers(Departure *self, Error *error)
         return true;
     if (!record_processes(self, error) || !call_each(self, end, STEP_LOCK, error) ||
         !survey(self, error) || !record_processes(self, error) || !check_host_memory(self, error) ||
-        !start_tracers(self, end, error) || !call_each(self, end, STEP_MOVE_OUT, error))
+        !pause_threads(self, end, error) || !call_each(self, end, STEP_MOVE_OUT, error))
         return false;
     self->moved = end;
     return true;

@@ -29,7 +29,8 @@ static int event_of(int status)
 }
 
 /* With the others paused, the job's signals would go to the driver's thread, and interrupt a move.
- * Signals 32 and 33 are glibc's own, and every thread must take them. */
+ * They stay blocked there for good, which the job cannot tell. Signals 32 and 33 are glibc's own,
+ * and every thread must take them. */
 static bool block_signals_of(pid_t thread)
 {
     uint64_t mask = ~(3ULL << 31);
@@ -97,22 +98,21 @@ static bool is_fault_in_runtime(Traced *traced, pid_t thread)
 {
     siginfo_t info = {0};
     return trace(PTRACE_GETSIGINFO, thread, 0, (long)&info) && info.si_code == SEGV_ACCERR &&
-           traced->vendor->parking.has_thread_in_call(&traced->process, thread);
+           traced->vendor->parking.may_be_in_call(&traced->process, thread);
 }
 
 static void note_stop(Traced *traced, pid_t id, int status)
 {
     int event = event_of(status), signal = WSTOPSIG(status);
     /* A fault that came just before the stop would be delivered after we have left. */
-    if (event == EVENT_STOP && thread_has_pending(id, SIGSEGV)) {
+    if (event == EVENT_STOP && thread_is_about_to_take(id, SIGSEGV)) {
         trace(PTRACE_CONT, id, 0, 0);
         return;
     }
     StoppedThread thread = {.id = id, .in_group_stop = event == EVENT_STOP && signal != SIGTRAP};
     thread.has_faulted = !event && signal == SIGSEGV && is_fault_in_runtime(traced, id);
     thread.signal = event || thread.has_faulted ? 0 : signal;
-    if (event == PTRACE_EVENT_EXEC) /* what was parked is gone */
-        traced_leave(traced);
+    traced->has_run_exec |= event == PTRACE_EVENT_EXEC && id == traced->process.pid;
     bool stays = !traced->is_leaving && (traced->is_paused || thread.has_faulted);
     if (!stays || !keep_stopped(traced, &thread))
         go_on(traced, &thread);

@@ -1,5 +1,8 @@
 /* Pausing and resuming the threads of one process, with ptrace. The driver's thread, which moves
- * the process, is left out. */
+ * the process, is left out.
+ *
+ * A thread is stopped while ptrace has it. A process is paused while all of them are kept so.
+ * Freezing is apart from both: that is SIGSTOP, which ptrace calls a group stop. */
 #pragma once
 
 #include "vendor/vendor.h"
@@ -11,14 +14,15 @@ typedef struct {
     bool in_group_stop; /* by SIGSTOP or the like, so it goes on only after SIGCONT */
 } StoppedThread;
 
-/* Zero it, and set the first three. */
+/* Zero it, and set the vendor, the process and its driver's thread. */
 typedef struct {
     const Vendor *vendor;
     Process process;
     pid_t driver_thread;
 
     bool is_paused;
-    bool is_leaving; /* each thread is let go as it stops */
+    bool has_run_exec; /* so what was parked is gone */
+    bool is_leaving;   /* each thread is let go as it stops */
     StoppedThread *stopped;
     size_t stopped_count;
 } Traced;

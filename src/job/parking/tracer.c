@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ENDING_ALLOWANCE (2 * SECOND)
-enum { ANSWER_WITHIN_MS = 10000, MOST_TRIES = 2 };
+#define ALLOWANCE (10 * SECOND)
+enum { MOST_TRIES = 2 };
 
 static bool find_tracer(const ParkedProcess *process, Process *tracer)
 {
@@ -26,17 +26,19 @@ static bool find_tracer(const ParkedProcess *process, Process *tracer)
 
 static bool await_byte(int fd, char *byte)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ANSWER_WITHIN_MS) > 0 &&
-           read(fd, byte, 1) == 1;
+    struct pollfd answer = {.fd = fd, .events = POLLIN};
+    return poll(&answer, 1, (int)(ALLOWANCE / MILLISECOND)) > 0 && read(fd, byte, 1) == 1;
 }
 
 /* It may be an earlier watcher's child, so its end is looked for as well as waited for. */
-static void await_end(const Process *tracer)
+static bool await_end(const Process *tracer)
 {
-    int64_t until = clock_now() + ENDING_ALLOWANCE;
-    while (process_lives(tracer->pid, tracer->start) && clock_now() < until)
-        clock_sleep(MILLISECOND);
+    int64_t until = clock_now() + ALLOWANCE;
+    for (; process_lives(tracer->pid, tracer->start); clock_sleep(MILLISECOND))
+        if (clock_now() >= until)
+            return false;
     waitpid(tracer->pid, NULL, WNOHANG);
+    return true;
 }
 
 static int open_pipe(const Process *tracer, int fd, int mode)
@@ -51,13 +53,12 @@ static bool send_order(const Process *tracer, TracerOrder order)
     /* Open to read too, so that a tracer which ends meanwhile causes no SIGPIPE. */
     int orders = open_pipe(tracer, STDIN_FILENO, O_RDWR),
         answers = open_pipe(tracer, STDOUT_FILENO, O_RDONLY);
-    char sent = (char)order, answer;
-    while (read(answers, &answer, 1) == 1) /* to a watcher that was killed */
+    TracerMessage message = {order, getpid()};
+    char answer;
+    while (read(answers, &answer, 1) == 1) /* discards what was meant for an earlier watcher */
         ;
-    if (tracer->state == 'T')
-        process_signal(tracer, SIGCONT);
-    bool answered = answers >= 0 && write(orders, &sent, 1) == 1;
-    while (answered && (answered = await_byte(answers, &answer)) && answer != sent)
+    bool answered = answers >= 0 && write_all(orders, &message, sizeof message);
+    while (answered && (answered = await_byte(answers, &answer)) && answer != (char)order)
         ;
     close_fd(&orders);
     close_fd(&answers);
@@ -74,11 +75,9 @@ bool tracer_order(const ParkedProcess *process, TracerOrder order)
 {
     for (int tries = 0; tries < MOST_TRIES; tries++) {
         Process tracer;
-        if (!find_tracer(process, &tracer) || !send_order(&tracer, order))
-            continue;
-        if (order == TRACER_LEAVE)
-            await_end(&tracer);
-        return true;
+        if (find_tracer(process, &tracer) && send_order(&tracer, order) &&
+            (order != TRACER_LEAVE || await_end(&tracer)))
+            return true;
     }
     return false;
 }
@@ -100,7 +99,7 @@ static bool start_child(const Vendor *vendor, const Process *process, pid_t driv
         return true;
     kill(child.pid, SIGKILL);
     waitpid(child.pid, NULL, 0);
-    if (refusal != EPERM)
+    if (refusal != EPERM && refusal != EACCES && refusal != ENOSYS)
         return fail(error, ERROR_SYSTEM, "cannot trace process %d: %s", (int)process->pid,
                     strerror(refusal));
     return fail(error, ERROR_IMPOSSIBLE,
@@ -110,7 +109,7 @@ static bool start_child(const Vendor *vendor, const Process *process, pid_t driv
                 thread_tracer(process->pid) ? "a debugger has it" : "see kernel.yama.ptrace_scope");
 }
 
-bool tracer_start(const Vendor *vendor, const ParkedProcess *process, pid_t driver_thread,
+bool tracer_pause(const Vendor *vendor, const ParkedProcess *process, pid_t driver_thread,
                   Error *error)
 {
     Process now;

@@ -13,8 +13,13 @@ typedef enum {
     TRACER_LEAVE
 } TracerOrder;
 
+typedef struct {
+    TracerOrder order;
+    pid_t watcher;
+} TracerMessage;
+
 /* Pauses the process, and starts its tracer if it has none. */
-bool tracer_start(const Vendor *vendor, const ParkedProcess *process, pid_t driver_thread,
+bool tracer_pause(const Vendor *vendor, const ParkedProcess *process, pid_t driver_thread,
                   Error *error);
 
 bool tracer_is_there(const ParkedProcess *process);
@@ -22,7 +27,7 @@ bool tracer_is_there(const ParkedProcess *process);
 /* Returns whether a tracer has carried it out. */
 bool tracer_order(const ParkedProcess *process, TracerOrder order);
 
-/* tracer_serve.c: the new process. It reads orders from descriptor 0 and repeats each on 1. First
- * it writes 0 to `report`, or the errno that kept it from tracing. */
+/* tracer_serve.c: the new process. It reads messages from descriptor 0, and answers each on 1 with
+ * its order as a byte. First it writes 0 to `report`, or the errno that kept it from tracing. */
 _Noreturn void tracer_serve(const Vendor *vendor, const Process *process, pid_t driver_thread,
                             int report);

@@ -2,6 +2,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/keep_running.h"
 #include "host/bystanders.h"
 #include "host/threads.h"
 #include "job/parking/traced.h"
@@ -17,15 +18,21 @@
 #include <time.h>
 #include <unistd.h>
 
-#define WHILE_PAUSED (50 * MILLISECOND)
-#define WHILE_UNBLOCKING (2 * MILLISECOND)
-#define BETWEEN_RETRIES (200 * MILLISECOND)
+/* How long it is from one look to the next. */
+#define INTERVAL_WHEN_PAUSED (50 * MILLISECOND)
+#define INTERVAL_WHEN_UNBLOCKING (2 * MILLISECOND)
+#define INTERVAL_OF_RETRIES (200 * MILLISECOND)
+
+#define LEAVING_ALLOWANCE (5 * SECOND)
+#define MOVE_IS_OVER_AFTER SECOND /* with no processor time used */
 
 typedef struct {
     Traced traced;
     TracerOrder order;
+    pid_t watcher; /* that gave it */
     int64_t looked_at;
     int64_t processor_time; /* of the whole process, at that look */
+    int64_t worked_at;      /* when that last grew */
 } Tracer;
 
 static int64_t processor_time_of(pid_t pid)
@@ -37,53 +44,70 @@ static int64_t processor_time_of(pid_t pid)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* A paused thread may hold a lock that the driver's thread needs, such as malloc's. Then they all
- * run until that is past. They also run to take a signal that is meant to end the process. */
-static void unblock_move(Tracer *self)
+static void carry_out(Tracer *self, TracerOrder order)
 {
-    Traced *traced = &self->traced;
-    int64_t before = self->processor_time;
-    self->processor_time = processor_time_of(traced->process.pid);
-    ThreadPlace place;
-    bool waits_for_lock =
-        thread_read_place(traced->driver_thread, &place) && place.system_call == SYS_futex;
-    if ((waits_for_lock && self->processor_time == before) ||
-        process_is_told_to_end(&traced->process))
-        traced_resume(traced, false);
-    else if (!waits_for_lock && !traced->is_paused)
-        traced_pause(traced);
-}
-
-static int64_t next_look(const Tracer *self)
-{
-    if (self->order == TRACER_PAUSE && !self->traced.is_leaving)
-        return self->looked_at + (self->traced.is_paused ? WHILE_PAUSED : WHILE_UNBLOCKING);
-    return self->traced.stopped_count ? self->looked_at + BETWEEN_RETRIES : FOREVER;
-}
-
-static void look(Tracer *self)
-{
-    self->looked_at = clock_now();
-    if (self->order == TRACER_PAUSE)
-        unblock_move(self);
-    else /* a stopped thread takes no signal, not even Ctrl-C */
-        traced_resume(&self->traced, true);
-}
-
-static void obey(Tracer *self)
-{
-    char order;
-    if (read(STDIN_FILENO, &order, 1) != 1 || self->traced.is_leaving)
-        return;
-    self->order = (TracerOrder)order;
-    self->looked_at = clock_now();
+    self->order = order;
+    self->looked_at = self->worked_at = clock_now();
     if (order == TRACER_PAUSE)
         traced_pause(&self->traced);
     else if (order == TRACER_RESUME)
         traced_resume(&self->traced, false);
     else
         traced_leave(&self->traced);
-    write_all(STDOUT_FILENO, &order, 1);
+}
+
+/* A paused thread may hold a lock that the driver's thread needs, such as malloc's. Then they all
+ * run until that is past. They also run to take a signal that is meant to end the process. */
+static void attend_move(Tracer *self)
+{
+    Traced *traced = &self->traced;
+    int64_t before = self->processor_time;
+    self->processor_time = processor_time_of(traced->process.pid);
+    bool has_worked = self->processor_time != before;
+    self->worked_at = has_worked ? clock_now() : self->worked_at;
+    ThreadPlace place;
+    bool waits_for_lock =
+        thread_read_place(traced->driver_thread, &place) && place.system_call == SYS_futex;
+    if ((waits_for_lock && !has_worked) || process_is_told_to_end(&traced->process))
+        traced_resume(traced, false);
+    else if (!waits_for_lock && !traced->is_paused)
+        traced_pause(traced);
+    else if (clock_now() - self->worked_at > MOVE_IS_OVER_AFTER &&
+             process_read(self->watcher, &(Process){0}) == PROCESS_GONE)
+        carry_out(self, TRACER_RESUME);
+}
+
+static int64_t next_look(const Tracer *self)
+{
+    if (self->order == TRACER_LEAVE)
+        return self->looked_at + LEAVING_ALLOWANCE;
+    if (self->order == TRACER_PAUSE)
+        return self->looked_at +
+               (self->traced.is_paused ? INTERVAL_WHEN_PAUSED : INTERVAL_WHEN_UNBLOCKING);
+    return self->traced.stopped_count ? self->looked_at + INTERVAL_OF_RETRIES : FOREVER;
+}
+
+static void look(Tracer *self)
+{
+    self->looked_at = clock_now();
+    if (self->order ==
+        TRACER_LEAVE) /* our end lets go even of a thread that is stuck in the kernel */
+        _exit(EXIT_SUCCESS);
+    if (self->order == TRACER_PAUSE)
+        attend_move(self);
+    else /* a stopped thread takes no signal, not even Ctrl-C */
+        traced_resume(&self->traced, true);
+}
+
+static void obey(Tracer *self)
+{
+    TracerMessage message;
+    if (read(STDIN_FILENO, &message, sizeof message) != sizeof message ||
+        self->order == TRACER_LEAVE)
+        return;
+    self->watcher = message.watcher;
+    carry_out(self, message.order);
+    write_all(STDOUT_FILENO, &(char){(char)message.order}, 1);
 }
 
 /* Its other end stays open too, so that it is no error to have no watcher. */
@@ -103,10 +127,12 @@ _Noreturn void tracer_serve(const Vendor *vendor, const Process *process, pid_t 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     child_withdraw(TRACER_NAME, STDIN_FILENO, report);
+    keep_running(); /* not even SIGKILL ends a process whose tracer is stopped */
 
     Tracer self = {
         .traced = {.vendor = vendor, .process = *process, .driver_thread = driver_thread},
         .order = TRACER_RESUME};
+    self.traced.process.state = 0; /* soon out of date, and a 'D' would keep us from its memory */
     int stops = signalfd(-1, &signals, SFD_NONBLOCK);
     bool traces = stops >= 0 && make_pipe(STDIN_FILENO, 0) && make_pipe(STDOUT_FILENO, 1) &&
                   traced_attach(&self.traced);
@@ -114,6 +140,8 @@ _Noreturn void tracer_serve(const Vendor *vendor, const Process *process, pid_t 
     close(report);
 
     while (traces && traced_collect(&self.traced)) {
+        if (self.traced.has_run_exec && self.order != TRACER_LEAVE)
+            carry_out(&self, TRACER_LEAVE);
         struct pollfd watched[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                                    {.fd = stops, .events = POLLIN}};
         poll(watched, LENGTH(watched), clock_milliseconds_until(next_look(&self)));

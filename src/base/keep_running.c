@@ -1,0 +1,45 @@
+#include "base/keep_running.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { STACK_SIZE = 256 * 1024 };
+
+static int timer;
+
+/* By system calls, since old C libraries have timers in a library of their own. */
+static bool set_timer(void)
+{
+    const struct timespec period = {.tv_sec = 2};
+    return syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){period, period}, NULL) == 0;
+}
+
+/* The timer does not fire again until its signal is taken, and SIGSTOP discards that signal. */
+static void *take_continues(void *unused)
+{
+    sigset_t continues;
+    sigemptyset(&continues);
+    sigaddset(&continues, SIGCONT);
+    do
+        sigwaitinfo(&continues, NULL);
+    while (set_timer());
+    return unused;
+}
+
+void keep_running(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) < 0 || !set_timer())
+        return;
+    pthread_t thread;
+    pthread_attr_t options;
+    pthread_attr_init(&options);
+    pthread_attr_setstacksize(&options, STACK_SIZE);
+    pthread_attr_setdetachstate(&options, PTHREAD_CREATE_DETACHED);
+    pthread_create(&thread, &options, take_continues, NULL);
+    pthread_attr_destroy(&options);
+}
