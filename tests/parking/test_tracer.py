@@ -44,9 +44,15 @@ PYTHON = (os.path.realpath(sys.executable), "-c", INTERPRETER)
 in_python = pytest.mark.unsanitized
 
 
+def stack_pointer(job, in_system_call):
+    """That of its main thread, if it waits in a system call or outside one, as is asked."""
+    words = Path(f"/proc/{job.worker}/syscall").read_text().split()
+    return len(words) > 1 and (words[0] != "-1") == in_system_call and int(words[-2], 16)
+
+
 def await_fault(machine, job):
-    machine.until(lambda: Path(f"/proc/{job.worker}/syscall").read_text().startswith("-1 ") and
-                  process_state(job.worker) == "t", "a fault")
+    return machine.until(lambda: process_state(job.worker) == "t" and
+                         stack_pointer(job, in_system_call=False), "a fault")
 
 
 def stick_in_kernel(machine, job):
@@ -74,6 +80,43 @@ def test_a_lender_that_only_waits_for_its_card_gets_it_back(still):
     assert answers(book, "sync") and "checkpoint" in calls(still, sweep)
     assert not is_alive(tracer)
     assert is_unharmed(still, sweep) and answers(book, "sync") and is_unharmed(still, book)
+
+
+# Reads a number, and waits for the card with that many more bytes on its stack. It keeps addresses
+# of libcuda's there, so it looks like a blocked call even while it reads.
+AT_ANY_DEPTH = """
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY), *context;
+    int (*init)() = dlsym(library, "cuInit"), (*sync)() = dlsym(library, "cuCtxSynchronize"),
+        (*retain)() = dlsym(library, "cuDevicePrimaryCtxRetain"),
+        (*set)() = dlsym(library, "cuCtxSetCurrent");
+    init(0), retain(&context, 0), set(context);
+    for (char line[16]; puts(""), fflush(stdout), fgets(line, sizeof line, stdin);) {
+        volatile char room[atoi(line)];
+        room[0] = sync();
+    }
+}
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_call_is_seen_at_the_very_depth_at_which_its_thread_slept(still):
+    def wake(depth):
+        still.gpuset("run", "--yield", "true")
+        asleep = still.until(lambda: stack_pointer(book, in_system_call=True))
+        set_call(still, "state", "hang")
+        book.type(str(depth))
+        difference = await_fault(still, book) - asleep
+        set_call(still, "state", "work")
+        assert book.line() == ""
+        return difference
+
+    still.call("cc", "-w", "-xc", "-", "-o", "notebook", "-ldl", input=AT_ANY_DEPTH)
+    book = lender(still, command=("./notebook",))
+    assert wake(16 + wake(16)) == 0
 
 
 @in_python

@@ -195,8 +195,14 @@ class Launch:
                      f"exec gpuset batch --yield {self.name}.txt", recorded=True)
 
     def lending(self):
-        self.span = 3
-        self.run_all(f"exec gpuset run --lend 1s -- {self.job(mode='lending')}")
+        """With a borrower. A lender whose watcher is killed needs its owner's `unpark`."""
+        self.span, card = 3, self.random.randrange(CARDS)
+        script = f"(sleep 0.3; exec gpuset run --yield -g {card} --wait 5s -- " \
+                 f"{self.job('.1', 'moving', 1500)}) & "
+        self.repeatable.append(self.jobs.pop())
+        if self.hits_watcher and self.signal:
+            script += "while sleep 4 && kill -0 $$; do gpuset unpark $$; done >/dev/null 2>&1 & "
+        self.run_all(f"{script}exec gpuset run -g {card} --lend 1s -- {self.job(mode='lending')}")
 
     def parked(self):
         """`park` and `unpark` are hit, and their owner then unparks the job again."""

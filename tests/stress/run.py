@@ -110,13 +110,15 @@ def judge(machine, launches, seconds, counts):
                              {gpu["uuid"]: gpu["label"] for gpu in machine.gpus()})
     calls = "".join(path.read_text()
                     for path in Path(machine.env["GPUSET_SIM"]).glob("contexts/calls-of-*"))
-    history = {job["id"]: job["state"] for user in USERS
-               for job in machine.json("jobs", "--since", "1d", user=user)["jobs"]}
+    jobs = [job for user in USERS
+            for job in machine.json("jobs", "--since", "1d", user=user)["jobs"]]
+    history = {job["id"]: job["state"] for job in jobs}
     usage = {by: machine.json("usage", "--by", by)["usage"] for by in ("user", "gpu", "day")}
     todays = {launch.name: launch for launch in launches if not launch.by_other_release}
     watched = [run for run in runs if run.launch in todays and not todays[run.launch].signalled]
     counts.update({"launches": len(launches), "by the other release": len(launches) - len(todays),
                    "jobs": len(runs), "restores": calls.count("restore"),
+                   "loans": sum("lends to" in move["what"] for job in jobs for move in job["moves"]),
                    "reservations and bookings": len(all_of("reservations")),
                    "cards closed": len(all_of("closures"))})
     counts.update(launch.signal.name + " for a watcher" * launch.hits_watcher

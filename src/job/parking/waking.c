@@ -15,10 +15,19 @@ bool waking_prepare(Watch *watch, const Process *process, Error *error)
                                     (int)process->pid);
 }
 
+/* A call may happen to wait at the same depth of the stack, but it leaves new marks there. Old ones
+ * may go, as other code overwrites them. */
+static bool is_same_wait(const WaitingThread *before, const WaitingThread *now)
+{
+    return now->thread == before->thread && now->stack == before->stack &&
+           now->instruction == before->instruction && !(now->marks[0] & ~before->marks[0]) &&
+           !(now->marks[1] & ~before->marks[1]);
+}
+
 static bool was_waiting(const Moves *moves, const WaitingThread *thread)
 {
     for (int i = 0; i < moves->waiting_count; i++)
-        if (moves->waiting[i].thread == thread->thread && moves->waiting[i].stack == thread->stack)
+        if (is_same_wait(&moves->waiting[i], thread))
             return true;
     return false;
 }
