@@ -118,7 +118,7 @@ def judge(machine, launches, seconds, counts):
     watched = [run for run in runs if run.launch in todays and not todays[run.launch].signalled]
     counts.update({"launches": len(launches), "by the other release": len(launches) - len(todays),
                    "jobs": len(runs), "restores": calls.count("restore"),
-                   "loans": sum("lends to" in move["what"] for job in jobs for move in job["moves"]),
+                   "loans": sum("lends to" in str(job["moves"]) for job in jobs),
                    "reservations and bookings": len(all_of("reservations")),
                    "cards closed": len(all_of("closures"))})
     counts.update(launch.signal.name + " for a watcher" * launch.hits_watcher

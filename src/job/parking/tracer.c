@@ -1,5 +1,4 @@
-/* The watcher's side. It finds a tracer and its two pipes through /proc, and so remembers nothing.
- */
+/* The watcher's side. It remembers nothing: /proc shows it a tracer and its two pipes. */
 #include "job/parking/tracer.h"
 #include "base/child.h"
 #include "base/clock.h"

@@ -90,8 +90,8 @@ static int64_t next_look(const Tracer *self)
 static void look(Tracer *self)
 {
     self->looked_at = clock_now();
-    if (self->order ==
-        TRACER_LEAVE) /* our end lets go even of a thread that is stuck in the kernel */
+    /* Exiting lets go even of a thread that is stuck in the kernel, and so never stops. */
+    if (self->order == TRACER_LEAVE)
         _exit(EXIT_SUCCESS);
     if (self->order == TRACER_PAUSE)
         attend_move(self);
