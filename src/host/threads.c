@@ -39,6 +39,7 @@ bool thread_read_place(pid_t thread, ThreadPlace *place)
     if (starts_with(text, "running"))
         return true;
     place->system_call = strtol(text, &rest, 10);
+    place->first_argument = place->system_call >= 0 ? strtoull(rest, NULL, 16) : 0;
     for (int i = 0; place->system_call >= 0 && i < SYSTEM_CALL_ARGUMENTS; i++)
         strtoull(rest, &rest, 16);
     place->stack = strtoull(rest, &rest, 16);

@@ -16,6 +16,7 @@ ThreadList threads_list(pid_t pid);
 /* Where a thread sleeps or is stopped. Both addresses are 0 while it runs. */
 typedef struct {
     long system_call; /* its number, or UNKNOWN outside one */
+    uint64_t first_argument;
     uint64_t stack, instruction;
 } ThreadPlace;
 

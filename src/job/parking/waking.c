@@ -15,13 +15,14 @@ bool waking_prepare(Watch *watch, const Process *process, Error *error)
                                     (int)process->pid);
 }
 
-/* A call may happen to wait at the same depth of the stack, but it leaves new marks there. Old ones
- * may go, as other code overwrites them. */
+/* A call may happen to wait at the same depth of the stack. But it waits for another lock, and
+ * leaves new marks there. Either alone can also happen in a thread that only wakes now and then. */
 static bool is_same_wait(const WaitingThread *before, const WaitingThread *now)
 {
+    bool has_new_marks = now->marks[0] & ~before->marks[0] || now->marks[1] & ~before->marks[1];
     return now->thread == before->thread && now->stack == before->stack &&
-           now->instruction == before->instruction && !(now->marks[0] & ~before->marks[0]) &&
-           !(now->marks[1] & ~before->marks[1]);
+           now->instruction == before->instruction &&
+           (now->awaited == before->awaited || !has_new_marks);
 }
 
 static bool was_waiting(const Moves *moves, const WaitingThread *thread)
