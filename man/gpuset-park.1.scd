@@ -6,7 +6,7 @@ gpuset-park - move a job off its GPU, and freeze it
 
 # SYNOPSIS
 
-*gpuset park* [*-q*] _JOB_...
+*gpuset park* [*-q*] [*--force*] _JOB_...
 
 # DESCRIPTION
 
@@ -20,10 +20,17 @@ container, and as much host memory as the job has on the GPU. All of the job's
 CUDA processes go, or none. Time parked does not count against *--time-limit*.
 
 Do not park a job that uses managed memory, CUDA IPC, or NCCL between processes.
-A job may also die if its next CUDA call only waits for the GPU, as
-cuCtxSynchronize does. Save your work first.
+
+The driver kills a parked process that waits for its GPU, as cuCtxSynchronize
+does. A process named gpuset-tracer prevents that, and needs the right to ptrace
+the job. Where kernel.yama.ptrace_scope is 1, that covers the command itself, and
+not its children. A job that cannot be traced is refused, unless it has *--yield*.
 
 # OPTIONS
+
+*--force*
+	Park a job that cannot be traced. It dies if it waits for its GPU during a
+	move. Save your work first.
 
 *-q*, *--quiet*
 	Print only errors.

@@ -68,7 +68,9 @@ Use *gpuset-rank*(1) there.
 	After _TIME_ with no kernel, and if a *--yield* request wants the GPU, park the
 	job without freezing it. It keeps its lease, and takes the GPU back at its next
 	CUDA call. The warnings of *gpuset-park*(1) apply. It needs the right to ptrace
-	the job, and leaves JAX alone.
+	the job. A call that only asks about the GPU, such as cuMemGetInfo, fails
+	while the job is parked. JAX takes the GPU back within seconds, so do not use
+	this with JAX.
 *--bind*
 	Keep the job on those of its inherited CPUs that are near its GPUs, and
 	prefer their NUMA nodes for its memory. If there are none, say so and run

@@ -121,9 +121,11 @@ def test_a_jupyter_kernel_lends_its_card(real, users, first, with_cuda, total):
     assert run(first)[0] == str(1 << 27)
     borrower = real.hold("-g", "0", "--yield", command=("gpuset-sim-job", "--cells", "--mem", "1G"),
                          user=BOB)
-    assert parked() == {str(ALICE): True, str(BOB): False}
+    stays_lent = "jax" not in first  # a thread of JAX's calls CUDA unasked, within seconds
+    assert not stays_lent or parked() == {str(ALICE): True, str(BOB): False}
     plain = run("sum(range(10 ** 7)) + (__import__('time').sleep(1) or 0)")
-    assert plain[0] == "49999995000000" and parked() == {str(ALICE): True, str(BOB): False}
+    assert plain[0] == "49999995000000"
+    assert not stays_lent or parked() == {str(ALICE): True, str(BOB): False}
     woken = run(with_cuda)
     print(f"a cell without CUDA: {plain[1] - 1:.1f} s; with CUDA: {woken[1]:.1f} s")
     assert woken[0] == str(total) and parked()[str(BOB)]
