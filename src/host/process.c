@@ -208,11 +208,17 @@ bool process_signal(const Process *process, int signal)
     return sent;
 }
 
+#define ENDINGS                                                                                    \
+    (1ULL << (SIGHUP - 1) | 1ULL << (SIGINT - 1) | 1ULL << (SIGQUIT - 1) | 1ULL << (SIGTERM - 1))
+
+bool signal_is_meant_to_end(int signal)
+{
+    return signal > 0 && ENDINGS >> (signal - 1) & 1;
+}
+
 bool process_is_told_to_end(const Process *process)
 {
-    const uint64_t endings =
-        1U << (SIGHUP - 1) | 1U << (SIGINT - 1) | 1U << (SIGQUIT - 1) | 1U << (SIGTERM - 1);
-    uint64_t pending = thread_read_status(process->pid, "\nShdPnd:", 16) & endings;
+    uint64_t pending = thread_read_status(process->pid, "\nShdPnd:", 16) & ENDINGS;
     /* The kernel keeps even an ignored signal for a process that is traced. */
     return pending && pending & ~thread_read_status(process->pid, "\nSigIgn:", 16);
 }

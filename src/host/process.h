@@ -53,6 +53,9 @@ int process_open(pid_t pid);
 /* Signals this very process, never a later one with its PID. */
 bool process_signal(const Process *process, int signal);
 
+/* SIGHUP, SIGINT, SIGQUIT or SIGTERM. */
+bool signal_is_meant_to_end(int signal);
+
 /* Whether a signal that is meant to end it waits to be delivered, as it does while it is stopped.
  */
 bool process_is_told_to_end(const Process *process);

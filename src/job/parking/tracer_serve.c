@@ -56,6 +56,15 @@ static void carry_out(Tracer *self, TracerOrder order)
         traced_leave(&self->traced);
 }
 
+/* The signal is no longer pending once a thread has stopped to take it. */
+static bool is_told_to_end(const Traced *traced)
+{
+    for (size_t i = 0; i < traced->stopped_count; i++)
+        if (signal_is_meant_to_end(traced->stopped[i].signal))
+            return true;
+    return process_is_told_to_end(&traced->process);
+}
+
 /* A paused thread may hold a lock that the driver's thread needs, such as malloc's. Then they all
  * run until that is past. They also run to take a signal that is meant to end the process. */
 static void attend_move(Tracer *self)
@@ -68,7 +77,7 @@ static void attend_move(Tracer *self)
     ThreadPlace place;
     bool waits_for_lock =
         thread_read_place(traced->driver_thread, &place) && place.system_call == SYS_futex;
-    if ((waits_for_lock && !has_worked) || process_is_told_to_end(&traced->process))
+    if ((waits_for_lock && !has_worked) || is_told_to_end(traced))
         traced_resume(traced, false);
     else if (!waits_for_lock && !traced->is_paused)
         traced_pause(traced);
