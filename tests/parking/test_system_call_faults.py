@@ -1,7 +1,8 @@
 """Parking, unparking and recording an end, with a fault at one system call after another.
 
-Each test tries a few calls, or with GPUSET_EVERY_CALL=1 all. Do that under
-`unshare -pf --mount-proc`, where the calls that list processes are few and always the same."""
+Each test tries a few calls, or with GPUSET_EVERY_CALL=1 all. Do that from the shell of
+`unshare -pf --mount-proc bash`, where the calls that list processes are few and always the same.
+The shell reaps orphans. As PID 1 pytest would not, and their zombies slow every listing."""
 import os
 import random
 import re
