@@ -179,7 +179,7 @@ def test_a_time_limit_outlasts(single, loses):
 
 @pytest.mark.root
 def test_a_time_limit_spares_a_process_that_cannot_be_told_from_a_leftover(single):
-    single.user = 61090  # of this test alone, since any of its watchers would be in doubt
+    single.be_alone()
     os.mkfifo(single.folder / "pipe")
     job = single.hold("--time-limit", "3s", command=("sh", "-c", "sleep 1000 & echo $!; wait"))
     # It waits in the kernel until its child has opened the pipe, and cannot be read meanwhile.

@@ -9,7 +9,7 @@ import pytest
 
 from following import job as entry_of, write
 from gpu_processes import children
-from harness import ALICE, WORK, is_alive, is_frozen, process_state
+from harness import ALICE, LONE_USERS, WORK, is_alive, is_frozen, process_state
 from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, lender, notebook, set_call,
                      tracer_of, watcher_of)
 
@@ -57,6 +57,7 @@ def await_fault(machine, job):
 
 def stick_in_kernel(machine, job):
     """Its main thread gets the state D, as for a slow disk. Returns what frees it."""
+    assert machine.user in LONE_USERS, "it would keep the leases of other tests"
     fifo = machine.folder / "fifo"
     os.mkfifo(fifo)
     job.type("os.posix_spawn('/bin/true', ['true'], {}, "
@@ -162,8 +163,10 @@ def test_a_job_that_is_thawed_waits_for_its_card(single, victim):
     assert job.line() == "sync" and is_unharmed(single, job)
 
 
+@pytest.mark.root
 @in_python
 def test_a_job_that_is_in_the_kernel_as_it_leaves(single):
+    single.be_alone()
     job = notebook(single, command=PYTHON)
     free = stick_in_kernel(single, job)
     single.gpuset("park", job.id)
@@ -175,8 +178,10 @@ def test_a_job_that_is_in_the_kernel_as_it_leaves(single):
     assert job.line() == "sync" and is_unharmed(single, job)
 
 
+@pytest.mark.root
 @in_python
 def test_a_job_that_is_in_the_kernel_as_it_comes_back(single):
+    single.be_alone()
     job = notebook(single, command=PYTHON)
     single.gpuset("park", job.id)
     job.send_signal(signal.SIGCONT)

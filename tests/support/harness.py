@@ -14,6 +14,7 @@ BUILD = Path(os.environ.get("GPUSET_BUILD", ROOT / "build"))
 
 # They have no names, so gpuset shows their numbers.
 ALICE, BOB, CAROL, DAVE = USERS = (61001, 61002, 61003, 61004)
+LONE_USERS = range(61100, 61400)  # one for each of pytest's workers
 
 # A job that says what it was given, and holds it until its input ends. It never touches a GPU.
 HOLD = ("sh", "-c", 'echo "$GPUSET_GPUS"; exec cat')
@@ -107,6 +108,10 @@ class Host:
     def be_ordinary(self):
         """For tests of limits, from which root is exempt."""
         self.user = ALICE if os.geteuid() == 0 else None
+
+    def be_alone(self):
+        """For tests that make a process of state D, which keeps every lease of its user."""
+        self.user = LONE_USERS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])]
 
     @property
     def state(self):
