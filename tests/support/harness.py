@@ -110,7 +110,8 @@ class Host:
         self.user = ALICE if os.geteuid() == 0 else None
 
     def be_alone(self):
-        """For tests that make a process of state D, which keeps every lease of its user."""
+        """For tests that leave a process stuck in the kernel. gpuset cannot tell whose job that
+        is, so its user's earlier leases outlive their jobs, even those of other tests."""
         self.user = LONE_USERS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])]
 
     @property
