@@ -79,7 +79,7 @@ def test_a_lender_that_only_waits_for_its_card_gets_it_back(still):
     tracer = tracer_of(book)
     assert answers(book, "1 + 1") and calls(still, sweep) == []
     assert answers(book, "sync") and "checkpoint" in calls(still, sweep)
-    assert not is_alive(tracer)
+    still.until(lambda: not is_alive(tracer))  # it lets the job go first, and then ends
     assert is_unharmed(still, sweep) and answers(book, "sync") and is_unharmed(still, book)
 
 
