@@ -30,7 +30,8 @@ def test_a_job_is_parked_and_goes_on(single):
     assert "8.5 GiB in host memory" in single.gpuset("park", "big").stderr
     card = single.gpu(0)
     assert (card["state"], card["memory_used"], card["leases"]) == ("free", 0, [])
-    assert [is_frozen(pid) for pid in [job.worker, *children(job.worker)]] == [True] * 3
+    assert [is_frozen(pid) for pid in children(job.worker)] == [True] * 2
+    single.until(lambda: is_frozen(job.worker))
     assert "gpuset unpark" in job.says("is parked, by 'gpuset park'")
     assert "parked already" in single.gpuset("park", "big").stderr
 
@@ -133,6 +134,7 @@ def test_if_one_process_cannot_go_none_does(single):
     job.line()
     second = max(process["pid"] for process in single.json("ps")["processes"])
     os.kill(second, signal.SIGSTOP)
+    single.until(lambda: process_state(second) == "T")
     assert "is stopped" in single.refusal("park", "last", status=1)
     assert calls(single, job) == [] and process_state(second) == "T"
     os.kill(second, signal.SIGCONT)

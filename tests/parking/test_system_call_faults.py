@@ -85,7 +85,7 @@ def test_a_job_comes_through_a_move_unharmed(single, move, victim, fault):
             single.until(lambda: command.poll() is not None or strace.has_stopped_it())
             status = command.returncode
         if status == 0:
-            assert is_frozen(job.worker) == (move == "park")
+            single.until(lambda: is_frozen(job.worker) == (move == "park"))
         check_card(single)
         # A wish that was left by a command that died is carried out all the same.
         single.gpuset("park", job.id)

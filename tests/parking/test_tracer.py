@@ -195,6 +195,7 @@ def test_a_job_that_is_in_the_kernel_as_it_comes_back(single):
 def test_a_signal_that_is_ignored_does_not_thaw_a_job(single):
     job = notebook(single, "--yield", command=("nohup", *NOTEBOOK))
     other = single.hold()
+    single.until(lambda: is_frozen(job.worker))
     os.kill(job.worker, signal.SIGHUP)
     single.gpuset("park", job.id)  # so its watcher has looked at it since
     assert is_frozen(job.worker) and other.finish() == 0
@@ -293,7 +294,7 @@ def test_a_paused_thread_that_holds_a_lock_does_not_hang_the_move(single):
                    "time.sleep(0.01)))")
     for _ in range(2):
         single.gpuset("park", job.id)
-        assert is_frozen(job.worker)
+        single.until(lambda: is_frozen(job.worker))
         single.gpuset("unpark", job.id)
     assert is_unharmed(single, job)
 

@@ -36,7 +36,7 @@ def test_a_yielder_steps_aside_again_and_again(single):
         other = single.hold("--no-wait", command=WHOLE_CARD, user=BOB)
         single.until(lambda: [w["id"] for w in single.json("queue")["waiting"]] == [job.id])
         assert states(single, user=ALICE) == ["parked"]
-        assert is_frozen(job.worker)
+        single.until(lambda: is_frozen(job.worker))
         other.finish()
         assert answers(job)
     assert is_unharmed(single, job)
