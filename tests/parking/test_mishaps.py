@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from following import job as entry_of
+from following import result_of
 from harness import WORK, process_state
 from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
                      watcher_of)
@@ -43,7 +43,7 @@ def test_a_yielders_watcher_at_each_step(single, step, ending):
     if STEPS.index(step) <= 1:
         other.line()
     assert other.finish() == 0 and is_unharmed(single, job)
-    assert entry_of(single, job.id)["state"] == "passed" and single.states() == ["free"]
+    assert result_of(single, job.id) == "passed" and single.states() == ["free"]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

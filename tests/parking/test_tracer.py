@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from following import job as entry_of, write
+from following import result_of, write
 from gpu_processes import children
 from harness import ALICE, LONE_USERS, WORK, is_alive, is_frozen, process_state
 from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, lender, notebook, set_call,
@@ -342,7 +342,7 @@ def test_a_yielder_that_cannot_be_traced_is_parked_or_run_again(single):
     assert answers(job) and answers(job, "spin(sync)")
     single.gpuset("run", *WORK)
     assert job.line() == "" and answers(job) and job.finish() == 0
-    assert entry_of(single, "last", user=ALICE)["state"] == "passed"
+    assert result_of(single, "last", user=ALICE) == "passed"
 
 
 @pytest.mark.root

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from following import gated, job as entry_of, jobs, open_gate, read, states, write
+from following import gated, job as entry_of, jobs, open_gate, read, result_of, states, write
 from harness import ALICE, BOB, CAROL, WORK, is_frozen
 from parking import (answers, calls, is_unharmed, lease_of, notebook, record_of, set_call,
                      watcher_of)
@@ -160,8 +160,8 @@ def test_what_cannot_be_parked_is_run_again(simulate, text, request_, at_launch)
     other.finish()
     job.line()
     assert job.finish() == 0 and len(read(machine, "starts")) == 2
-    entry = entry_of(machine, "spare")
-    assert entry["state"] == "passed" and "run again" in entry["moves"][0]["what"]
+    assert result_of(machine, "spare") == "passed"
+    assert "run again" in entry_of(machine, "spare")["moves"][0]["what"]
 
 
 def test_one_that_waits_to_run_again_can_be_interrupted(single):

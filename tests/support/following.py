@@ -41,6 +41,12 @@ def job(machine, word, *words, **more):
     return found
 
 
+def result_of(machine, word, **more):
+    """A job runs until its watcher has found no leftovers, and `jobs` waits only 1 s for that."""
+    machine.gpuset("wait", word, status=None, **more)
+    return job(machine, word, **more)["state"]
+
+
 def states(machine, *words, **more):
     return [entry["state"] for entry in jobs(machine, *words, **more)]
 
