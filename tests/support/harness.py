@@ -36,8 +36,8 @@ def process_state(pid):
 
 
 def is_frozen(pid):
-    """Stopped by a signal. A parked process's traced threads show "t" for that. Its driver's thread
-    shows "T" only once it has run, which may be just after `park` returns."""
+    """Stopped by a signal. A parked process's traced threads show "t" for that. They take the
+    signal after the move, so they may still show "R" as `park` returns."""
     states = {process_state(thread.name) for thread in Path(f"/proc/{pid}/task").iterdir()}
     return "T" in states and states <= {"T", "t"}
 
