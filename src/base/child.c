@@ -62,7 +62,7 @@ _Noreturn void companion_become(const Companion *companion)
     _exit(EXIT_FAILURE);
 }
 
-Child child_fork_orphan(void)
+Child child_fork_orphan(const char *name)
 {
     int adopts = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &adopts);
@@ -70,6 +70,7 @@ Child child_fork_orphan(void)
         prctl(PR_SET_CHILD_SUBREAPER, 0);
     Child child = child_fork();
     if (child.pid == 0) {
+        prctl(PR_SET_NAME, name);
         if ((child.pid = fork()) == 0)
             return child;
         send(child.socket, &child.pid, sizeof child.pid, MSG_NOSIGNAL);
@@ -92,7 +93,7 @@ pid_t companion_start(const Companion *companion)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    Child child = companion->as_child ? child_fork() : child_fork_orphan();
+    Child child = companion->as_child ? child_fork() : child_fork_orphan(companion->name);
     if (child.pid == 0)
         companion_become(companion);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

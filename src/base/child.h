@@ -15,8 +15,9 @@ typedef struct {
 Child child_fork(void);
 
 /* The same through a process that exits at once, so that the new one is no child of the caller's.
- * The caller must not be PID 1. */
-Child child_fork_orphan(void);
+ * It has its name from birth, so no watcher takes it for a job's leftover. The caller must not be
+ * PID 1. */
+Child child_fork_orphan(const char *name);
 
 /* For a new process that is to outlive its parent: leaves the session, takes a name for ps, and
  * closes every descriptor but `keep` and `input`, which becomes standard input. */

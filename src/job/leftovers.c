@@ -101,6 +101,9 @@ static bool look(const Lease *lease, const Process *holder, const struct stat *r
                               ? 1
                           : at->ending ? 0
                                        : has_variable(at, lease);
+        /* A nested lease's watcher has our variable, and is not known for one during its exec. */
+        if (is_leftover && process_is_watcher(at))
+            continue;
         found->has_descriptor |= locks;
         sure &= is_leftover != UNKNOWN;
         if (is_leftover)

@@ -1,6 +1,7 @@
 """The watcher: idleness, what a job leaves behind, --linger, and that no lease depends on it."""
 import os
 import re
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -154,6 +155,44 @@ def test_a_leftover_that_is_off_the_card_and_the_processor_lets_go(lab):
     assert lab.states()[:2] == ["leased", "free"]
     os.kill(int(read(lab, "pid")[0]), signal.SIGKILL)
     lab.gpuset("kill", "-y", lab.gpu(0)["leases"][0]["id"])
+
+
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_the_next_launchs_helper_has_its_name_before_it_has_run(single):
+    """Else it looks like a fork that the script's previous job has left behind."""
+    single.call("strace", "-f", "--decode-pids=comm", "-o", "trace", "gpuset", "run", "true")
+    calls = re.findall(r"^(\d+)<(.*?)> +(.*)", (single.folder / "trace").read_text(), re.M)
+    helper = next(pid for pid, _, call in calls if re.match(r'execve.*"gpuset-watcher"', call))
+    assert next(name for pid, name, _ in calls if pid == helper) == "gpuset-driver"
+
+
+@pytest.mark.root
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_a_process_that_turns_out_to_be_a_watcher_is_no_leftover(single):
+    """A nested lease's watcher shows its variables only as it shows what it is."""
+    shutil.copy("/bin/bash", single.folder / "exe")
+    os.mkfifo(single.folder / "go")
+    job = single.hold(command=("sh", "-c", '"$@"; echo; exec cat', "sh", *launcher(
+        "exec ./exe -c 'echo $$ >pid; read <go; exec -a gpuset-watcher ./exe -c \"read <go\"'")))
+    nested = int(single.until(lambda: read(single, "pid"))[0])
+    record, = single.state.glob("*.lease")
+    watcher, trace = single.watcher(0), single.folder / "trace"
+    strace = single.spawn("strace", "-p", watcher, "-o", trace, "-P", f"/proc/{nested}/environ",
+                          "-e", "inject=openat:delay_enter=600s")
+    strace.says("attached")
+    try:
+        with record.open() as text:
+            job.finish()
+            single.until(lambda: "environ" in trace.read_text())
+            (single.folder / "go").write_text("")
+            single.until(lambda: "gpuset-watcher\0" in Path(f"/proc/{nested}/cmdline").read_text())
+            strace.crash()
+            single.until(lambda: not is_alive(watcher))
+            assert f"awaited={nested}\n" not in text.read()
+    finally:
+        os.kill(nested, signal.SIGKILL)
 
 
 @pytest.mark.needs("ssh-agent")
