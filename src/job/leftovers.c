@@ -101,7 +101,8 @@ static bool look(const Lease *lease, const Process *holder, const struct stat *r
                               ? 1
                           : at->ending ? 0
                                        : has_variable(at, lease);
-        /* A nested lease's watcher has our variable, and is not known for one during its exec. */
+        /* Asked again: a nested lease's watcher inherits GPUSET_LEASE, and the first check misses
+         * it during its exec, when it has no command line. */
         if (is_leftover && process_is_watcher(at))
             continue;
         found->has_descriptor |= locks;

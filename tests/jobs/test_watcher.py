@@ -171,7 +171,8 @@ def test_the_next_launchs_helper_has_its_name_before_it_has_run(single):
 @pytest.mark.needs("strace")
 @pytest.mark.unsanitized
 def test_a_process_that_turns_out_to_be_a_watcher_is_no_leftover(single):
-    """A nested lease's watcher shows its variables only as it shows what it is."""
+    """A nested lease's watcher can finish its exec between the reading of its command line and
+    that of its variables. Here `exe` plays that watcher, and strace holds up the second reading."""
     shutil.copy("/bin/bash", single.folder / "exe")
     os.mkfifo(single.folder / "go")
     job = single.hold(command=("sh", "-c", '"$@"; echo; exec cat', "sh", *launcher(
