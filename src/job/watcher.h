@@ -26,6 +26,8 @@ pid_t watcher_start(const WatchOrder *order, int entry);
 bool watcher_is_there(const Lease *lease);
 /* Starts one for a job of the caller's whose own has gone. It goes on from the record alone. */
 void watcher_resume(const char *id);
+/* The watcher of an ended lease keeps its record open, and so takes up space until it exits. */
+void watcher_await_exit(const Lease *ended);
 /* Ends the job's lease, and returns when its watcher has gone: that one must not act on a next
  * lease with the same ID. */
 void watcher_end_lease(LeaseFile *file, const char *id);

@@ -47,6 +47,25 @@ void watcher_resume(const char *id)
         .as_child = getpid() == 1});
 }
 
+static bool find_watcher(const Lease *lease, Process *watcher)
+{
+    return process_read(lease->watcher, watcher) == PROCESS_FOUND && process_is_watcher(watcher);
+}
+
+static void await_exit(const Process *watcher)
+{
+    int64_t until = clock_now() + ENDING_ALLOWANCE;
+    while (process_lives(watcher->pid, watcher->start) && clock_now() < until)
+        clock_sleep(MILLISECOND);
+}
+
+void watcher_await_exit(const Lease *ended)
+{
+    Process watcher;
+    if (find_watcher(ended, &watcher))
+        await_exit(&watcher);
+}
+
 void watcher_end_lease(LeaseFile *file, const char *id)
 {
     char text[RECORD_SIZE + 1];
@@ -54,15 +73,13 @@ void watcher_end_lease(LeaseFile *file, const char *id)
     Record record;
     Process watcher;
     bool is_watched = lease_open_current(file->folder, id, &current, text, &record) &&
-                      process_read(record.lease.watcher, &watcher) == PROCESS_FOUND &&
-                      process_is_watcher(&watcher);
+                      find_watcher(&record.lease, &watcher);
     lease_file_close(&current);
     lease_end_job(file);
-    int64_t until = clock_now() + ENDING_ALLOWANCE;
-    while (is_watched && process_lives(watcher.pid, watcher.start) && clock_now() < until)
-        clock_sleep(2 * MILLISECOND);
-    if (is_watched)
+    if (is_watched) {
+        await_exit(&watcher);
         process_signal(&watcher, SIGKILL);
+    }
 }
 
 pid_t watcher_start(const WatchOrder *order, int entry)

@@ -15,6 +15,7 @@ from other_times import AFTER_A_REBOOT, date_moved
 SHELL_LEASE = ("sh", "-c", 'eval "$(gpuset env -g 1)"; echo "$GPUSET_GPUS"; exec cat')
 CONTAINER = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 YEAR = 365 * 86400
+SMALL_DISKS = ["size=64k", "size=1m,nr_inodes=16"]
 
 
 def states_within(machine, *prefix):
@@ -34,9 +35,8 @@ def hold_three_ways(lab):
     lab.gpuset("reserve", "-g", "2", "--for", "1h")
 
 
-@pytest.mark.root
-@pytest.mark.parametrize("limit", ["size=64k", "size=1m,nr_inodes=16"])
-def test_a_full_disk_refuses_new_leases_and_keeps_the_old(lab, limit):
+def fill_the_disk_after_two_leases(lab, limit):
+    """GPU 0 has a job, and 1 a reservation."""
     (lab.folder / "disk").mkdir()
     keeper = lab.spawn("unshare", "--mount", "sh", "-c",
                        f"mount -t tmpfs -o {limit} none disk && echo ready && exec cat")
@@ -45,13 +45,31 @@ def test_a_full_disk_refuses_new_leases_and_keeps_the_old(lab, limit):
     lab.env["GPUSET_STATE_DIR"] = str(disk / "state")
     lab.hold("-g", "0")
     lab.gpuset("reserve", "-g", "1", "--for", "1h")
+    lab.until(lambda: sum(file.stat().st_size > 0 for file in lab.state.glob("*/*.now")) == 2,
+              "both watchers' files")
     with pytest.raises(OSError, match="No space"):
         for number in range(100):
             (disk / f"filler{number}").write_bytes(b"x" * 4096)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("limit", SMALL_DISKS)
+def test_a_full_disk_refuses_new_leases_and_keeps_the_old(lab, limit):
+    fill_the_disk_after_two_leases(lab, limit)
     for card in ("2", "0"):  # a claim, and a place in the queue
         assert "free some space" in lab.refusal("run", "-g", card, "--", "true")
     assert lab.states() == ["leased", "leased", "free", "free"]
     assert len(list(lab.state.glob("*-*"))) == 2
+
+
+@pytest.mark.root
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("limit", SMALL_DISKS)
+def test_release_makes_room_on_a_full_disk_though_the_watcher_is_slow(lab, limit):
+    fill_the_disk_after_two_leases(lab, limit)
+    lab.spawn("strace", "-p", lab.watcher(1), "-o", os.devnull,
+              "-e", "inject=ftruncate:delay_enter=500ms").says("attached")
     lab.gpuset("release")
     assert lab.hold("-g", "1").gpus == "1"
 

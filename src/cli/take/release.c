@@ -1,6 +1,7 @@
 #include "lease/release.h"
 #include "batch/lookup.h"
 #include "cli/command.h"
+#include "job/watcher.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,8 @@ static bool release(const Arguments *arguments, const Session *session, const ch
                       lease->kind == LEASE_JOB && lease->kept_by == KEPT_BY_PROCESS
                           ? "; the job runs on"
                           : "");
+    if (lease)
+        watcher_await_exit(lease);
     return lease != NULL;
 }
 
