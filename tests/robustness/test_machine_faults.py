@@ -60,6 +60,8 @@ def test_a_full_disk_refuses_new_leases_and_keeps_the_old(lab, limit):
         assert "free some space" in lab.refusal("run", "-g", card, "--", "true")
     assert lab.states() == ["leased", "leased", "free", "free"]
     assert len(list(lab.state.glob("*-*"))) == 2
+    lab.gpuset("release")
+    assert lab.hold("-g", "1").gpus == "1"
 
 
 @pytest.mark.root
