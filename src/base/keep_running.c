@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,11 +31,22 @@ static void *take_continues(void *unused)
     return unused;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+static void delete_timer(void)
+{
+    syscall(SYS_timer_delete, timer);
+}
+#endif
+
 void keep_running(void)
 {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
     if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) < 0 || !set_timer())
         return;
+#ifdef __SANITIZE_ADDRESS__
+    /* The leak check stops each thread with SIGSTOP, and waits for ever if SIGCONT cancels that. */
+    atexit(delete_timer);
+#endif
     pthread_t thread;
     pthread_attr_t options;
     pthread_attr_init(&options);
