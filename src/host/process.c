@@ -1,4 +1,5 @@
 #include "host/process.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/units.h"
 #include "base/variables.h"
@@ -122,6 +123,15 @@ bool process_lives(pid_t pid, int64_t start)
 {
     Process process;
     return process_read(pid, &process) == PROCESS_FOUND && process.start == start;
+}
+
+bool process_await_end(const Process *process, int64_t allowance)
+{
+    int64_t until = clock_now() + allowance;
+    for (; process_lives(process->pid, process->start); clock_sleep(MILLISECOND))
+        if (clock_now() >= until)
+            return false;
+    return true;
 }
 
 int process_wait_status(pid_t pid)

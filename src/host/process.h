@@ -28,6 +28,8 @@ Lookup process_parse_stat(const char *stat, Process *process);
 
 /* Whether the very process with this start time is still there. */
 bool process_lives(pid_t pid, int64_t start);
+/* Whether it ends within `allowance`. It need not be the caller's child, and is not reaped. */
+bool process_await_end(const Process *process, int64_t allowance);
 
 /* The wait status of one that has ended and is not reaped yet; or UNKNOWN. */
 int process_wait_status(pid_t pid);

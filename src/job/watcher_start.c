@@ -52,18 +52,11 @@ static bool find_watcher(const Lease *lease, Process *watcher)
     return process_read(lease->watcher, watcher) == PROCESS_FOUND && process_is_watcher(watcher);
 }
 
-static void await_exit(const Process *watcher)
-{
-    int64_t until = clock_now() + ENDING_ALLOWANCE;
-    while (process_lives(watcher->pid, watcher->start) && clock_now() < until)
-        clock_sleep(MILLISECOND);
-}
-
 void watcher_await_exit(const Lease *ended)
 {
     Process watcher;
     if (find_watcher(ended, &watcher))
-        await_exit(&watcher);
+        process_await_end(&watcher, ENDING_ALLOWANCE);
 }
 
 void watcher_end_lease(LeaseFile *file, const char *id)
@@ -77,7 +70,7 @@ void watcher_end_lease(LeaseFile *file, const char *id)
     lease_file_close(&current);
     lease_end_job(file);
     if (is_watched) {
-        await_exit(&watcher);
+        process_await_end(&watcher, ENDING_ALLOWANCE);
         process_signal(&watcher, SIGKILL);
     }
 }

@@ -9,9 +9,11 @@ static bool release(const Arguments *arguments, const Session *session, const ch
 {
     Error error;
     const Lease *lease = lease_release(&session->store, id, &error);
-    if (!lease)
+    if (!lease) {
         print_message("%s", error.message);
-    else if (!argument(arguments, "quiet"))
+        return false;
+    }
+    if (!argument(arguments, "quiet"))
         print_message("released GPU%s %s (%s %s)%s", plural(lease->count), lease->labels,
                       lease->drains        ? "drain"
                       : lease->booked_from ? "booking"
@@ -20,9 +22,8 @@ static bool release(const Arguments *arguments, const Session *session, const ch
                       lease->kind == LEASE_JOB && lease->kept_by == KEPT_BY_PROCESS
                           ? "; the job runs on"
                           : "");
-    if (lease)
-        watcher_await_exit(lease);
-    return lease != NULL;
+    watcher_await_exit(lease);
+    return true;
 }
 
 static bool release_reservations(const Arguments *arguments, const Session *session)

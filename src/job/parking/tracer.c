@@ -32,10 +32,8 @@ static bool await_byte(int fd, char *byte)
 /* It may be an earlier watcher's child, so its end is looked for as well as waited for. */
 static bool await_end(const Process *tracer)
 {
-    int64_t until = clock_now() + ALLOWANCE;
-    for (; process_lives(tracer->pid, tracer->start); clock_sleep(MILLISECOND))
-        if (clock_now() >= until)
-            return false;
+    if (!process_await_end(tracer, ALLOWANCE))
+        return false;
     waitpid(tracer->pid, NULL, WNOHANG);
     return true;
 }
