@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define ORIGIN_NAME ".job-file"
+/* A killed batch keeps its lock while it dies, and so does a worker that it had just forked. */
+#define KILLED_BATCH_ALLOWANCE (2 * SECOND)
 
 enum { SCHEMA = 1, LONGEST_EVENT = 32768 };
 
@@ -35,7 +37,7 @@ int journal_lock(const char *folder, Error *error)
     int lock = open_in(folder, ".lock", O_RDWR | O_CREAT);
     if (lock < 0) {
         journal_fail_writing(folder, error);
-    } else if (flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+    } else if (!lock_within(lock, KILLED_BATCH_ALLOWANCE)) {
         error_set(error, ERROR_BUSY,
                   "another batch is running in %s; wait for it, or give another folder with --logs",
                   folder);

@@ -109,15 +109,6 @@ int history_reopen(const History *history, const char *id)
                                     : fd;
 }
 
-bool history_lock(int fd, int64_t allowance)
-{
-    for (int64_t began = clock_now(); flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-         clock_sleep(MILLISECOND / 2))
-        if (clock_now() - began >= allowance)
-            return false;
-    return true;
-}
-
 void history_amend(int fd, const Entry *changes)
 {
     append_entry(fd, changes);

@@ -29,7 +29,6 @@ void entry_set_process(Entry *entry, const Identity *identity, pid_t pid);
 int history_begin(const History *history, const Entry *entry);
 /* The same file, not locked. */
 int history_reopen(const History *history, const char *id);
-bool history_lock(int fd, int64_t allowance);
 void history_amend(int fd, const Entry *changes);
 /* False if the file has no entry. Free it either way. */
 bool history_read(int fd, Entry *entry);

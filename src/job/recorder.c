@@ -49,7 +49,7 @@ Outcome recorder_wait(Recorder *recorder, const History *history, bool awaits_ba
     const Lease *lease = job_lease(history->session, acceptance.id);
     outcome.runs_on = lease && lease->kept_by == KEPT_BY_LEFTOVERS && !awaits_background;
     if (!lease)
-        history_lock(outcome.file, SECOND);
+        lock_within(outcome.file, SECOND);
     if (history_read(outcome.file, &outcome.entry) && !outcome.entry.started &&
         end.state == STATE_FAILED && WIFSIGNALED(outcome.ending.wait_status))
         end.state = STATE_CANCELLED;

@@ -46,7 +46,7 @@ static void settle(const History *history, int fd, Entry *entry)
 {
     const Identity *self = &history->session->identity;
     if (has_process(entry, self) || (!entry->state && job_lease(history->session, entry->id)) ||
-        !history_lock(fd, entry->state ? 0 : RECORDER_ALLOWANCE))
+        !lock_within(fd, entry->state ? 0 : RECORDER_ALLOWANCE))
         return;
     Entry latest;
     if (history_read(fd, &latest)) {

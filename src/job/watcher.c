@@ -51,7 +51,7 @@ bool watch_take_charge(Watch *watch)
     int folder = user_folder_make(watch->file.folder);
     watch->charge = openat(folder, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_ISVTX | 0600);
     close_fd(&folder);
-    if (watch->charge >= 0 && !history_lock(watch->charge, TICK)) {
+    if (watch->charge >= 0 && !lock_within(watch->charge, TICK)) {
         watch->superseded = true;
         close_fd(&watch->charge);
     }
@@ -275,7 +275,7 @@ static bool resume(Watch *watch, const char *id)
                                                          &watch->file, watch->text, &watch->record))
         return false;
     lease_end_others(&watch->file);
-    watch->has_lock = history_lock(watch->file.fd, 10 * MILLISECOND);
+    watch->has_lock = lock_within(watch->file.fd, 10 * MILLISECOND);
     History history = history_of(watch->session);
     int entry = watch->record.lease.line ? -1 : history_reopen(&history, id);
     dup2(entry, WATCHER_ENTRY);

@@ -132,6 +132,29 @@ def test_resume_after_kill_9(lab, workers_too):
     assert sorted(read(lab, "done")) == sorted("0123456789" + "1234" * workers_too)
 
 
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_resume_waits_for_a_killed_batchs_newborn_worker_to_drop_the_lock(lab):
+    write(lab, ["echo a >>ran"])
+    lock, first, second = lab.folder / "jobs.logs/.lock", lab.folder / "one", lab.folder / "two"
+    first.touch()
+    second.touch()
+    strace = lab.spawn("strace", "-f", "-o", first, "-P", lock, "-e", "trace=flock,close",
+                       "-e", "inject=close:delay_enter=600s", "gpuset", "batch", "jobs")
+    try:
+        lab.until(lambda: events(lab, "start") and "close(" in first.read_text())
+        batch = int(first.read_text().split()[0])
+        os.kill(batch, signal.SIGKILL)
+        lab.until(lambda: not is_alive(batch))
+        resumed = lab.spawn("strace", "-o", second, "-P", lock, "gpuset", "batch", "--resume",
+                            "jobs")
+        lab.until(lambda: "EAGAIN" in second.read_text())
+    finally:
+        strace.crash()
+    assert resumed.finish() == 0
+    assert read(lab, "ran") == ["a"]
+
+
 def test_resume_copes_with_an_edited_file_and_a_torn_journal(lab):
     write(lab, ["echo a >>ran", "echo b >>ran; false", "echo c >>ran", "echo c >>ran", "echo x"])
     lab.gpuset("batch", "jobs", status=1)

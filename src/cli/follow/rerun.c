@@ -83,7 +83,7 @@ static int run(const Arguments *arguments, Session *session)
     /* One by hand and one from @reboot must not both take a job. */
     int lock = history_open_file(&history, NULL, "rerun.lock", O_RDWR | O_CREAT);
     bool chosen =
-        (history_lock(lock, MINUTE) ||
+        (lock_within(lock, MINUTE) ||
          fail(&error, ERROR_BUSY,
               "another 'gpuset rerun' of yours is running; try again when it has ended")) &&
         choose(arguments, &history, &jobs, &error);
