@@ -21,16 +21,21 @@ def base_env() -> Env:
     return env
 
 
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    """A job's watcher may still be writing its history there when the folder is removed."""
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+
+
 @contextlib.contextmanager
 def real() -> Iterator[Env]:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         yield dict(base_env(), GPUSET_STATE_DIR=folder, XDG_STATE_HOME=f"{folder}/.home")
 
 
 @contextlib.contextmanager
 def simulated(cards: int, more: str = "") -> Iterator[Env]:
     """H100s behind NVSwitch, with the call times of a real driver."""
-    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryDirectory() as home:
+    with tempfile.NamedTemporaryFile("w") as file, scratch_folder() as home:
         file.write(f"[machine]\nnvswitch = 18\n[gpu 0-{cards - 1}]\npersistence = yes\n{more}")
         file.flush()
         show = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"

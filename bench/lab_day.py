@@ -7,13 +7,12 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Tuple
 
 import bed
-from bed import BUILD, Env, Results
+from bed import BUILD, Env, Results, scratch_folder
 
 SPEED = 300
 MINUTE = 60 / SPEED
@@ -88,7 +87,7 @@ def read_log(log: str, began: float) -> Tuple[float, Dict[str, float]]:
 
 def one_day(program: Path, steps_aside: bool) -> Tuple[float, List[float], float]:
     """The share of card time at work, and the short jobs' and the wide job's waits in minutes."""
-    with tempfile.TemporaryDirectory() as temporary:
+    with scratch_folder() as temporary:
         folder = Path(temporary)
         shutil.copytree(BUILD / "sim", folder / "sim", symlinks=True)
         for path in program, BUILD / "gpuset-sim-job", BUILD / "tests/stress/stress_job":
