@@ -142,6 +142,21 @@ def test_ctrl_z_and_fg(lab):
     terminal.shows("4 of 4 GPUs free")
 
 
+@pytest.mark.root
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_ctrl_z_while_it_draws_is_not_lost(lab):
+    top, trace = watch(lab, "4 of 4").child(), lab.folder / "trace"
+    strace = lab.spawn("strace", "-p", top, "-o", trace, "-e", "trace=write",
+                       "-e", "inject=write:delay_enter=600s")
+    strace.says("attached")
+    lab.hold()
+    lab.until(lambda: "write(1" in trace.read_text())
+    os.kill(top, signal.SIGTSTP)
+    strace.crash()
+    lab.until(lambda: process_state(top) == "T")
+
+
 def test_it_says_what_is_wrong(simulate):
     machine = simulate("lab", "[machine]\nnvml_error = 9")
     assert "needs a terminal" in machine.refusal("top", status=2)

@@ -304,5 +304,5 @@ void view_draw(View *view, const Screen *screen)
     draw_footer(
         view, screen,
         view->page.kind != PAGE_NONE ? 0 : draw_list(view, screen, draw_cards(view, screen, 1)));
-    refresh();
+    screen_update();
 }

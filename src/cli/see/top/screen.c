@@ -104,6 +104,18 @@ void screen_close(Screen *screen, int ending)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
+/* ncurses ignores SIGTSTP while it writes, so a Ctrl-Z would be lost unless it is blocked. */
+void screen_update(void)
+{
+    sigset_t stop, before;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    wnoutrefresh(stdscr);
+    sigprocmask(SIG_BLOCK, &stop, &before);
+    doupdate();
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 int screen_take_signals(const Screen *screen)
 {
     struct winsize size;

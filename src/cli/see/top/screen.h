@@ -17,6 +17,9 @@ bool screen_open(Screen *screen, Error *error);
 /* If the signal `ending` ended the view, this ends the program by it. */
 void screen_close(Screen *screen, int ending);
 
+/* Sends what has been drawn to the terminal. */
+void screen_update(void);
+
 /* Handles the signals that came. Returns the one that tells the program to end, or 0. */
 int screen_take_signals(const Screen *screen);
 
