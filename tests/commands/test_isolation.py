@@ -221,4 +221,4 @@ def test_a_cap_that_cannot_be_had_is_refused(capping, mps):
 def test_a_job_under_mps_is_not_parked(capping):
     job = capping.hold("--mps", "--yield")
     assert "under MPS" in job.says("cannot be parked")
-    assert "under MPS" in capping.refusal("park", "last", status=1)
+    assert "under MPS" in capping.refusal("park", "-q", "last", status=1)

@@ -133,6 +133,7 @@ def test_a_yielder_steps_aside_for_an_old_waiter_and_comes_back_after_it(single,
     old = single.hold(command=("gpuset-sim-job", "--wait", "--mem", "78G"), user=BOB,
                       **releases["old"])
     second = single.enqueue(user=BOB, **releases["old"])
+    single.until(lambda: job.id in [waiter["id"] for waiter in single.json("queue")["waiting"]])
     old.finish()
     second.line()
     assert calls(single, job) == ["lock", "checkpoint"] and not spare.has_output()

@@ -135,7 +135,7 @@ def test_if_one_process_cannot_go_none_does(single):
     second = max(process["pid"] for process in single.json("ps")["processes"])
     os.kill(second, signal.SIGSTOP)
     single.until(lambda: process_state(second) == "T")
-    assert "is stopped" in single.refusal("park", "last", status=1)
+    assert "is stopped" in single.refusal("park", "-q", "last", status=1)
     assert calls(single, job) == [] and process_state(second) == "T"
     os.kill(second, signal.SIGCONT)
     assert is_unharmed(single, job)
@@ -156,7 +156,7 @@ def test_the_cgroup_must_have_the_memory(single, version):
     (group / limit).write_text(f"{16 * GIB}\n")
     (group / used).write_text(f"{10 * GIB}\n")
     job = notebook(single)
-    assert "its cgroup has room for only 6.0 GiB" in single.refusal("park", "last", status=1)
+    assert "its cgroup has room for only 6.0 GiB" in single.refusal("park", "-q", "last", status=1)
     assert answers(job)
     (group / "memory.stat").write_text(f"anon 1\n{cache} {5 * GIB}\n")
     single.gpuset("park", "last")
@@ -213,7 +213,7 @@ def test_a_whole_batch(simulate):
     machine.gpuset("park", "jobs")
     assert machine.states() == ["free", "free"] and machine.json("queue")["waiting"] == []
     assert states(machine, "jobs") == ["parked", "parked", "waiting", "waiting"]
-    assert "is parked" in machine.until(lambda: (machine.folder / "jobs.logs/1.log").read_text())
+    machine.until(lambda: "is parked" in (machine.folder / "jobs.logs/1.log").read_text())
     open_gate(machine)
     machine.gpuset("run", "-n", "2", "--no-wait", "true")
     assert read(machine, "done") == []
