@@ -52,5 +52,7 @@ def states(machine, *words, **more):
 
 
 def history_folder(machine):
+    """Once every job is filed, which can be just after `wait` returns."""
     folder, = (machine.folder / ".local/state/gpuset").iterdir()
+    machine.until(lambda: not list(folder.glob("unfinished/*")))
     return folder
