@@ -43,6 +43,7 @@ def test_a_job_is_parked_and_goes_on(single):
     assert unpark.wait() == 0 and single.states() == ["leased"]
     assert "not parked" in single.gpuset("unpark", "big").stderr
     job.says("is back on GPU 0")
+    single.until(lambda: len(entry_of(single, "big")["moves"]) == 2)
     assert is_unharmed(single, job)
     entry = entry_of(single, "big")
     assert entry["state"] == "passed" and single.states() == ["free"]

@@ -39,6 +39,7 @@ def test_a_yielder_steps_aside_again_and_again(single):
         single.until(lambda: is_frozen(job.worker))
         other.finish()
         assert answers(job)
+    single.until(lambda: len(entry_of(single, "last", user=ALICE)["moves"]) == 6)
     assert is_unharmed(single, job)
     moves = [move["what"] for move in entry_of(single, "last", user=ALICE)["moves"]]
     assert len(moves) == 6 and all(f"yields to {BOB}" in what for what in moves[::2])
@@ -206,6 +207,9 @@ def test_one_that_never_answers_is_passed_over_for_another(pair):
 
 @pytest.mark.parametrize("parkable", [True, False])
 def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
+    def moves():
+        return [len(line["moves"]) for line in jobs(pair, "jobs")]
+
     if not parkable:
         pair.change("[machine]\ndriver = 550.54.15")
     write(pair, [f"({gated(n)}) | gpuset-sim-job --wait --mem 40G" for n in range(3)])
@@ -218,11 +222,13 @@ def test_a_sweep_steps_aside_and_every_line_passes(pair, parkable):
     pair.until(lambda: not parkable or len(pair.json("queue")["waiting"]) == 3)
     other.finish()
     pair.until(lambda: sorted(states(pair, "jobs")) == ["running", "running", "waiting"])
+    # A job runs on before its return is noted, and nothing is noted once it has ended.
+    pair.until(lambda: not parkable or moves() == [2, 2, 0])
     open_gate(pair)
     assert batch.wait() == 0 and sorted(read(pair, "done")) == list("012")
     assert sorted(read(pair, "began")) == list("012" if parkable else "00112")
     assert {line["state"] for line in jobs(pair, "jobs")} == {"passed"}
-    assert not parkable or [len(line["moves"]) for line in jobs(pair, "jobs")] == [2, 2, 0]
+    assert not parkable or moves() == [2, 2, 0]
     assert pair.json("queue")["leases"] == []
 
 
