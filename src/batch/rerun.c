@@ -132,8 +132,8 @@ static bool rerun_whole(const Rerun *rerun, Entry *job, Error *error)
         words_add(&options, "--resume");
     json_t *answer = start_recipe(rerun->history, job->id, &options, error);
     if (answer) {
-        entry_update(job, &(Entry){.rerun = json_string_value(json_object_get(answer, "id"))});
-        history_add(rerun->history, job);
+        history_revise(rerun->history, job,
+                       &(Entry){.rerun = json_string_value(json_object_get(answer, "id"))});
         rerun->on_start(job, job->rerun, json_string_value(json_object_get(answer, "log")));
     }
     json_decref(answer);

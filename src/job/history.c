@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define FILING_ALLOWANCE (3 * SECOND)
+
 enum { LARGEST_UNFINISHED = 4 << 20 };
 
 /* Under sudo, HOME may be somebody else's, who could not use a folder of root's there. */
@@ -210,4 +212,15 @@ bool history_add(const History *history, const Entry *entry)
     if (offset == 0)
         forget_old(history);
     return added;
+}
+
+/* A job shows as finished while it is still being filed, and the copy that is filed last counts. */
+void history_revise(const History *history, Entry *entry, const Entry *changes)
+{
+    int fd = history_reopen(history, entry->id);
+    lock_within(fd, FILING_ALLOWANCE);
+    history_finish(history, fd, changes);
+    close_fd(&fd);
+    entry_update(entry, changes);
+    history_add(history, entry);
 }

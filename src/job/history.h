@@ -35,8 +35,10 @@ bool history_read(int fd, Entry *entry);
 /* Amends it, and moves it to the finished jobs. */
 void history_finish(const History *history, int fd, const Entry *changes);
 
-/* Adds a finished job, or a later word on one. */
+/* Adds a finished job. */
 bool history_add(const History *history, const Entry *entry);
+/* Changes a finished job, in `entry` and in the history. */
+void history_revise(const History *history, Entry *entry, const Entry *changes);
 
 /* One line of an index. Numbers are hexadecimal, so that they compare as text does. */
 typedef struct {

@@ -37,6 +37,25 @@ def test_failed_jobs_are_taken_once_and_their_followers_follow_the_repeat(lab):
     assert read(lab, "done") == ["1", "1", "b"]
 
 
+@pytest.mark.root
+@pytest.mark.needs("strace")
+@pytest.mark.unsanitized
+def test_a_job_that_is_still_being_filed_is_taken_once(lab):
+    detach(lab, "echo $PPID >recorder; " + gated(1) + "; test -e mended", "--name", "a")
+    detach(lab, "true", "--after", "a", "--name", "b")
+    await_start(lab, 1)
+    strace = lab.spawn("strace", "-p", *read(lab, "recorder"), "-e", "trace=unlink",
+                       "-e", "inject=unlink:delay_enter=600s")
+    strace.says("attached")
+    open_gate(lab)
+    lab.gpuset("wait", "b", status=125)
+    (lab.folder / "mended").touch()
+    assert len(rerun(lab, "--failed")) == 2
+    strace.crash()
+    lab.gpuset("wait", "b")
+    assert rerun(lab, "--failed") == []
+
+
 def test_what_cannot_be_repeated_says_why(lab):
     detach(lab, gated(1), "--name", "running")
     assert "still running" in lab.gpuset("rerun", "running", status=1).stderr
