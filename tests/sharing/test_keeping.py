@@ -188,8 +188,9 @@ def test_anothers_dead_ticket_does_not_stop_a_batch_from_renewing(single):
     (single.folder / "jobs").write_text("".join(f"echo $GPUSET_LEASE # {n}\n" for n in range(4)))
     single.call("strace", "-o", "trace", "-e", "write", "-s", "999", "gpuset", "batch", "jobs",
                 user=BOB)
-    # A renewed lease is confirmed from the start, and a claim by an amendment.
-    assert (single.folder / "trace").read_text().count('"confirmed=1') == 1
+    # A renewed lease is confirmed from the start, and a claim by an amendment. A batch that is slow
+    # to answer its worker claims anew.
+    assert 1 <= (single.folder / "trace").read_text().count('"confirmed=1') < 4
 
 
 def test_a_batchs_usual_length_tells_when_a_waiter_should_start(single):
