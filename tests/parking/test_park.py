@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from following import gated, job as entry_of, open_gate, read, states, write
+from following import gated, job as entry_of, open_gate, read, result_of, states, write
 from gpu_processes import children
 from harness import ALICE, BOB, WORK, is_frozen, process_state
 from parking import (NOTEBOOK, answers, calls, is_unharmed, lease_of, notebook, record_of,
@@ -45,9 +45,9 @@ def test_a_job_is_parked_and_goes_on(single):
     job.says("is back on GPU 0")
     single.until(lambda: len(entry_of(single, "big")["moves"]) == 2)
     assert is_unharmed(single, job)
-    entry = entry_of(single, "big")
-    assert entry["state"] == "passed" and single.states() == ["free"]
-    assert [move["what"][:9] for move in entry["moves"]] == ["is parked", "is back o"]
+    assert result_of(single, "big") == "passed" and single.states() == ["free"]
+    moves = entry_of(single, "big")["moves"]
+    assert [move["what"][:9] for move in moves] == ["is parked", "is back o"]
 
 
 def test_a_parked_job_is_never_invisible(single):
