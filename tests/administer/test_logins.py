@@ -74,6 +74,7 @@ def test_the_summary_does_not_wait_for_a_driver_that_hangs(simulate):
 
 def test_the_example_configuration_is_off_and_right_when_switched_on(lab):
     example = (ROOT / "packaging/gpuset.conf").read_text()
+    example = example.replace("[user alice]", "[user nobody]")  # Alice may be running this
     lab.be_ordinary()
     lab.configure(example)
     assert lab.json("doctor")["rules"] == []
