@@ -1,4 +1,5 @@
 #include "library/holdings.h"
+#include "library/own_environment.h"
 
 #include <stdlib.h>
 
@@ -115,7 +116,7 @@ static void restore_environment(void)
             variables_set(&restored, mask.before.at[i].name, mask.before.at[i].value);
     }
     Error ignored;
-    variables_apply(&restored, &ignored);
+    own_environment_apply(&restored, &ignored);
     mask.grant.gpus.count = 0;
 }
 
@@ -141,7 +142,7 @@ static bool widen_mask(const gpuset_gpus *lease, Session *session, const GpuList
     mask.ours = grant_variables(&mask.grant, session->vendor);
     if (first)
         remember_environment(session->vendor);
-    if (variables_apply(&mask.ours, error))
+    if (own_environment_apply(&mask.ours, error))
         return true;
     if (first)
         restore_environment();
@@ -214,7 +215,7 @@ static void narrow_mask(const Vendor *vendor)
         for (int i = 0; lease->in_mask && !lease->is_numbered && i < lease->count; i++)
             lease->at[i].cuda_index = gpus_count(places & (gpu_bit(lease->at[i].cuda_index) - 1));
     Error ignored;
-    variables_apply(&mask.ours, &ignored);
+    own_environment_apply(&mask.ours, &ignored);
 }
 
 /* GPUSET_LEASE can name only one, and children must find it alive. */
@@ -227,7 +228,7 @@ static void name_oldest_lease(void)
         restore_environment();
     } else if (!same(mask.grant.id, oldest->id)) {
         COPY(mask.grant.id, oldest->id);
-        setenv("GPUSET_LEASE", oldest->id, 1);
+        own_environment_apply(&(Variables){{{"GPUSET_LEASE", oldest->id}}, 1}, &(Error){0});
     }
 }
 

@@ -158,3 +158,18 @@ def task(_):
             pass
 multiprocessing.Pool(2).map(task, range(2), 1)"""), env=library_env(single))
     job.says("maxtasksperchild=1")
+
+
+def test_acquiring_frees_no_environment_that_another_thread_may_be_reading(lab):
+    """A thread in getenv goes on through the array that it began with."""
+    assert run_python(lab, """
+import ctypes, itertools
+os.environ["ON_THE_HEAP"] = "now"
+array = ctypes.POINTER(ctypes.c_void_p).in_dll(ctypes.CDLL(None), "environ")
+array = ctypes.cast(ctypes.addressof(array.contents), type(array))
+before = [*itertools.takewhile(bool, (array[i] for i in itertools.count())), None]
+for _ in range(3):
+    with gpuset.acquire():
+        print(array[:len(before)] == before, os.popen("echo $GPUSET_GPUS").read().strip())
+print(os.popen("echo $ON_THE_HEAP ${GPUSET_GPUS-unset}").read().strip())
+""", MALLOC_PERTURB_="85") == ["True 1"] * 3 + ["now unset"]
