@@ -107,8 +107,8 @@ def test_a_waiter_heeds_a_change_and_keeps_the_last_good_one(department):
     holders = [department.hold("-g", gpu, user=user) for gpu, user in ((0, BOB), (3, CAROL))]
     waiter = department.enqueue("-g", "0,3", "-n", "1", user=DAVE)
     department.configure("exclude = 0")
-    holders[0].finish()
     department.until(lambda: department.json("queue")["waiting"][0]["gpus"] == [3])
+    holders[0].finish()
     department.configure("exclude = nonsense")
     holders[1].finish()
     assert waiter.line() == "3"
