@@ -25,7 +25,7 @@ gpuset_sim_library(sim_cuda cuda current cuda ${sim_cuda_sources})
 
 add_executable(gpuset-sim sim/main.c sim/folder.c sim/capture.c sim/amd/capture.c sim/amd/kernel.c)
 target_link_libraries(gpuset-sim PRIVATE sim_common)
-add_executable(gpuset-sim-job sim/job.c sim/amd/hip.c sim/amd/kernel.c)
+add_executable(gpuset-sim-job sim/job.c sim/no_leak_check.c sim/amd/hip.c sim/amd/kernel.c)
 target_link_libraries(gpuset-sim-job PRIVATE sim_common)
 install(TARGETS gpuset-sim gpuset-sim-job)
 

@@ -15,6 +15,7 @@ endfunction()
 gpuset_test_programs(tests/unit cmocka)
 gpuset_test_programs(tests/fuzz)
 gpuset_test_programs(tests/stress)
+target_sources(stress_job PRIVATE sim/no_leak_check.c)
 gpuset_test_programs(bench)
 
 # These use the library as any program would.
