@@ -107,6 +107,7 @@ def test_dry_run_takes_nothing(lab):
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized  # slow there, and the stress test races sanitized launchers
 def test_eight_launches_at_once_by_four_users_get_eight_cards(simulate):
     machine = simulate("h100")
     gate = "read go; exec gpuset run -q --no-wait sh -c 'echo $GPUSET_GPUS; read end'"
