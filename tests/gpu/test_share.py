@@ -7,12 +7,16 @@ import sys
 
 GIB = 1 << 30
 
-# Takes its memory late, as real jobs do, and nearly all that it booked.
+# Takes its memory late, as real jobs do, and nearly all that it booked. It keeps its own times,
+# since the journal's end of a line is written after the line's card has been passed on.
 TRAINER = """
-import sys, time, torch
+import json, sys, time
+began = time.time()
+import torch
 block = torch.ones(int(sys.argv[1]), dtype=torch.uint8, device="cuda")
 time.sleep(2)
-print(sys.argv[2], int(block[-1]), file=open("done", "a"))
+run = dict(number=int(sys.argv[2]), value=int(block[-1]), began=began, ended=time.time())
+print(json.dumps(run), file=open("done", "a"))
 """
 
 FORKER = """
@@ -47,10 +51,10 @@ def test_a_shared_batch_packs_the_card_and_resumes_after_a_kill(real):
     real.gpuset(*words, "--resume")
     ends = [event for event in events() if event["event"] == "end"]
     assert [event["status"] for event in ends] == [0] * 3 * fit
-    assert sorted((real.folder / "done").read_text().splitlines()) == \
-        sorted(f"{i} 1" for i in range(3 * fit))
-    assert max(sum(other["start"] <= event["start"] < other["end"] for other in ends)
-               for event in ends) == fit
+    runs = [json.loads(line) for line in (real.folder / "done").read_text().splitlines()]
+    assert sorted((run["number"], run["value"]) for run in runs) == [(i, 1) for i in range(3 * fit)]
+    assert max(sum(other["began"] <= run["began"] < other["ended"] for other in runs)
+               for run in runs) == fit
 
 
 def test_cleanup_gives_back_the_memory_of_forked_workers(real):
