@@ -84,7 +84,8 @@ static bool begin(Acquirer *acquirer, Session *session, const Request *request,
     if (!name_holder(acquirer, error))
         return false;
     if (!session->inventory) {
-        if (!session_ask_driver(session, EVERY_GPU, 0, error))
+        /* With one GPU it is known whose health will matter, which saves a question and a plan. */
+        if (!session_ask_driver(session, EVERY_GPU, READ_SOLE_HEALTH, error))
             return false;
         /* While the driver starts: dead records are then known, and cost the next read nothing. */
         Error told_later;

@@ -281,10 +281,10 @@ static bool is_refused_for_unleased_work(const Acquirer *acquirer)
     return false;
 }
 
-static bool decide_on_readings(Acquirer *acquirer, Error *error)
+/* `examined` are the GPUs whose health came with the readings. */
+static bool decide_on_readings(Acquirer *acquirer, GpuSet examined, Error *error)
 {
-    bool has_reread = false;
-    for (GpuSet examined = 0;;) {
+    for (bool has_reread = false;;) {
         if (!decide(acquirer, false, error))
             return false;
         bool for_links = needs_links(acquirer);
@@ -339,5 +339,6 @@ bool acquirer_assess(Acquirer *acquirer, Error *error)
         acquirer->ask_at = clock_now() + SECOND;
         acquirer->asked_about = unleased;
     }
-    return decide_on_readings(acquirer, error);
+    bool has_sole_health = current && session->snapshot->gpu_count == 1;
+    return decide_on_readings(acquirer, has_sole_health ? gpu_bit(0) : 0, error);
 }
