@@ -129,6 +129,9 @@ bool lease_awaits_supervisor(const Lease *lease)
     Process supervisor;
     if (lease->kept_by != KEPT_BY_LEFTOVERS || lease->has_leftovers || lease->parking.reason)
         return false;
+    /* A claim has no job yet, and its supervisor cannot settle it without reading the folder. */
+    if (lease->state != LEASE_HELD)
+        return false;
     if (lease->supervisor == SUPERVISOR_STARTING)
         return true;
     return lease_find_supervisor(lease, &supervisor) != PROCESS_GONE && supervisor.state != 'T';

@@ -1,5 +1,6 @@
 #include "lease/store.h"
 #include "base/array.h"
+#include "base/debug.h"
 #include "base/files.h"
 #include "base/units.h"
 #include "lease/folder.h"
@@ -133,18 +134,18 @@ static ReadResult read_record(Store *store, int folder, const char *name, Stored
     ReadResult result = fd < 0 ? result_of_errno() : read_open(store, folder, fd, name, stored);
     /* A job that ends between the look at its lock and that at its process has no leftovers. Nor
      * has one whose supervisor is just ending its lease, so that the next command finds the card
-     * free.
-     */
-    bool awaited =
-        true; /* a supervisor may finish between two looks, so the last one comes after */
+     * free. That supervisor may finish between two looks, so one more look follows the wait. */
+    bool awaited = true;
     for (int64_t pause = 0; *stored && (*stored)->record.lease.kept_by == KEPT_BY_LEFTOVERS;
          pause += SUPERVISOR_POLL) {
         if (!store->patient_until)
             store->patient_until = clock_now() + SUPERVISOR_ALLOWANCE;
-        bool awaits =
-            clock_now() < store->patient_until && lease_awaits_supervisor(&(*stored)->record.lease);
+        bool awaits = !store->is_awaited && clock_now() < store->patient_until &&
+                      lease_awaits_supervisor(&(*stored)->record.lease);
         if (!awaited && !awaits)
             break;
+        if (awaits && !pause)
+            debug_log("waiting for the supervisor of %s, whose job has ended", name);
         awaited = awaits;
         clock_sleep(awaits ? pause : 0);
         free(*stored);

@@ -18,8 +18,11 @@ typedef struct {
     size_t calendar_count;
     size_t unknown_count;  /* records of later releases, which are passed over */
     int64_t patient_until; /* for supervisors, in this scan */
-    bool found_dead;       /* whether a record was found dead since the folder was listed */
-    size_t next_checked;   /* the entry with which SCAN_CHANGES goes on */
+    /* The reader supervises a lease, so others wait for it when its job ends. If it waited too, it
+     * could wait for itself, or for one that waits for it. */
+    bool is_awaited;
+    bool found_dead;     /* whether a record was found dead since the folder was listed */
+    size_t next_checked; /* the entry with which SCAN_CHANGES goes on */
 } Store;
 
 typedef enum {

@@ -1,4 +1,5 @@
 """The supervisor: idleness, what a job leaves behind, --linger, and that no lease depends on it."""
+import fcntl
 import os
 import re
 import shutil
@@ -290,3 +291,40 @@ def test_killing_a_lease_spares_its_supervisor_until_the_end_is_recorded(single)
     assert str(supervisor) not in single.gpuset("kill", "-y", "last").stdout.split()
     single.until(lambda: not Path(f"/proc/{supervisor}/fd/0").exists())
     assert states(single) == ["cancelled"] and single.json("usage")["usage"]
+
+
+WAITS = "waiting for the supervisor"
+
+
+def forge_ended_job(machine, is_claim=False):
+    """The open and locked record of a job that has ended, whose living supervisor never says so."""
+    machine.hold("-g", "0")
+    machine.supervisor(0)
+    original, = machine.state.glob(f"{machine.gpu(0)['leases'][0]['id']}.*.lease")
+    text = original.read_text() + "id=1-fergedd\nstart=1\n"
+    record = open(machine.state / "draft", "w")
+    fcntl.flock(record, fcntl.LOCK_EX)
+    record.write(text.replace("confirmed=1\n", "") if is_claim else text)
+    record.flush()
+    os.rename(record.name, machine.state / "1-fergedd.0.lease")
+    return record
+
+
+@pytest.mark.parametrize("is_claim", [False, True])
+def test_a_reader_waits_for_the_end_of_a_lease_but_not_of_a_claim(single, is_claim):
+    """The supervisor of a killed caller reads the folder while its claim is there."""
+    log = single.folder / "debug"
+    with forge_ended_job(single, is_claim):
+        assert "1-fergedd" in single.gpuset("queue", "--json", env={"GPUSET_DEBUG": log}).stdout
+    assert (WAITS in log.read_text()) != is_claim
+
+
+def test_a_supervisor_waits_for_no_supervisor(lab):
+    """It could be its own job that has just ended, and every other reader would wait with it."""
+    log = lab.folder / "debug"
+    job = lab.hold("-g", "1", "--linger", "1m", env={"GPUSET_DEBUG": log})
+    with forge_ended_job(lab):
+        job.finish()  # the supervisor then reads the folder, for earlier reservations
+        lab.until(lambda: ": result " in log.read_text())
+    assert WAITS not in log.read_text().partition(": result ")[0]
+    assert "reservation" in [lease["kind"] for lease in lab.json("queue")["leases"]]
