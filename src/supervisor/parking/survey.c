@@ -356,7 +356,9 @@ static bool check_room_to_restore(Moves *moves, int64_t size, Error *error)
 }
 
 /* A killed job's lease ends before the driver has freed its memory, and an allocation would fail
- * until then. An orphan keeps a dead process listed for good, so each is waited for only once. */
+ * until then. An orphan keeps a dead process listed for good, so the wait is limited. It begins
+ * anew whenever the set of the dead changes, which the sum of their PIDs is enough to tell. Under
+ * hidepid a living stranger looks the same as a dead job, and costs one such wait. */
 static bool check_dead_have_left(Moves *moves, Error *error)
 {
     PlanInput input = session_input(moves->held->session);
