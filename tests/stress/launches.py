@@ -34,22 +34,23 @@ def belongs_to(machine, pid):
 
 
 class Launch:
-    """All that it does follows from the seed and its number."""
+    """All that it does follows from the seed and its number. `options` are run.py's."""
 
-    def __init__(self, machine, seed, number, private_folders):
+    def __init__(self, machine, seed, number, options):
         self.machine = machine
         self.name = str(number)
         self.random = random.Random(f"{seed}/{number}")
-        self.kind = self.random.choices(list(MIX), MIX.values())[0]
+        mix = {KINDS[name]: 1 for name in options.only} or MIX
+        self.kind = self.random.choices(list(mix), mix.values())[0]
         is_homeless = self.kind not in NEED_HOME and self.random.random() < 0.02
         self.user = HOMELESS if is_homeless else self.random.choice(USERS[:-1])
         home = f"{machine.folder}/.state-{self.user}"
         self.env = dict(machine.env, XDG_STATE_HOME=home, XDG_CONFIG_HOME=home)
-        if private_folders:
+        if options.private_folders:
             self.env["GPUSET_STATE_DIR"] = str(machine.folder / f"state-{self.user}")
         self.signal = self.random.choices(  # SIGHUP is a logout
             [None, signal.SIGKILL, signal.SIGSTOP, signal.SIGINT, signal.SIGHUP],
-            [68, 10, 10, 7, 5])[0]
+            [0 if options.signal_all else 68, 10, 10, 7, 5])[0]
         self.hits_supervisor = self.signal in (signal.SIGKILL, signal.SIGSTOP) \
             and self.random.random() < 0.3
         self.span = 0.03 if self.hits_supervisor else 0.1  # seconds within which the signal comes
@@ -308,6 +309,7 @@ MIX = {Launch.counted: 30, Launch.scripted: 12, Launch.on_demand: 3,
        Launch.yielding: 3, Launch.yielding_batch: 0.4, Launch.lending: 0.2,
        Launch.parked: 1, Launch.dependent: 2, Launch.edited_batch: 1, Launch.booked: 0.3,
        Launch.turns: 2, Launch.drained: 0.4, Launch.fallen_sick: 0.4}
+KINDS = {kind.__name__: kind for kind in MIX}
 
 # These name a job, which takes its history.
 NEED_HOME = {Launch.parked, Launch.dependent, Launch.reserved}

@@ -18,7 +18,7 @@ sys.path[:0] = [str(TESTS), str(TESTS / "support")]
 from harness import BUILD, Simulator  # noqa: E402
 from stress import verdict  # noqa: E402
 from stress.hung_home import hung, keep_mounts_private  # noqa: E402
-from stress.launches import CARDS, HOMELESS, USERS, Launch, belongs_to  # noqa: E402
+from stress.launches import CARDS, HOMELESS, KINDS, USERS, Launch, belongs_to  # noqa: E402
 
 MOST_PROBLEMS = 10
 
@@ -32,6 +32,10 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", metavar="FOLDER", help="copy a part that has problems there")
     parser.add_argument("--at-once", type=int, default=16)
+    parser.add_argument("--only", action="append", default=[], choices=KINDS,
+                        help="launch only these kinds, each as often as the others")
+    parser.add_argument("--signal-all", action="store_true",
+                        help="aim a signal at every launch, and not at a third of them")
     parser.add_argument("--private-folders", action="store_true",
                         help="give each user a state folder of their own, which must fail")
     parser.add_argument("--no-guard", action="store_true", help="which must fail too")
@@ -53,7 +57,7 @@ def launch_all(machine, arguments, seed, count):
 
     def perform(number):
         if len(problems) < MOST_PROBLEMS:
-            launch = Launch(machine, seed, number, arguments.private_folders)
+            launch = Launch(machine, seed, number, arguments)
             launch.perform()
             problems.extend(launch.problems)
             launches.append(launch)

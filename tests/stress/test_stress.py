@@ -20,6 +20,12 @@ def test_a_short_run_is_clean():
 
 
 @pytest.mark.root
+def test_a_run_can_be_aimed_at_one_kind_of_launch():
+    done = stress("--launches=20", "--only=drained", "--signal-all")
+    assert done.returncode == 0 and "20 cards closed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.root
 @pytest.mark.unsanitized
 def test_users_who_do_not_share_a_folder_are_caught_double_booking():
     done = stress("--launches=150", "--private-folders")
