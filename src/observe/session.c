@@ -222,6 +222,11 @@ void session_set_timeout(Session *session, Timeout timeout)
     session->driver.timeout = timeout;
 }
 
+void session_set_awaited(Session *session, bool is_awaited)
+{
+    session->store.is_awaited = is_awaited;
+}
+
 bool session_hides_processes(Session *session)
 {
     if (session->hidepid == HIDEPID_UNREAD)

@@ -67,3 +67,5 @@ void session_number_as_scheduler(Session *session);
 /* For a caller that knows the runtime's numbering already. */
 void session_set_numbering(Session *session, const GpuList *unmasked);
 void session_set_timeout(Session *session, Timeout timeout);
+/* For a supervisor, while it holds a lease. See Store. */
+void session_set_awaited(Session *session, bool is_awaited);

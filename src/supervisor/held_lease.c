@@ -31,7 +31,7 @@ static bool read_record(HeldLease *held)
 bool held_open(HeldLease *held, Session *session, const LeaseFile *file)
 {
     held->session = session;
-    session->store.is_awaited = true;
+    session_set_awaited(session, true);
     held->file = *file;
     held->has_lock = true;
     held->meter.count = 0;
@@ -279,7 +279,7 @@ void held_close(HeldLease *held)
 {
     const Lease *lease = &held->record.lease;
     lease_file_close(&held->file);
-    held->session->store.is_awaited = false;
+    session_set_awaited(held->session, false);
     close_fd(&held->wakeups);
     close_fd(&held->folder);
     if (held->asked_at)
