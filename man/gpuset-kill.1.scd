@@ -19,8 +19,8 @@ A _PID_ must be on a GPU, hold a lease, wait for one, or be the dead parent of
 orphans. Its forked workers go with it. A _LEASE_ is an ID from *gpuset queue*:
 the whole job or the waiter ends. Of a shell's lease or a reservation, only the
 GPU processes end. A _JOB_ of yours, as in *gpuset*(1), ends wherever it waits or
-runs, and counts as cancelled. If only its leftovers remain and none is on a
-GPU, it keeps its command's result. Of a batch, a line's name or lease ends that line
+runs, and counts as cancelled. If only its leftovers remain and none computes
+or is on a GPU, it keeps its command's result. Of a batch, a line's name or lease ends that line
 alone, and the _FILE_ ends all. If one name is refused, nothing is ended.
 
 It never signals a PID that was reused or belongs to another namespace, a

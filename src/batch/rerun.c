@@ -13,7 +13,7 @@
 
 #define START_ALLOWANCE (10 * MINUTE)
 
-enum { MOST_RERUNS = 100, MOST_NAMED_LINES = 20 };
+enum { MOST_NAMED_LINES = 20 };
 
 /* Adds --after for the job's latest rerun, unless that has passed. */
 static void add_dependency(History *history, const char *id, WordList *options)

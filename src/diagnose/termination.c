@@ -25,8 +25,18 @@ static bool is_of_same_job(const Target *a, const Target *b)
 /* What is being ended of one job. */
 typedef struct {
     JobPart most;
-    bool is_on_gpu;
+    bool is_on_gpu, is_computing;
 } JobShare;
+
+/* A training that still loads its libraries or its data is on no GPU yet. A forgotten server, such
+ * as TensorBoard, differs from it by being asleep, as it has been for most of its life. */
+static bool is_computing(const Process *process)
+{
+    int64_t age = clock_now() - process_started_at(process);
+    bool is_awake = process->state == 'R' || process->state == 'D';
+    bool has_been_busy = process->processor_time > age / 4;
+    return process->processor_time > NOTICEABLE_WORK && (is_awake || has_been_busy);
+}
 
 static JobShare share_of(const Targets *targets, const Target *one)
 {
@@ -37,6 +47,7 @@ static JobShare share_of(const Targets *targets, const Target *one)
             continue;
         share.most = at->part > share.most ? at->part : share.most;
         share.is_on_gpu |= at->listed_as == at->process.pid;
+        share.is_computing |= at->part != PART_GPUSET && is_computing(&at->process);
         has_other_process |= at->part == PART_PROCESS;
     }
     if (share.most == PART_ORPHAN && has_other_process)
@@ -99,8 +110,8 @@ static void announce_to_job(const Session *session, Targets *targets, Target *fi
     bool has_entry = entry_read(fd, &entry), is_whole = share.most >= PART_MEMBER;
     bool has_supervisor =
         has_entry && find_supervisor(session, &entry, first->job_uid, &supervisor);
-    bool is_gpu_work = share.is_on_gpu || awaits_gpu(session, targets, first);
-    bool keeps_result = is_whole ? !is_gpu_work && !ends_batch_of(targets, &entry) &&
+    bool is_work = share.is_on_gpu || share.is_computing || awaits_gpu(session, targets, first);
+    bool keeps_result = is_whole ? !is_work && !ends_batch_of(targets, &entry) &&
                                        may_keep_result(session, first, has_supervisor)
                                  : share.most == PART_ORPHAN;
     changes.cleanup = keeps_result;

@@ -7,6 +7,9 @@
 
 #include <jansson.h>
 
+/* How far a chain of `rerun` fields is followed, since a damaged history may hold a circle. */
+enum { MOST_RERUNS = 100 };
+
 typedef enum { ENTRY_JOB, ENTRY_BATCH, ENTRY_LINE } EntryKind;
 
 /* Whatever is 0 or NULL is not known. So a change to an entry is an Entry too. */

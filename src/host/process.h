@@ -1,6 +1,7 @@
 /* What /proc tells of processes. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -19,6 +20,9 @@ typedef struct {
     int64_t processor_time;
     int wait_status; /* of a zombie */
 } Process;
+
+/* Less processor time than this is what an idle server takes to look at its sockets. */
+#define NOTICEABLE_WORK (300 * MILLISECOND)
 
 typedef enum { PROCESS_FOUND, PROCESS_HIDDEN, PROCESS_GONE } Lookup;
 

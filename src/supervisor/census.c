@@ -10,9 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Less processor time than this is what an idle server takes to look at its sockets. */
-#define NOTICEABLE_WORK (300 * MILLISECOND)
-
 /* A list of all processes takes longer than a hand-over may, and most jobs leave nothing behind. So
  * this looks at the supervisor's own children first. `unseen` counts those that /proc hides. */
 static bool may_have_descendants(int *unseen)

@@ -27,7 +27,7 @@ static void hear_kill(Supervisor *self)
     const Entry *entry = &self->entry->entry;
     int64_t grace =
         entry->grace ? smaller(entry->grace, 365 * DAY / MILLISECOND) * MILLISECOND : DEFAULT_GRACE;
-    EventKind kind = entry->cancelled ? EVENT_KILLED : EVENT_KILLED_OFF_GPU;
+    EventKind kind = entry->cancelled ? EVENT_KILLED : EVENT_KILLED_IDLE;
     if (entry->cancelled || entry->cleanup)
         supervisor_handle(self, (JobEvent){.kind = kind, .grace = grace});
     /* In case the supervisor does not live to record the result. */

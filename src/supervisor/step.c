@@ -143,7 +143,7 @@ static void step_waiting(JobStep *step, const JobEvent *event)
         enter(step, JOB_ENDED, event->now);
         break;
     case EVENT_KILLED:
-    case EVENT_KILLED_OFF_GPU:
+    case EVENT_KILLED_IDLE:
         facts_add_stop(&job->facts, STOP_KILL);
         job->facts.wait_status = W_EXITCODE(0, SIGTERM);
         enter(step, JOB_ENDED, event->now);
@@ -175,7 +175,7 @@ static void step_alive(JobStep *step, const JobEvent *event)
 {
     switch (event->kind) {
     case EVENT_KILLED:
-    case EVENT_KILLED_OFF_GPU:
+    case EVENT_KILLED_IDLE:
         facts_add_stop(&step->job.facts, STOP_KILL);
         terminate(step, event->grace, event->now);
         break;
@@ -280,8 +280,8 @@ static void step_leftovers(JobStep *step, const JobEvent *event)
         note_stop_signal(job, event);
         terminate(step, job->policy.grace, event->now);
         break;
-    case EVENT_KILLED_OFF_GPU:
-        /* Only leftovers without a GPU are ended, so the command's result stands. */
+    case EVENT_KILLED_IDLE:
+        /* Only idle leftovers are ended, so the command's result stands. */
         job->facts.leftovers_ended = 1;
         terminate(step, event->grace, event->now);
         break;
@@ -342,7 +342,7 @@ static void step_ending(JobStep *step, const JobEvent *event)
             kill_all(step, event->now);
         break;
     case EVENT_KILLED:
-    case EVENT_KILLED_OFF_GPU:
+    case EVENT_KILLED_IDLE:
         if (event->kind == EVENT_KILLED || job->facts.stop != STOP_NONE)
             facts_add_stop(&job->facts, STOP_KILL);
         if (job->state == JOB_TERMINATING)
@@ -456,7 +456,7 @@ const char *job_event_name(EventKind kind)
                                         [EVENT_EXIT_HANGS] = "exit hangs",
                                         [EVENT_SIGNALLED] = "signalled",
                                         [EVENT_KILLED] = "killed",
-                                        [EVENT_KILLED_OFF_GPU] = "killed off GPU",
+                                        [EVENT_KILLED_IDLE] = "killed idle",
                                         [EVENT_PREEMPTED] = "preempted",
                                         [EVENT_MOVED] = "moved",
                                         [EVENT_LEASE_ENDED] = "lease ended",

@@ -25,7 +25,7 @@ typedef enum {
     EVENT_EXIT_HANGS,        /* all its processes are stuck in their exit, as on a hung disk */
     EVENT_SIGNALLED,         /* with `signal`, `is_from_init` and `has_reached_job` */
     EVENT_KILLED,            /* with `grace`: by `gpuset kill` */
-    EVENT_KILLED_OFF_GPU,    /* the same, and none of its processes was on a GPU */
+    EVENT_KILLED_IDLE,       /* the same, and none of its processes was on a GPU or computing */
     EVENT_PREEMPTED,         /* it yields, and cannot be parked */
     EVENT_MOVED,             /* with `is_parked` and `limit_at` */
     EVENT_LEASE_ENDED,       /* by `release`, or at its deadline */

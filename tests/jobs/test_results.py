@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+import sys
 import time
 
 import pytest
@@ -54,6 +55,31 @@ def test_killing_a_leftover_that_is_on_the_card_cancels_the_job(lab):
     lab.until(lambda: lab.json("ps")["processes"] and job(lab, "train")["note"])
     lab.gpuset("kill", "train")
     assert result_of(lab, "train") == "cancelled"
+
+
+def test_killing_a_leftover_that_computes_on_its_way_to_the_card_cancels_the_job(lab):
+    (lab.folder / "train.py").write_text("import time\n"
+                                         "while time.process_time() < 0.5: pass\n"
+                                         "open('loading', 'w').close()\n"
+                                         "while True: pass\n")
+    detach(lab, f"{sys.executable} train.py &", "--name", "train")
+    detach(lab, "true", "--name", "evaluate", "--after", "train")
+    lab.until(lambda: (lab.folder / "loading").exists() and job(lab, "train")["note"])
+    lab.gpuset("kill", "train")
+    assert [result_of(lab, name) for name in ("train", "evaluate")] == ["cancelled"] * 2
+
+
+def test_killing_a_server_that_was_busy_only_at_its_start_keeps_the_result(lab):
+    (lab.folder / "board.py").write_text("import os, time\n"
+                                         "while time.process_time() < 0.4: pass\n"
+                                         "time.sleep(4 * time.process_time())\n"
+                                         "print(os.getpid(), file=open('pid', 'w'), flush=True)\n"
+                                         "time.sleep(600)\n")
+    detach(lab, f"{sys.executable} board.py &", "--name", "train")
+    lab.until(lambda: read(lab, "pid") and job(lab, "train")["note"])
+    lab.until(lambda: process_state(*read(lab, "pid")) == "S")
+    lab.gpuset("kill", "train")
+    assert result_of(lab, "train") == "passed"
 
 
 def test_work_that_fails_after_its_launcher_has_passed_fails_the_job(lab):

@@ -165,7 +165,7 @@ TEST(ending_only_leftovers_keeps_the_result_of_the_command)
     begin(USUAL, 0);
     end_command(EXITED(0));
     count(1, false);
-    assert_true(step((JobEvent){.kind = EVENT_KILLED_OFF_GPU, .grace = SECOND}) & ACTION_TERMINATE);
+    assert_true(step((JobEvent){.kind = EVENT_KILLED_IDLE, .grace = SECOND}) & ACTION_TERMINATE);
     step((JobEvent){.kind = EVENT_BACKGROUND_ENDED, .wait_status = DIED_OF(SIGTERM)});
     assert_ends_as(OUTCOME_PASSED, 0, "what it left behind was ended");
 }

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_NAME = 64, MOST_AFTER = 1000, MOST_RERUNS = 100, FILING_ALLOWANCE_MS = 2000 };
+enum { LONGEST_NAME = 64, MOST_AFTER = 1000, FILING_ALLOWANCE_MS = 2000 };
 
 static bool check_name(const char *name, Error *error)
 {
