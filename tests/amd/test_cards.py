@@ -244,7 +244,13 @@ def test_the_vendor_can_be_chosen(lab, amd):
     assert lab.gpu(0)["vendor"] == "amd"
     assert lab.json("ls", "--vendor", "nvidia")["gpus"][0]["vendor"] == "nvidia"
     assert "write nvidia or amd" in lab.refusal("ls", "--vendor", "intel", status=2)
-    assert amd.gpu(0, env={"GPUSET_VENDOR": None})["vendor"] == "amd"
+
+
+def test_amd_is_found_where_nvidias_library_does_not_load(amd):
+    """The empty file hides the library of the machine that runs the tests."""
+    (amd.folder / "libnvidia-ml.so.1").touch()
+    unnamed = {"GPUSET_VENDOR": None, "LD_LIBRARY_PATH": str(amd.folder)}
+    assert amd.gpu(0, env=unnamed)["vendor"] == "amd"
 
 
 @pytest.mark.parametrize("name", ["amd", "mi308"])
