@@ -16,7 +16,8 @@ static void check_entry(const char *line)
         REQUIRE(!entry.state ||
                 (entry_exit_status(&entry) == 0) == (entry.state == OUTCOME_PASSED));
         int file = memfd_create("entry", 0);
-        REQUIRE(entry_append(file, &entry) == 0 && entry_read(file, &again));
+        REQUIRE(entry_append(file, &entry) == 0);
+        REQUIRE(entry_read(file, &again) == lease_id_is_valid(entry.id));
         close(file);
         REQUIRE(again.state == entry.state && same(again.id, entry.id));
     }

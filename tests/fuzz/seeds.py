@@ -36,7 +36,8 @@ SEEDS = {
         ENTRY % b"" + b"\0" + INDEX,
         ENTRY % b',"command":[255,1],"moves":"1 parked\\n","gpus":"0"',
         ENTRY % b',"kind":"line","batch":"3-a","line":4,"file":"/x","key":"0000000000000abc.1"',
-        b'{"schema":1,"id":"7-abc","state":"failed","status":3,"note":"x"}', b'{"id":'],
+        b'{"schema":1,"id":"7-abc","state":"failed","status":3,"note":"x"}', b'{"id":',
+        b'{"schema":1,"id":"../7-abc","state":"passed","status":0}'],
     "fuzz_usage": [
         b"1000 4000000 3 61200 3584000 1252400\n2000 3000 3 0 - -\n\0001 9 - -\n1 9 0:1 1000\n",
         b"5 5 0:1 - - - 7 8 9\n", b"0 999999999999999 1 999999999999999 1 999999999999999\n"],
