@@ -14,9 +14,12 @@ SHELL_LEASE = ("sh", "-c", 'eval "$(gpuset env -g 1)"; echo "$GPUSET_GPUS"; exec
 
 
 def launch(lab, *tracing, request=()):
+    """strace leaves at the job's exec, so that no fault strikes the job. One launch can make fewer
+    calls than another: it depends on whether the kernel has the home folder's path in its cache,
+    and on the state in which the supervisor is found."""
     (lab.folder / "trace").write_text("")
-    return lab.spawn("strace", "-D", "-o", "trace", *tracing, "gpuset", "run", "-q", "-g", "1",
-                     *request, "--", *HOLD)
+    return lab.spawn("strace", "-D", "--detach-on=execve", "-o", "trace", *tracing,
+                     "gpuset", "run", "-q", "-g", "1", *request, "--", *HOLD)
 
 
 def traced(lab):
@@ -27,7 +30,7 @@ def calls_of_a_launch(lab, request=()):
     """(name, nth of that name), from the first look at the machine up to the job's exec."""
     launcher = launch(lab, request=request)
     launcher.finish()
-    lab.until(lambda: "+++ exited" in traced(lab))
+    lab.until(lambda: "<detached" in traced(lab) or "+++ exited" in traced(lab))
     counts, calls = Counter(), []
     for name, rest in re.findall(r"^(\w+)\((.*)", traced(lab), re.MULTILINE)[1:]:
         counts[name] += 1
