@@ -1,6 +1,7 @@
 """batch on one machine."""
 import json
 import os
+import re
 import signal
 import sys
 from collections import Counter
@@ -149,7 +150,8 @@ def test_resume_waits_for_a_killed_batchs_newborn_supervisor_to_drop_the_lock(la
                        "-e", "inject=close:delay_enter=600s", "gpuset", "batch", "jobs")
     try:
         lab.until(lambda: events(lab, "start") and "close(" in first.read_text())
-        batch = int(first.read_text().split()[0])
+        # The trace may begin with the end of the child that read the user's configuration.
+        batch = int(re.search(r"^(\d+) +flock", first.read_text(), re.MULTILINE)[1])
         os.kill(batch, signal.SIGKILL)
         lab.until(lambda: not is_alive(batch))
         resumed = lab.spawn("strace", "-o", second, "-P", lock, "gpuset", "batch", "--resume",

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, WORK, is_alive
-from gpu_processes import children
 
 # Each says its PID: one in the job's group, one in a session of its own, one deaf, one stopped.
 ESCAPERS = """
@@ -109,7 +108,8 @@ def test_a_detached_job_outlives_a_foreground_that_ends_as_it_leaves(single):
     log = single.folder / "log"
     os.mkfifo(log)  # holds the background back until it is read
     foreground = single.spawn("gpuset", "run", "-q", "--detach", "--log", log, "echo", "ran")
-    single.until(lambda: children(foreground.pid))
+    # Children with other names may come first, such as the one that reads the configuration.
+    single.until(lambda: single.call("pgrep", "-xP", foreground.pid, "gpuset", status=None).stdout)
     foreground.kill()
     foreground.wait()
     assert log.read_text() == "ran\n"
