@@ -79,26 +79,38 @@ static void stand_for(Entry *job, const char *sent_to)
     *job = standing;
 }
 
+/* For a job that this machine does not know. `error` says so, and stays if no server has it. */
+static bool stand_for_unknown(History *history, const char *hosts, const char *word, Entry *job,
+                              Error *error)
+{
+    Place place;
+    if (!job_locate(history, hosts, word, &place, error) || !place.host[0])
+        return false;
+    char sent_to[sizeof place];
+    snprintf(sent_to, sizeof sent_to, "%s@%s", place.job, place.host);
+    stand_for(job, sent_to);
+    return true;
+}
+
 bool job_find_anywhere(History *history, const char *hosts, const char *word, int64_t until,
                        Entry *job, json_t **rows, Error *error)
 {
-    Place place;
     json_t *listed = NULL;
-    *job = (Entry){0};
     if (rows)
         *rows = NULL;
-    if (!job_locate(history, hosts, word, &place, error))
+    /* One reading tells both where the job is and how it stands: it may be sent at any moment. */
+    bool is_known = job_find(history, word, job, error);
+    if (is_known && !job->sent_to)
+        return true;
+    if (is_known)
+        stand_for(job, job->sent_to);
+    else if (!stand_for_unknown(history, hosts, word, job, error))
         return false;
-    if (!place.host[0])
-        return job_find(history, word, job, error);
-    char sent_to[sizeof place];
-    snprintf(sent_to, sizeof sent_to, "%s@%s", place.job, place.host);
-    if (place.was_sent)
-        job_find(history, word, job, error);
-    stand_for(job, sent_to);
+    if (!job->sent_to)
+        return fail_no_memory(error);
 
     Question question;
-    bool is_told = ask_to_wait(&question, sent_to, 0, error);
+    bool is_told = ask_to_wait(&question, job->sent_to, 0, error);
     until = larger(until, clock_now() + LEAST_TIME_TO_ANSWER);
     while (is_told && question_await(&question, -1, until) && clock_now() < until)
         ;

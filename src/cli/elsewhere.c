@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/signals.h"
 #include "batch/lookup.h"
+#include "remote/ask.h"
 #include "remote/relay.h"
 #include "remote/relay_input.h"
 
@@ -53,6 +54,17 @@ int elsewhere_call(const Arguments *arguments, const WordList *words, const char
         return command_fail(arguments, &error);
     output_note_foreign_json();
     return end_like(wait_status);
+}
+
+void elsewhere_call_quietly(char **words, const char *host)
+{
+    Question question;
+    Call call = {.flags = CALL_NEAR_FOLDER, .words = words};
+    bool is_asked = question_ask(&question, host, USUAL_HOST_TIMEOUT, &call, &(Error){0});
+    question.may_last = true;
+    while (is_asked && question_await(&question, -1, FOREVER))
+        ;
+    question_close(&question);
 }
 
 static int run_on_host(const Arguments *arguments, const Place *places, const char *host)

@@ -12,3 +12,5 @@ const char *elsewhere_hosts(const Arguments *arguments, const Session *session);
 int elsewhere_run(const Arguments *arguments, Session *session);
 /* Runs `gpuset WORDS` on the host, with this command's streams, and returns its exit status. */
 int elsewhere_call(const Arguments *arguments, const WordList *words, const char *host);
+/* Runs `gpuset WORDS` on the host to its end, however long that takes, and drops its output. */
+void elsewhere_call_quietly(char **words, const char *host);

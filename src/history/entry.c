@@ -324,6 +324,10 @@ Entry entry_of_lease(const Lease *lease)
 
 void text_add_result(Text *text, const Entry *entry)
 {
+    if (entry->sent_to && entry->pid) {
+        text_add(text, "was sent to a server, as %s", entry->sent_to);
+        return;
+    }
     text_add(text, "%s%s",
              entry->state == OUTCOME_CANCELLED || entry->state == OUTCOME_LOST ? "was " : "",
              entry_state_name(entry));

@@ -1,9 +1,11 @@
 #include "base/dates.h"
 #include "batch/lookup.h"
 #include "cli/command.h"
+#include "cli/elsewhere.h"
 #include "cli/filter_options.h"
 #include "cli/fix/kill_columns.h"
 #include "cli/fix/kill_names.h"
+#include "cli/fix/kill_sent.h"
 #include "diagnose/termination.h"
 #include "host/telling.h"
 #include "job/job.h"
@@ -282,8 +284,11 @@ static int show_and_end(const Arguments *arguments, Session *session, const Name
                      ? carry_out(arguments, session, targets, grace, document)
                      : EXIT_SUCCESS;
     History history = history_of(session);
-    if (targets->count && !dry_run && status == EXIT_SUCCESS)
+    if (targets->count && !dry_run && status == EXIT_SUCCESS) {
         jobs_await(&history, &named->jobs, clock_now() + RECORDING_ALLOWANCE);
+        if (!end_sent_jobs(arguments, &history, &named->jobs))
+            status = EXIT_FAILURE;
+    }
     if (document)
         print_json(document);
     return status;
@@ -300,8 +305,15 @@ static int run(const Arguments *arguments, Session *session)
                   (!given || parse_time("--grace", given, &grace, &error)) &&
                   named_find(session, arguments->words, &named, &error) &&
                   choose(arguments, session, &named, &targets, &error);
-    int status = chosen ? show_and_end(arguments, session, &named, &targets, grace)
-                        : command_fail(arguments, &error);
+    History history = history_of(session);
+    int status;
+    /* Nothing has been shown or ended yet, so the command can begin anew where the jobs are now. */
+    if (!argument(arguments, HERE_OPTION) && any_job_was_sent(&history, &named.jobs))
+        status = elsewhere_run(arguments, session);
+    else if (chosen)
+        status = show_and_end(arguments, session, &named, &targets, grace);
+    else
+        status = command_fail(arguments, &error);
     free(targets.at);
     named_free(&named);
     return status;

@@ -24,6 +24,8 @@ static bool add_queued_line(History *history, Entry line, Named *named, Error *e
 static bool add_job(History *history, const char *id, const Entry *job, Named *named, Error *error)
 {
     const Store *store = &history->session->store;
+    if ((job->id || job->key) && !add_copy(&named->jobs, job, error))
+        return false;
     if (job->state) {
         Text message = error_begin(error, ERROR_IMPOSSIBLE);
         text_add_entry_name(&message, job);
@@ -31,8 +33,6 @@ static bool add_job(History *history, const char *id, const Entry *job, Named *n
         text_add_result(&message, job);
         return false;
     }
-    if ((job->id || job->key) && !add_copy(&named->jobs, job, error))
-        return false;
     if (leases_find(store->live, store->live_count, id, store->self->uid) ||
         !(job->id || job->key)) {
         words_add(&named->names, "%s", id);

@@ -212,10 +212,7 @@ static void record_hand_over(Sender *self, const char *sent_to)
     const Race *race = &self->race;
     accept_job(self);
     read_entry(self);
-    if (tracking->entry.entry.cancelled && race->state == RACE_WON) {
-        char *words[] = {"kill", "--yes", HERE_WORD, (char *)race_winner(race)->offer.id, NULL};
-        server_call(race->winner, &(Call){.words = words});
-    }
+    bool is_cancelled = tracking->entry.entry.cancelled;
     spool_finish(&tracking->entry, &(Entry){.state = OUTCOME_ENDED,
                                             .status = UNKNOWN,
                                             .sent_to = sent_to,
@@ -223,6 +220,10 @@ static void record_hand_over(Sender *self, const char *sent_to)
                                             .gpus = race_winner(race)->offer.gpus,
                                             .ended = clock_epoch_ms()});
     tracking_file_without_waiting(tracking);
+    if (is_cancelled) {
+        char *words[] = {"kill", "--yes", HERE_WORD, (char *)race_winner(race)->offer.id, NULL};
+        elsewhere_call_quietly(words, race->winner->host);
+    }
 }
 
 static int attend_job(Sender *self)
