@@ -32,7 +32,9 @@ takes only your own processes, even for root.
 # OPTIONS
 
 *--mine*
-	All your GPU processes, jobs and waiters.
+	All your GPU processes, jobs and waiters on this machine, also batches and
+	jobs that hold no GPU just now. It spares the job that it runs in, and a
+	batch that is on Slurm.
 *--orphans*
 	Only processes that hold a dead process's memory.
 *-g*, *--devices* _LIST_

@@ -125,15 +125,20 @@ static void take_with_workers(Choice *choice, const NamedProcess *named)
             take(choice, at, why);
 }
 
+static bool is_callers_lease(const Choice *choice, const char *id)
+{
+    const char *own = choice->session->environment.lease;
+    return own && same(own, id);
+}
+
 /* A shell's lease, a reservation or the lease around the caller is more than a job. */
 static bool is_whole_job(const Choice *choice, const Lease *lease)
 {
-    const char *own = choice->session->environment.lease;
     if (lease->kept_by == KEPT_BY_HIDDEN_PROCESS ||
         (lease->kept_by == KEPT_BY_PROCESS && is_caller_or_above(choice, lease->pid)))
         return false;
     return lease->state == LEASE_WAITING ||
-           (lease->kind == LEASE_JOB && !(own && same(own, lease->id)));
+           (lease->kind == LEASE_JOB && !is_callers_lease(choice, lease->id));
 }
 
 static void take_lease(Choice *choice, const Lease *lease)
@@ -252,6 +257,15 @@ static bool take_named(Choice *choice, const char *name, Error *error)
     return found || fail(error, ERROR_IMPOSSIBLE, "there is no lease %s; see 'gpuset queue'", name);
 }
 
+static const char *describe_unleased(const Entry *job)
+{
+    if (job->kind == ENTRY_BATCH)
+        return "the batch, with all its lines";
+    if (job->started)
+        return "part of the job";
+    return job->after ? "waits for another job" : "waits for a server";
+}
+
 static bool take_job_of_history(Choice *choice, const Entry *job, Error *error)
 {
     if (job->kind == ENTRY_LINE) {
@@ -273,9 +287,7 @@ static bool take_job_of_history(Choice *choice, const Entry *job, Error *error)
                     .supervisor = process->pid,
                     .supervisor_start = process->start};
     COPY(former.id, job->id);
-    const char *why = job->started ? "part of the job" : "waits for another job";
-    if (job->kind == ENTRY_BATCH)
-        why = "the batch, with all its lines";
+    const char *why = describe_unleased(job);
     take_part(choice, process, &former, job->learns_status ? PART_GPUSET : PART_MEMBER, why);
     if (job->kind == ENTRY_JOB)
         take_members(choice, &former, why);
@@ -315,8 +327,8 @@ static void take_selected(Choice *choice, const Selection *selection)
     }
 }
 
-/* The caller's jobs that wait for --after, which are in no queue yet. */
-static Entries find_followers(Session *session, const Selection *selection)
+/* The caller's unfinished jobs, if the selection is of all that is the caller's; else none. */
+static Entries find_own_jobs(Session *session, const Selection *selection)
 {
     History history = history_of(session);
     Entries jobs = {0};
@@ -325,6 +337,29 @@ static Entries find_followers(Session *session, const Selection *selection)
         !selection->orphans_only && filter_passes_lease(&selection->filter, &waiter))
         unfinished_list_spool(&history, &jobs, &(Error){0});
     return jobs;
+}
+
+/* No lease leads to a job that waits for --after or for a server, nor to the script of --on-demand,
+ * nor to a batch between its lines. Each of them would go on to take a GPU. */
+static bool is_unleased_job(const Choice *choice, const Entry *job)
+{
+    const Store *store = &choice->session->store;
+    if (job->state || !job->pid || job->kind == ENTRY_LINE || job->on_slurm)
+        return false;
+    if (is_caller_or_above(choice, (pid_t)job->pid) || is_callers_lease(choice, job->id))
+        return false;
+    return !leases_find(store->live, store->live_count, job->id, store->self->uid);
+}
+
+static bool take_unleased_jobs(Choice *choice, const Entries *jobs, Error *error)
+{
+    for (const Entry *job = jobs->at; job < jobs->at + jobs->count; job++) {
+        if (!is_unleased_job(choice, job) || !take_job_of_history(choice, job, &(Error){0}))
+            continue;
+        if (!entries_add_copy(&choice->targets->unleased, job))
+            return fail_no_memory(error);
+    }
+    return true;
 }
 
 static int eldest_first(const void *a, const void *b)
@@ -342,8 +377,7 @@ bool targets_choose(Session *session, const Selection *selection, Targets *targe
     if (!session->identity.pid_namespace)
         return fail(error, ERROR_SYSTEM,
                     "/proc is missing or belongs to another PID namespace; mount this one's");
-    Entries followers =
-        find_followers(session, selection); /* first, since it reads the leases anew */
+    Entries own = find_own_jobs(session, selection); /* first, since it reads the leases anew */
     bool chosen = named_processes_read(session, &choice.processes, error);
     if (chosen && process_list(&choice.all))
         targets->at = calloc(choice.all.count + selection->name_count + selection->job_count + 1,
@@ -353,17 +387,21 @@ bool targets_choose(Session *session, const Selection *selection, Targets *targe
         chosen = take_named(&choice, selection->names[i], error);
     for (size_t i = 0; chosen && i < selection->job_count; i++)
         chosen = take_job_of_history(&choice, &selection->jobs[i], error);
+    chosen = chosen && take_unleased_jobs(&choice, &own, error);
     if (chosen && !selection->name_count && !selection->job_count)
         take_selected(&choice, selection);
-    for (const Entry *job = followers.at; chosen && job < followers.at + followers.count; job++)
-        if (!job->state && !job->started && job->after && job->pid)
-            take_job_of_history(&choice, job, &(Error){0});
-    entries_free(&followers);
+    entries_free(&own);
     if (chosen)
         qsort(targets->at, targets->count, sizeof(Target), eldest_first);
     free(choice.processes.at);
     free(choice.all.at);
     return chosen;
+}
+
+void targets_free(Targets *targets)
+{
+    free(targets->at);
+    entries_free(&targets->unleased);
 }
 
 static bool is_first_of_whole_job(const Targets *targets, const Target *target)

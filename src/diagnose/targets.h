@@ -30,12 +30,13 @@ typedef struct {
     int line;       /* if not 0 it is a batch, which is only asked to cancel this line */
 } Target;
 
-/* It outlives the readings that it was chosen from. Free `at`. */
+/* It outlives the readings that it was chosen from. */
 typedef struct {
     Target *at; /* eldest first, so that a script ends before it can start its next step */
     size_t count;
-    GpuSet gpus;     /* where memory should come back */
-    size_t withheld; /* processes that matched, but are other users' */
+    GpuSet gpus;      /* where memory should come back */
+    size_t withheld;  /* processes that matched, but are other users' */
+    Entries unleased; /* the jobs with no lease that were selected, and not named */
     int64_t chosen_at;
 } Targets;
 
@@ -52,8 +53,9 @@ typedef struct {
     bool all_users;
 } Selection;
 
-/* If one name must be refused, nothing is chosen. */
+/* If one name must be refused, nothing is chosen. Free the targets either way. */
 bool targets_choose(Session *session, const Selection *selection, Targets *targets, Error *error);
+void targets_free(Targets *targets);
 /* Adds, at the end, the processes that jobs have started since they were chosen. A job whose own
  * supervisor ends it needs none added. */
 void targets_add_newcomers(const Session *session, Targets *targets);

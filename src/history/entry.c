@@ -368,6 +368,13 @@ bool entries_add(Entries *entries, Entry *entry)
     return true;
 }
 
+bool entries_add_copy(Entries *entries, const Entry *entry)
+{
+    Entry copy = {0};
+    entry_update(&copy, entry);
+    return entries_add(entries, &copy);
+}
+
 void entries_free(Entries *entries)
 {
     for (size_t i = 0; i < entries->count; i++)

@@ -113,4 +113,5 @@ typedef struct {
 
 /* Takes over what the entry owns. */
 bool entries_add(Entries *entries, Entry *entry);
+bool entries_add_copy(Entries *entries, const Entry *entry);
 void entries_free(Entries *entries);

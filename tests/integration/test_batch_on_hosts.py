@@ -135,6 +135,17 @@ def test_a_batch_that_is_killed_resumes_without_repeating_what_runs(three):
     await_calm(three)
 
 
+def test_kill_mine_ends_what_waits_here_for_other_servers(three):
+    write(three.client, [gated(1), gated(2)])
+    three.gpuset("batch", "--detach", "--hosts", "b", "jobs")
+    await_start(three.client, 1)
+    three.gpuset("run", "--detach", "--hosts", "b", "--name", "one", "--", "sh", "-c", gated(3))
+    three.gpuset("kill", "--mine", "--yes")
+    assert [job["state"] for job in jobs(three.client, "one")] == ["cancelled"]
+    await_calm(three)
+    assert read(three.client, "began") == ["1"]
+
+
 def test_a_line_on_a_server_that_stays_away_is_not_guessed_at(three):
     write(three.client, [gated(1)])
     three.gpuset("batch", "--detach", "--hosts", "a", "jobs")

@@ -89,11 +89,12 @@ def test_kill_fails_if_that_server_no_longer_lets_it_in(three, one):
 
 
 @pytest.mark.needs("tmux")
+@pytest.mark.parametrize("word", ["one", "--mine"])
 @pytest.mark.parametrize(("answer", "status", "state"),
                          [("y", 0, "cancelled"), ("n", 1, "running")])
-def test_it_starts_while_kill_asks(three, one, answer, status, state):
+def test_it_starts_while_kill_asks(three, one, word, answer, status, state):
     terminal = Terminal(three.client, shell=(*three.inside, "sh"))
-    terminal.enter("gpuset kill one; echo status=$?")
+    terminal.enter(f"gpuset kill {word}; echo status=$?")
     terminal.shows("[y/N]")
     one.hand_over()
     await_start(three.client, 1)

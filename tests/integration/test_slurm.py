@@ -150,6 +150,7 @@ def test_the_array_outlives_a_killed_batch_and_no_line_runs_twice(start):
     cluster.n1.until(lambda: len(read(cluster, "began")) == 2)
     assert Counter(cluster.queue("%T %j %k %l %C")) == \
         {"RUNNING jobs a sweep 1:03:00 2": 2, "PENDING jobs a sweep 1:03:00 2": 1}
+    assert "nothing to end" in cluster.call("gpuset", "kill", "--mine", "--dry-run").stderr
     batch.crash()
     assert "--slurm --resume" in cluster.call("gpuset", "batch", "--resume", "jobs",
                                               status=1).stderr

@@ -34,6 +34,42 @@ def test_mine_includes_a_job_that_waits_for_another(lab):
     assert follower["pid"] in [process["pid"] for process in selected]
 
 
+@pytest.mark.parametrize("mem", [None, "1G"])
+def test_mine_ends_a_script_that_takes_its_cards_on_demand(lab, mem):
+    detach(lab, f"{gated(1, mem)}; {gated(2)}", "--on-demand", "--name", "it")
+    await_start(lab, 1)
+    lab.until(lambda: not mem or lab.json("ps")["processes"])
+    lab.gpuset("kill", "--mine", "--yes")
+    assert states(lab, "it") == ["cancelled"] and read(lab, "began") == ["1"]
+
+
+def test_mine_ends_a_batch_that_has_not_yet_asked_for_a_card(lab):
+    write(lab, [f"DATA=$({gated(1)})", gated(2)])
+    batch = lab.json("batch", "--detach", "jobs")
+    await_start(lab, 1)
+    lab.gpuset("kill", "--mine", "--yes")
+    lab.until(lambda: not is_alive(batch["pid"]))
+    assert read(lab, "began") == ["1"]
+
+
+@pytest.mark.parametrize("selection", ["--orphans", "--unleased", "--idle 1s", "-g 0,1,2,3"])
+def test_a_narrower_selection_spares_a_job_that_holds_no_card(lab, selection):
+    detach(lab, gated(1), "--on-demand", "--name", "it")
+    await_start(lab, 1)
+    assert "nothing to end" in lab.gpuset("kill", "--mine", "--yes", *selection.split()).stderr
+    assert states(lab, "it") == ["running"]
+
+
+@pytest.mark.parametrize("options", [[], ["--on-demand"]])
+def test_mine_spares_the_job_that_it_runs_in(lab, options):
+    detach(lab, gated(1), "--name", "other")
+    await_start(lab, 1)
+    script = "sleep 1000 & gpuset kill --mine --yes && kill $!; wait $!; test $? = 143"
+    done = lab.gpuset("run", *options, "--name", "own", "--", "sh", "-c", script)
+    assert "sleep 1000" not in done.stdout
+    assert states(lab, "other") == ["cancelled"] and states(lab, "own") == ["passed"]
+
+
 def test_a_term_for_a_jobs_supervisor_cancels_it(lab):
     started = detach(lab, f"trap 'exit 0' TERM; {gated(1)}", "--time-limit", "1h")
     await_start(lab, 1)

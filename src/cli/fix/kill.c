@@ -285,8 +285,9 @@ static int show_and_end(const Arguments *arguments, Session *session, const Name
                      : EXIT_SUCCESS;
     History history = history_of(session);
     if (targets->count && !dry_run && status == EXIT_SUCCESS) {
-        jobs_await(&history, &named->jobs, clock_now() + RECORDING_ALLOWANCE);
-        if (!end_sent_jobs(arguments, &history, &named->jobs))
+        const Entries *jobs = arguments->word_count ? &named->jobs : &targets->unleased;
+        jobs_await(&history, jobs, clock_now() + RECORDING_ALLOWANCE);
+        if (!end_sent_jobs(arguments, &history, jobs))
             status = EXIT_FAILURE;
     }
     if (document)
@@ -314,7 +315,7 @@ static int run(const Arguments *arguments, Session *session)
         status = show_and_end(arguments, session, &named, &targets, grace);
     else
         status = command_fail(arguments, &error);
-    free(targets.at);
+    targets_free(&targets);
     named_free(&named);
     return status;
 }

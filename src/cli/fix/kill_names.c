@@ -3,9 +3,7 @@
 
 static bool add_copy(Entries *entries, const Entry *entry, Error *error)
 {
-    Entry copy = {0};
-    entry_update(&copy, entry);
-    return entries_add(entries, &copy) || fail_no_memory(error);
+    return entries_add_copy(entries, entry) || fail_no_memory(error);
 }
 
 static bool add_queued_line(History *history, Entry line, Named *named, Error *error)

@@ -16,7 +16,7 @@ bool any_job_was_sent(History *history, const Entries *jobs)
 static void ask_to_kill(const Arguments *arguments, const Place *place)
 {
     WordList words = {0};
-    arguments_repeat(arguments, "yes " HERE_OPTION, &words);
+    arguments_repeat(arguments, "mine user all-users yes " HERE_OPTION, &words);
     words_add(&words, "--yes");
     words_add(&words, "--" HERE_OPTION);
     words_add(&words, "--");

@@ -29,7 +29,7 @@ typedef struct {
 
 static void forget_targets(Top *top)
 {
-    free(top->targets.at);
+    targets_free(&top->targets);
     top->targets = (Targets){0};
     top->stage = KILL_NONE;
 }
