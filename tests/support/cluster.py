@@ -128,6 +128,9 @@ class Cluster:
         (folder / "gres.conf").write_text(f"Name=gpu Type=gtx File={folder}/nvidia[0-3]\n")
         self.n1.sh("for i in 0 1 2 3; do mknod slurm/nvidia$i c 1 3; done")
         self.n1.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        # Slurm 22.05's default fence lets n2's ranks leave MPI_Init early, and their first message
+        # crashes a rank of Open MPI that is not ready for it.
+        self.n1.env["SLURM_PMIX_FENCE"] = "ring"
         for name, *words in (("controller", "slurmctld", "-Dc"), ("n1", "slurmd", "-DN", "n1"),
                              ("n2", *in_place_of(self.n1, self.n2), "slurmd", "-DN", "n2")):
             self.spawn("sh", "-c", 'exec "$@" >$0 2>&1', f"slurm/{name}.log", *words,
