@@ -45,7 +45,7 @@ test-guest: test-programs
 	tests/guest/make-image build/guest
 	$(VENV)/bin/python -m pytest -n $(JOBS) --maxschedchunk 1 tests/guest $(PYTEST_FLAGS)
 
-# Needs an idle GPU, and pytest, PyTorch, JAX, ipykernel and jupyter_client in python3.
+# Needs an idle GPU, and pytest, PyTorch, JAX, CuPy, ipykernel and jupyter_client in python3.
 test-gpu: all
 	python3 -m pytest tests/gpu $(PYTEST_FLAGS)
 
