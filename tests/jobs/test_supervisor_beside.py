@@ -224,8 +224,8 @@ def test_a_time_limit_outlasts(single, loses):
 def test_a_time_limit_spares_a_process_that_cannot_be_told_from_a_leftover(single):
     single.be_alone()
     job = single.hold("--time-limit", "5s", command=("sh", "-c", "sleep 1000 & echo $!; wait"))
-    other = single.spawn(*STUCK, "600", "cat")
-    single.until(lambda: process_state(other.pid) == "D")
+    other = single.spawn(*STUCK, "600", "sh", "-c", "echo stuck; exec cat")
+    assert other.line() == "stuck"
     job.crash()
     single.until(lambda: not is_alive(int(job.gpus)))
     assert other.finish() == 0
@@ -238,7 +238,8 @@ def test_a_process_that_only_waits_for_its_vfork_is_no_leftover(single):
     job = single.hold()
     other = single.spawn("/usr/bin/python3", "-c", """import os; os.posix_spawn(
         "/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "pipe", 0, 0)])""")
-    single.until(lambda: process_state(other.pid) == "D")
+    # Python is in state D before it has a child too, while it reads its modules from the disk.
+    single.until(lambda: children(other.pid) and process_state(other.pid) == "D")
     job.finish()
     single.await_no_lease()
     assert process_state(other.pid) == "D"
